@@ -1,0 +1,3 @@
+from nnetkit.cli.main import main
+
+main()

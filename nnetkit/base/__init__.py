@@ -1,0 +1,1 @@
+"""Errors, logging, options and index arrays."""

@@ -1,0 +1,74 @@
+"""Log lines on standard error, in Kaldi's style, and progress on a terminal."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_PROGRESS_DELAY_S = 1.0
+
+# Library use prints warnings only; the dispatcher raises the level to --verbose.
+_tool = "nnetkit"
+_verbosity = -1
+_progress_shown = False
+
+
+def configure(tool: str, verbosity: int) -> None:
+    global _tool, _verbosity
+    _tool, _verbosity = tool, verbosity
+
+
+def verbosity() -> int:
+    return _verbosity
+
+
+def _emit(label: str, message: str) -> None:
+    erase_progress = "\r\x1b[K" if _progress_shown else ""
+    one_line = " ".join(message.splitlines())
+    sys.stderr.write(f"{erase_progress}{label} ({_tool}) {one_line}\n")
+
+
+def info(message: str) -> None:
+    if _verbosity >= 0:
+        _emit("LOG", message)
+
+
+def detail(level: int, message: str) -> None:
+    if _verbosity >= level:
+        _emit(f"VLOG[{level}]", message)
+
+
+def warn(message: str) -> None:
+    _emit("WARNING", message)
+
+
+def error(message: str) -> None:
+    _emit("ERROR", message)
+
+
+def progress(items: Iterable[T], unit: str = "utt", total: int | None = None) -> Iterator[T]:
+    """Yield `items`, with a progress line once a tool has run for a while on a terminal."""
+    global _progress_shown
+    remaining = iter(items)
+    if _verbosity < 0 or not sys.stderr.isatty():
+        yield from remaining
+        return
+    deadline = time.monotonic() + _PROGRESS_DELAY_S
+    done = 0
+    while time.monotonic() < deadline:  # short runs never pay for importing tqdm
+        try:
+            yield next(remaining)
+        except StopIteration:
+            return
+        done += 1
+    from tqdm import tqdm
+
+    _progress_shown = True
+    try:
+        yield from tqdm(remaining, _tool, total, leave=False, unit=f" {unit}", initial=done)
+    finally:
+        _progress_shown = False

@@ -1,0 +1,117 @@
+"""Options as dataclass fields, set from Kaldi-style `--name=value` words."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
+
+from nnetkit.base.errors import UsageError, located, quoted, suggestion
+
+T = TypeVar("T")
+
+_TRUE = ("true", "t", "1", "")
+_FALSE = ("false", "f", "0")
+_KIND_NAMES = {bool: "true or false", int: "an integer", float: "a number"}
+
+
+def option(default: T, help: str, *, name: str = "", choices: Sequence[str] = ()) -> T:
+    """A field with a flag. The flag is the field's name with hyphens, unless `name` is given.
+
+    The default's type (bool, int, float or str) is the option's type.
+    """
+    metadata = {"help": help, "name": name, "choices": tuple(choices)}
+    return cast(T, dataclasses.field(default=default, metadata=metadata))
+
+
+def option_group(kind: type[T], *, prefix: str = "", **defaults: Any) -> T:
+    """A field that holds more options. With a prefix, their flags read `--prefix.name`."""
+    metadata = {"prefix": f"{prefix}." if prefix else ""}
+    return dataclasses.field(default_factory=lambda: kind(**defaults), metadata=metadata)
+
+
+class Flag(NamedTuple):
+    """One option, bound to the object that holds its value."""
+
+    owner: Any
+    attribute: str
+    default: Any
+    help: str
+    choices: tuple[str, ...]
+
+
+def _flags_of(options: Any, prefix: str) -> Iterator[tuple[str, Flag]]:
+    for field in dataclasses.fields(options):
+        value, about = getattr(options, field.name), field.metadata
+        if "prefix" in about:
+            yield from _flags_of(value, prefix + about["prefix"])
+        elif "help" in about:
+            name = about["name"] or field.name.replace("_", "-")
+            yield prefix + name, Flag(options, field.name, value, about["help"], about["choices"])
+
+
+def split_flag(word: str) -> tuple[str, str | None]:
+    """The normalized name of `--name=value`, and its value if it has one."""
+    name, equals, value = word[2:].partition("=")
+    return name.strip().lower().replace("_", "-"), value.strip() if equals else None
+
+
+def _parse_value(kind: type, text: str) -> Any:
+    if kind is bool and text.lower() in _TRUE + _FALSE:
+        return text.lower() in _TRUE
+    if kind is int and re.fullmatch(r"[+-]?[0-9]{1,10}", text) and -(2**31) <= int(text) < 2**31:
+        return int(text)
+    if kind is float and "_" not in text and not math.isnan(float(text)):
+        return float(text)
+    if kind is str:
+        return text
+    raise ValueError(text)
+
+
+class FlagSet:
+    """The flags of some option objects. Setting a flag changes the object."""
+
+    def __init__(self, *options: Any) -> None:
+        self.flags = {name: flag for each in options for name, flag in _flags_of(each, "")}
+
+    def set(self, word: str) -> None:
+        if not word.startswith("--"):
+            raise UsageError(f"expected an option such as --name=value, found {quoted(word)}")
+        name, text = split_flag(word)
+        flag = self.flags.get(name)
+        if flag is None:
+            nearest = suggestion(f"--{name}", (f"--{known}" for known in self.flags))
+            raise UsageError(f"unknown option {quoted(word)}{nearest}")
+        kind = type(flag.default)
+        if text is None and kind is not bool:
+            raise UsageError(f"option --{name} needs a value, as in --{name}=...")
+        try:
+            value = _parse_value(kind, text or "")
+        except ValueError:
+            raise UsageError(f"bad value in {quoted(word)}: expected {_KIND_NAMES[kind]}") from None
+        if flag.choices and value not in flag.choices:
+            choices = ", ".join(flag.choices)
+            raise UsageError(f"bad value in {quoted(word)}: expected one of {choices}")
+        setattr(flag.owner, flag.attribute, value)
+
+    def set_from_lines(self, lines: Iterable[str], source: str) -> None:
+        """Apply the lines of a `.conf` file: one option on each, and `#` starts a comment."""
+        for number, line in enumerate(lines, 1):
+            word = line.partition("#")[0].strip()
+            if word:
+                with located(f"{source}, line {number}"):
+                    self.set(word)
+
+    def describe(self) -> list[str]:
+        """One help line for each flag."""
+        lines = []
+        for name, flag in sorted(self.flags.items()):
+            kind = type(flag.default)
+            default = {bool: str(flag.default).lower(), str: f'"{flag.default}"'}.get(
+                kind, flag.default
+            )
+            accepted = "|".join(flag.choices) or {str: "string"}.get(kind, kind.__name__)
+            lines.append(f"  --{name:<27} : {flag.help} ({accepted}, default = {default})")
+        return lines

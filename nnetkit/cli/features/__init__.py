@@ -1,0 +1,1 @@
+"""Tools for audio, features and scoring."""

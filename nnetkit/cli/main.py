@@ -1,0 +1,101 @@
+"""The dispatcher: picks the tool, and turns failures into one line and an exit code."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from nnetkit import __version__
+from nnetkit.base import log
+from nnetkit.base.errors import NnetkitError, UsageError, quoted, suggestion
+from nnetkit.cli.registry import GROUPS, tool_modules
+from nnetkit.cli.tool import Tool
+
+
+def load_tool(name: str) -> Tool:
+    modules = tool_modules()
+    if name not in modules:
+        raise UsageError(f"there is no tool {quoted(name)}{suggestion(name, modules)}")
+    found: Tool = importlib.import_module(modules[name]).main
+    return found
+
+
+def _overview() -> str:
+    lines = ["Usage: nnetkit <tool> [options] <arguments>    (nnetkit <tool> --help says more)"]
+    for group, title in GROUPS.items():
+        names = [name for name, module in tool_modules().items() if f".{group}." in module]
+        lines += ["", f"{title}:", *(f"  {name:<26}{load_tool(name).summary}" for name in names)]
+    return "\n".join(lines) + "\n"
+
+
+def _dispatch(name: str, words: list[str]) -> None:
+    if name == "nnetkit":
+        if not words or words[0] in ("--help", "-h"):
+            sys.stdout.write(_overview())
+            return
+        if words[0] == "--version":
+            sys.stdout.write(f"nnetkit {__version__}\n")
+            return
+        name, words = words[0], words[1:]
+    found = load_tool(name)
+    log.configure(name, 0)
+    found.run(name, words)
+
+
+def run(name: str, words: Sequence[str]) -> int:
+    """Run a tool in this process and return its exit code."""
+    try:
+        _dispatch(name, list(words))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        return 128 + signal.SIGPIPE
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except NnetkitError as error:
+        log.error(str(error))
+    except OSError as error:
+        log.error(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except MemoryError:
+        log.error("out of memory")
+    except Exception as error:
+        if log.verbosity() >= 1:
+            raise
+        log.error(f"internal error: {error!r}; --verbose=1 shows where, for a bug report")
+    else:
+        return 0
+    return 1
+
+
+def _import_numpy_single_threaded() -> None:
+    """Recipes run one process for each core, so a BLAS thread pool only slows the start."""
+    variable = "OPENBLAS_NUM_THREADS"
+    if variable not in os.environ:
+        os.environ[variable] = "1"
+        importlib.import_module("numpy")
+        del os.environ[variable]  # commands in pipes must not inherit it
+
+
+def _interrupt(signal_number: int, frame: object) -> NoReturn:
+    raise SystemExit(128 + signal_number)  # unwinding removes unfinished files
+
+
+def main() -> NoReturn:
+    """The entry point of every command; the name that it was called by picks the tool."""
+    gc.set_threshold(200_000, 50, 50)  # compiling makes many small objects, and few cycles
+    signal.signal(signal.SIGTERM, _interrupt)
+    _import_numpy_single_threaded()
+    called = os.path.basename(sys.argv[0])
+    code = run(called if called in tool_modules() else "nnetkit", sys.argv[1:])
+    if code:
+        # Python flushes standard output at exit, which must not report the failure again.
+        try:
+            sys.stdout.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    gc.freeze()  # spares the exit a collection of everything that was imported
+    sys.exit(code)

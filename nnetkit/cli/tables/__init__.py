@@ -1,0 +1,1 @@
+"""Tools that copy and reshape tables."""

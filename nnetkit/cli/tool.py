@@ -1,0 +1,115 @@
+"""What every tool shares: option parsing, `--help` and the argument count."""
+
+from __future__ import annotations
+
+import inspect
+import shlex
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from nnetkit.base import log
+from nnetkit.base.errors import UsageError, quoted
+from nnetkit.base.options import FlagSet, option, split_flag
+
+ANY_NUMBER = sys.maxsize
+
+
+@dataclass
+class StandardOptions:
+    config: str = option("", "File of options, one --name=value on each line; may be repeated")
+    print_args: bool = option(True, "Print the command line to standard error")
+    verbose: int = option(0, "Higher values log more")
+    help: bool = option(False, "Print this message")
+
+
+class Tool(NamedTuple):
+    """A tool's function and what `--help` says about it."""
+
+    function: Callable[..., None]
+    usage: str
+    example: str
+    arguments: tuple[int, int]
+    options: Sequence[Callable[[], Any]]
+
+    @property
+    def summary(self) -> str:
+        return (inspect.getdoc(self.function) or "").partition("\n")[0]
+
+    def help(self, name: str) -> str:
+        own = FlagSet(*(make() for make in self.options)).describe()
+        sections = [
+            inspect.getdoc(self.function) or "",
+            f"Usage:   {name} [options] {self.usage}\nExample: {self.example}",
+            "\n".join(["Options:", *own]) if own else "",
+            "\n".join(["Standard options:", *FlagSet(StandardOptions()).describe()]),
+        ]
+        return "\n\n".join(filter(None, sections)) + "\n"
+
+    def run(self, name: str, words: Sequence[str]) -> None:
+        flags, arguments = _split_words(words)
+        if "--help" in flags or words[:1] == ["-h"]:
+            sys.stdout.write(self.help(name))
+            return
+        standard = StandardOptions()
+        options = [make() for make in self.options]
+        _set_options(FlagSet(standard, *options), flags)
+        if standard.help:
+            sys.stdout.write(self.help(name))
+            return
+        log.configure(name, standard.verbose)
+        if not words:
+            sys.stderr.write(self.help(name) + "\n")
+        elif standard.print_args:
+            sys.stderr.write(shlex.join([name, *words]) + "\n")
+        self._check_count(name, arguments)
+        self.function(arguments, *options)
+
+    def _check_count(self, name: str, arguments: list[str]) -> None:
+        fewest, most = self.arguments
+        if fewest <= len(arguments) <= most:
+            return
+        late = [word for word in arguments if word.startswith("--")]
+        if late:
+            raise UsageError(f"option {quoted(late[0])} must come before the other arguments")
+        raise UsageError(
+            f"wrong number of arguments ({len(arguments)}); usage: {name} [options] {self.usage}"
+        )
+
+
+def tool(
+    *,
+    usage: str,
+    example: str,
+    arguments: int | tuple[int, int],
+    options: Sequence[Callable[[], Any]] = (),
+) -> Callable[[Callable[..., None]], Tool]:
+    """Declare a module's `main(arguments, *options)`. Its docstring heads `--help`.
+
+    `arguments` is the count of positional arguments, or its lowest and highest value.
+    `options` are dataclasses made of `option` fields. A tool fails by raising NnetkitError.
+    """
+    counts = (arguments, arguments) if isinstance(arguments, int) else arguments
+    return lambda function: Tool(function, usage, example, counts, options)
+
+
+def _split_words(words: Sequence[str]) -> tuple[list[str], list[str]]:
+    """As in Kaldi, options end at the first other word or at a bare `--`."""
+    for position, word in enumerate(words):
+        if word == "--":
+            return list(words[:position]), list(words[position + 1 :])
+        if not word.startswith("--"):
+            return list(words[:position]), list(words[position:])
+    return list(words), []
+
+
+def _set_options(flag_set: FlagSet, flags: list[str]) -> None:
+    """Config files come first, so that the command line overrides them."""
+    for name, path in map(split_flag, flags):
+        if name == "config" and path:
+            from nnetkit.io.text import read_lines
+
+            flag_set.set_from_lines(read_lines(path), path)
+    for word in flags:
+        flag_set.set(word)

@@ -1,0 +1,1 @@
+"""From a network and a request to an NnetComputation."""

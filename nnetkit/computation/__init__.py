@@ -1,0 +1,1 @@
+"""The NnetComputation: commands, analysis, checker, listing and files."""

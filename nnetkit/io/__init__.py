@@ -1,0 +1,1 @@
+"""Kaldi's files: tokens, matrices, tables, pipes and audio."""

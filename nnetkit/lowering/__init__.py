@@ -1,0 +1,1 @@
+"""From an NnetComputation to a fused plan in one arena."""

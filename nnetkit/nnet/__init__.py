@@ -1,0 +1,1 @@
+"""Networks: descriptors, nodes, components, configs and edits."""

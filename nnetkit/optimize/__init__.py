@@ -1,0 +1,1 @@
+"""The optimizer: one module for each pass."""

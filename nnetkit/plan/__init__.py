@@ -1,0 +1,1 @@
+"""The private form that back ends run: primitives over views of buffers."""

@@ -1,0 +1,1 @@
+"""Views of a program for people: statistics, graphs and the HTML page."""

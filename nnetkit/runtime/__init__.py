@@ -1,0 +1,1 @@
+"""Running networks over utterances: caching, chunking and batching."""

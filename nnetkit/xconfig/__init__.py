@@ -1,0 +1,1 @@
+"""Expansion of xconfig layers into config lines."""

@@ -1,0 +1,38 @@
+"""Builds the extensions and lists the commands; pyproject.toml has the rest."""
+
+import os
+import runpy
+from glob import glob
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+# NNETKIT_DEBUG_BUILD=1 turns on Cython's bounds checks.
+DEBUG = os.environ.get("NNETKIT_DEBUG_BUILD") == "1"
+
+
+def extension(source: str) -> Extension:
+    """A .pyx file, with the C files in the `native` folder beside it that it names."""
+    native = os.path.join(os.path.dirname(source), "native")
+    return Extension(
+        source.removesuffix(".pyx").replace(os.sep, "."),
+        [source],
+        include_dirs=[native],
+        depends=sorted(glob(os.path.join(native, "*"))),
+        extra_compile_args=["-O3", "-fno-math-errno", "-g" if DEBUG else "-g0"],
+    )
+
+
+tools = runpy.run_path(os.path.join("nnetkit", "cli", "registry.py"))["tool_modules"]()
+
+setup(
+    ext_modules=cythonize(
+        [extension(source) for source in sorted(glob("nnetkit/**/*.pyx", recursive=True))],
+        build_dir="build",
+        compiler_directives={"language_level": 3, "boundscheck": DEBUG, "wraparound": False},
+    ),
+    entry_points={
+        "console_scripts": [f"{name} = nnetkit.cli.main:main" for name in ["nnetkit", *tools]]
+    },
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)
