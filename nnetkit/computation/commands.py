@@ -1,0 +1,48 @@
+"""Kaldi's 25 commands. Matrix operands are submatrix numbers, where 0 is the empty one."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import NamedTuple
+
+
+class CommandType(IntEnum):
+    """The values are Kaldi's binary encoding. Each comment lists the arguments."""
+
+    ALLOC_MATRIX = 0  # whole matrix, left undefined
+    DEALLOC_MATRIX = 1  # whole matrix
+    SWAP_MATRIX = 2  # receiver, donor
+    SET_CONST = 3  # target; the value is alpha
+    PROPAGATE = 4  # component, precomputed, in, out, memo, store stats
+    BACKPROP = 5  # component, precomputed, in, out, out deriv, in deriv, memo
+    BACKPROP_NO_MODEL_UPDATE = 6
+    MATRIX_COPY = 7  # destination, source
+    MATRIX_ADD = 8
+    COPY_ROWS = 9  # destination, source, entry of `indexes`
+    ADD_ROWS = 10
+    COPY_ROWS_MULTI = 11  # submatrix, entry of `indexes_multi`
+    COPY_TO_ROWS_MULTI = 12
+    ADD_ROWS_MULTI = 13
+    ADD_TO_ROWS_MULTI = 14
+    ADD_ROW_RANGES = 15  # destination, source, entry of `indexes_ranges`
+    COMPRESS_MATRIX = 16  # whole matrix, kind, truncate; the range is alpha
+    DECOMPRESS_MATRIX = 17  # whole matrix
+    ACCEPT_INPUT = 18  # whole matrix, node
+    PROVIDE_OUTPUT = 19
+    NO_OPERATION = 20
+    NO_OPERATION_PERMANENT = 21
+    NO_OPERATION_MARKER = 22
+    NO_OPERATION_LABEL = 23
+    GOTO_LABEL = 24  # position of the label
+
+
+class Command(NamedTuple):
+    type: CommandType
+    arg1: int = -1
+    arg2: int = -1
+    arg3: int = -1
+    arg4: int = -1
+    arg5: int = -1
+    arg6: int = -1
+    arg7: int = -1
+    alpha: float = 1.0

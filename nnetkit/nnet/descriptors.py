@@ -1,0 +1,85 @@
+"""Descriptors in Kaldi's normal form: Append of sums of forwarding expressions.
+
+A forwarding expression maps each index to one row of one node. Nodes are named by number.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class NodeRef:
+    node: int
+    scale: float = 1.0
+
+
+@dataclass(frozen=True)
+class Offset:
+    source: Forwarding
+    t: int
+    x: int = 0
+
+
+@dataclass(frozen=True)
+class Switch:
+    sources: tuple[Forwarding, ...]
+
+
+@dataclass(frozen=True)
+class Round:
+    source: Forwarding
+    modulus: int
+
+
+@dataclass(frozen=True)
+class ReplaceIndex:
+    source: Forwarding
+    variable: str  # "t" or "x"
+    value: int
+
+
+@dataclass(frozen=True)
+class Const:
+    value: float
+    dim: int
+
+
+@dataclass(frozen=True)
+class IfDefined:
+    source: Part
+
+
+@dataclass(frozen=True)
+class Sum:
+    first: Part
+    second: Part
+
+
+@dataclass(frozen=True)
+class Failover:
+    first: Part
+    second: Part
+
+
+Forwarding = NodeRef | Offset | Switch | Round | ReplaceIndex
+Part = Forwarding | Const | IfDefined | Sum | Failover
+Descriptor = tuple[Part, ...]  # the operands of Append
+
+
+def operands(part: Part) -> tuple[Part, ...]:
+    if isinstance(part, NodeRef | Const):
+        return ()
+    if isinstance(part, Switch):
+        return part.sources
+    if isinstance(part, Sum | Failover):
+        return part.first, part.second
+    return (part.source,)
+
+
+def walk(descriptor: Descriptor) -> Iterator[Part]:
+    """Every expression in the descriptor, outermost first."""
+    for part in descriptor:
+        yield part
+        yield from walk(operands(part))
