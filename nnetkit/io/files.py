@@ -1,0 +1,244 @@
+"""Kaldi's extended file names: a path, `-`, `command |`, `| command` or `path:offset`."""
+
+from __future__ import annotations
+
+import errno
+import io
+import os
+import re
+import signal
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from typing import Any, BinaryIO
+
+from nnetkit.base.errors import NnetkitError, quoted
+
+_BUFFER_BYTES = 1 << 16
+_NAME_LIMIT = 400
+_SPECIFIER = re.compile(r"(?:\w{1,3},)*(?:ark|scp)(?:,\w{1,3})*:")
+_DESCRIPTOR_PATHS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")
+_BROKEN_PIPE_STATUSES = (-signal.SIGPIPE, 128 + signal.SIGPIPE)
+
+
+def is_specifier(name: str) -> bool:
+    """Whether `name` is a table, such as `ark:feats.ark`, rather than one file."""
+    return _SPECIFIER.match(name) is not None
+
+
+def is_command(name: str) -> bool:
+    return name.rstrip().endswith("|") or name.lstrip().startswith("|")
+
+
+def split_offset(rxfilename: str) -> tuple[str, int | None]:
+    path, colon, digits = rxfilename.rpartition(":")
+    if colon and digits.isascii() and digits.isdigit() and len(digits) <= 18:
+        return path, int(digits)
+    return rxfilename, None
+
+
+def input_name(rxfilename: str) -> str:
+    """What messages call an input."""
+    return "standard input" if rxfilename in ("", "-") else _printable(rxfilename)
+
+
+def output_name(wxfilename: str) -> str:
+    return "standard output" if wxfilename in ("", "-") else _printable(wxfilename)
+
+
+def _printable(name: str) -> str:
+    plain = name.isprintable() and len(name) <= _NAME_LIMIT and not is_command(name)
+    return name if plain and name == name.strip() else quoted(name, _NAME_LIMIT)
+
+
+def _check_name(name: str) -> None:
+    if "\0" in name:
+        raise NnetkitError(f"{_printable(name)} is not a file name: it holds a zero byte")
+    if is_specifier(name):
+        raise NnetkitError(
+            f"{_printable(name)} names a table, but one file is expected here; "
+            f"remove '{name.partition(':')[0]}:' or check the order of the arguments"
+        )
+
+
+def open_input(rxfilename: str, allow_commands: bool = True) -> AbstractContextManager[BinaryIO]:
+    """A binary stream. A command that fails raises an error when the block ends."""
+    _check_name(rxfilename)
+    if rxfilename in ("", "-"):
+        return nullcontext(sys.stdin.buffer)
+    if rxfilename.rstrip().endswith("|"):
+        if not allow_commands:
+            raise NnetkitError(
+                f"{_printable(rxfilename)} is a command, and commands are turned off "
+                "(by allow_commands=False or NNETKIT_NO_SCP_COMMANDS)"
+            )
+        return _command_output(rxfilename.rstrip()[:-1].strip())
+    if is_command(rxfilename):
+        raise NnetkitError(f"cannot read {_printable(rxfilename)}: an input pipe ends with '|'")
+    return _open_file(*split_offset(rxfilename))
+
+
+def _open_file(path: str, offset: int | None) -> BinaryIO:
+    try:
+        stream = open(path, "rb")  # noqa: SIM115
+    except OSError as error:
+        hint = "; a command must end with '|'" if "|" in path else ""
+        raise NnetkitError(f"cannot read {_printable(path)}: {error.strerror}{hint}") from None
+    if offset:
+        if not stream.seekable() or offset >= os.fstat(stream.fileno()).st_size:
+            stream.close()
+            raise NnetkitError(
+                f"{_printable(path)} has no byte {offset}; it was cut or has been rewritten"
+            )
+        stream.seek(offset)
+    return stream
+
+
+def _command_failure(command: str, status: int) -> NnetkitError:
+    how = f"was killed by signal {-status}" if status < 0 else f"failed with exit status {status}"
+    hint = " (the shell did not find the program)" if status == 127 else ""
+    return NnetkitError(f"the command {quoted(command, _NAME_LIMIT)} {how}{hint}")
+
+
+def _has_no_writer(pipe: BinaryIO) -> bool:
+    import select
+
+    poller = select.poll()
+    poller.register(pipe, select.POLLIN)
+    return any(events & select.POLLHUP for _, events in poller.poll(0))
+
+
+@contextmanager
+def _command_output(command: str) -> Iterator[BinaryIO]:
+    import subprocess
+
+    process: Any = subprocess.Popen(command, shell=True, stdout=subprocess.PIPE)
+    pipe = process.stdout
+    # A command that we stop listening to fails through no fault of its own.
+    ran_to_end = False
+    try:
+        yield pipe
+        ran_to_end = any(not pipe.read1(_BUFFER_BYTES) for _ in range(2))
+    except NnetkitError:
+        ran_to_end = _has_no_writer(pipe)  # its failure would explain the bad data
+        raise
+    finally:
+        pipe.close()
+        if not ran_to_end and sys.exc_info()[0] not in (None, GeneratorExit):
+            process.terminate()
+        status = process.wait()
+        if ran_to_end and status and status not in _BROKEN_PIPE_STATUSES:
+            raise _command_failure(command, status) from None
+
+
+def open_output(wxfilename: str, allow_commands: bool = True) -> AbstractContextManager[BinaryIO]:
+    """A binary stream. A regular file gets its name only if the block ends without an error."""
+    _check_name(wxfilename)
+    if wxfilename in ("", "-"):
+        return _standard_output()
+    name = _printable(wxfilename)
+    if wxfilename.lstrip().startswith("|"):
+        if not allow_commands:
+            raise NnetkitError(f"{name} is a command, and commands are turned off")
+        return _command_input(wxfilename.lstrip()[1:].strip())
+    if "|" in wxfilename:
+        raise NnetkitError(f"cannot write {name}: an output pipe starts with '|'")
+    if split_offset(wxfilename)[1] is not None:
+        raise NnetkitError(f"cannot write {name}: a name that ends in ':number' means an offset")
+    return _file_output(wxfilename)
+
+
+@contextmanager
+def _naming_failures(name: str) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        if error.filename is not None and name == "-":
+            raise  # about some other file
+        raise NnetkitError(f"cannot write {output_name(name)}: {error.strerror}") from None
+
+
+@contextmanager
+def _standard_output() -> Iterator[BinaryIO]:
+    with _naming_failures("-"):
+        sys.stdout.flush()
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+
+
+@contextmanager
+def _command_input(command: str) -> Iterator[BinaryIO]:
+    import subprocess
+
+    sys.stdout.flush()
+    process: Any = subprocess.Popen(command, _BUFFER_BYTES, shell=True, stdin=subprocess.PIPE)
+    try:
+        yield process.stdin
+        process.stdin.close()
+    finally:
+        with suppress(BrokenPipeError):
+            process.stdin.close()
+        status = process.wait()
+        if status in _BROKEN_PIPE_STATUSES and sys.exc_info()[0] is None:
+            raise BrokenPipeError
+        if status and status not in _BROKEN_PIPE_STATUSES:
+            raise _command_failure(command, status) from None
+
+
+class _NamedFile(io.FileIO):
+    """Says which output a failed write belongs to, since several may be open."""
+
+    final_name = ""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            with _naming_failures(self.final_name):
+                raise
+
+
+@contextmanager
+def _buffered(path: str, mode: str, final_name: str) -> Iterator[BinaryIO]:
+    with _naming_failures(final_name):
+        raw = _NamedFile(path, mode)
+    raw.final_name = final_name
+    stream = io.BufferedWriter(raw, _BUFFER_BYTES)
+    try:
+        yield stream
+        with _naming_failures(final_name):
+            stream.close()
+    finally:
+        with suppress(OSError, NnetkitError):
+            stream.close()
+
+
+@contextmanager
+def _file_output(path: str) -> Iterator[BinaryIO]:
+    old_mode = None
+    with _naming_failures(path), suppress(FileNotFoundError):
+        old_mode = os.stat(path).st_mode
+        if not os.access(path, os.W_OK):
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+    special = old_mode is not None and not stat.S_ISREG(old_mode)
+    if special or path.startswith(_DESCRIPTOR_PATHS) or path.endswith("/"):
+        with _buffered(path, "a", path) as stream:
+            yield stream
+        return
+    target = os.path.realpath(path)  # recipes link archives into storage folders
+    folder, name = os.path.split(target)
+    temporary = os.path.join(folder, f".{name[:50]}.{os.urandom(4).hex()}.tmp")
+    try:
+        with _buffered(temporary, "x", path) as stream:
+            yield stream
+        with _naming_failures(path):
+            if old_mode is not None:
+                os.chmod(temporary, stat.S_IMODE(old_mode))
+            os.replace(temporary, target)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(temporary)
+        raise

@@ -1,0 +1,41 @@
+"""Text files as people really have them: with a BOM, CRLF, or no last newline."""
+
+from __future__ import annotations
+
+import codecs
+
+from nnetkit.base.errors import NnetkitError
+from nnetkit.io.files import input_name, open_input
+
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+def decode_text(data: bytes, source: str) -> str:
+    """Text with plain newlines. Bytes that are not UTF-8 survive as surrogate escapes."""
+    if data.startswith(_UTF16_MARKS):
+        text = data.decode("utf-16", "replace")
+    else:
+        text = data.decode("utf-8", "surrogateescape").replace("\n\ufeff", "\n")
+    if "\0" in text:
+        from nnetkit.io.identify import identify
+
+        raise NnetkitError(f"{source}: expected text, but this is {identify(data) or 'binary'}")
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def encode_text(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def read_text(rxfilename: str, allow_commands: bool = True) -> str:
+    with open_input(rxfilename, allow_commands) as stream:
+        data = stream.read(4096)
+        if b"\0" not in data or data.startswith(_UTF16_MARKS):  # else refused without the rest
+            data += stream.read()
+    return decode_text(data, input_name(rxfilename))
+
+
+def read_lines(rxfilename: str, allow_commands: bool = True) -> list[str]:
+    """Every line without its ending. Blank ones stay, so that line numbers hold."""
+    lines = read_text(rxfilename, allow_commands).split("\n")
+    return lines if lines[-1] else lines[:-1]
