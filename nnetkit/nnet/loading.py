@@ -1,0 +1,75 @@
+"""Models from and to Kaldi-style file names: a path, `-`, a pipe or `file:offset`."""
+
+from __future__ import annotations
+
+from nnetkit.base.errors import NnetkitError
+from nnetkit.io.files import input_name, open_input
+from nnetkit.io.text import decode_text
+from nnetkit.io.tokens import Reader, read_object, write_object
+from nnetkit.nnet.config import apply_config, random_generator
+from nnetkit.nnet.model_file import Model, read_model, write_model
+from nnetkit.nnet.network import Nnet, NodeKind
+from nnetkit.nnet.validation import warn_of_orphans
+
+MAX_CONFIG_BYTES = 1 << 24
+
+
+def load_model(rxfilename: str, allow_commands: bool = True) -> Model:
+    """A .raw or .mdl model, in text or binary."""
+    with read_object(rxfilename, allow_commands) as reader:
+        return read_model(reader)
+
+
+def load_model_or_config(rxfilename: str, seed: int = 0, allow_commands: bool = True) -> Model:
+    """A model, or a new one from a config or an xconfig."""
+    with open_input(rxfilename, allow_commands) as stream:
+        reader = Reader(stream, False, input_name(rxfilename))
+        reader.header()
+        if reader.binary or reader.peek(64).lstrip()[:1] in (b"<", b""):
+            return read_model(reader)
+        text = _config_text(reader)
+    nnet = Nnet()
+    _extend(nnet, text, reader.source, seed)
+    return Model(nnet)
+
+
+def apply_config_file(nnet: Nnet, rxfilename: str, seed: int = 0) -> None:
+    """Add the layers of a config or an xconfig to a network, which may be empty."""
+    with open_input(rxfilename) as stream:
+        reader = Reader(stream, False, input_name(rxfilename))
+        text = _config_text(reader)
+    _extend(nnet, text, reader.source, seed)
+
+
+def save_model(model: Model, wxfilename: str, binary: bool, allow_commands: bool = True) -> None:
+    with write_object(wxfilename, binary, allow_commands) as writer:
+        write_model(writer, model)
+
+
+def _config_text(reader: Reader) -> str:
+    from nnetkit.io.identify import HEAD_BYTES, identify_value
+
+    what = identify_value(reader.peek(HEAD_BYTES))
+    if what and not what.startswith("UTF-16"):
+        raise NnetkitError(f"{reader.source}: expected a network's config, but this file is {what}")
+    data = reader.peek(MAX_CONFIG_BYTES + 1)
+    text = decode_text(data, reader.source)
+    if len(data) > MAX_CONFIG_BYTES:
+        raise NnetkitError(f"{reader.source}: a config is limited to {MAX_CONFIG_BYTES} bytes")
+    return text
+
+
+def _extend(nnet: Nnet, text: str, source: str, seed: int) -> None:
+    from nnetkit.xconfig.detect import is_xconfig
+
+    if is_xconfig(text):
+        from nnetkit.xconfig.expand import expand_xconfig
+
+        dims = {
+            node.name: nnet.node_dim(index)
+            for index, node in enumerate(nnet.nodes)
+            if node.kind is not NodeKind.COMPONENT_INPUT
+        }
+        text, source = expand_xconfig(text, source, dims or None).final, f"{source} once expanded"
+    apply_config(nnet, text, source, random_generator(seed))
+    warn_of_orphans(nnet)

@@ -1,0 +1,112 @@
+"""Kaldi's transition model, which gives meaning to the input labels of a decoding graph."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nnetkit.base.arrays import FloatArray, IntArray
+from nnetkit.io.tokens import Reader, Writer
+from nnetkit.nnet.topology import Topology
+
+_BINARY_INT = np.dtype([("size", "u1"), ("value", "<i4")])
+
+
+@dataclass
+class TransitionModel:
+    topology: Topology
+    tuples: IntArray  # a row for each transition state: phone, HMM state, pdf, self-loop pdf
+    log_probs: FloatArray  # for each transition id; ids start at 1
+
+    @property
+    def num_pdfs(self) -> int:
+        return int(self.tuples[:, 2:].max()) + 1
+
+    @property
+    def pdf_of_transition(self) -> IntArray:
+        """The pdf of each transition id. Element 0 is unused."""
+        states, self_loops = self._transitions()
+        return np.append(0, self.tuples[states, 2 + self_loops])
+
+    def _transitions(self) -> tuple[IntArray, IntArray]:
+        """For transition ids from 1: the row in `tuples`, and 1 for a self-loop."""
+        loops = self._self_loops()
+        flags = np.array([flag for each in loops for flag in each], np.int32)
+        return np.repeat(np.arange(len(loops)), [len(each) for each in loops]), flags
+
+    def _self_loops(self) -> list[list[bool]]:
+        """For each row of `tuples`, which of its transitions return to it."""
+        of_entry = [
+            [[to == number for to, _ in state.transitions] for number, state in enumerate(entry)]
+            for entry in self.topology.entries
+        ]
+        entry_of = self.topology.entry_of_phone
+        return [of_entry[entry_of[phone]][state] for phone, state in self.tuples[:, :2].tolist()]
+
+    @classmethod
+    def read(cls, reader: Reader) -> TransitionModel:
+        reader.expect("<TransitionModel>")
+        topology = Topology.read(reader)
+        if reader.accept("<Triples>"):
+            tuples = _read_rows(reader, 3)[:, [0, 1, 2, 2]]
+            reader.expect("</Triples>")
+        else:
+            reader.expect("<Tuples>")
+            tuples = _read_rows(reader, 4)
+            reader.expect("</Tuples>")
+        reader.expect("<LogProbs>")
+        model = cls(topology, tuples, reader.vector())
+        reader.expect("</LogProbs>", "</TransitionModel>")
+        try:
+            count = sum(map(len, model._self_loops()))
+        except LookupError:
+            raise reader.error("the transition model has a state that its topology lacks") from None
+        if len(model.log_probs) != count + 1:
+            raise reader.error(
+                f"the transition model has {count} transitions, but probabilities for "
+                f"{len(model.log_probs) - 1}"
+            )
+        return model
+
+    def write(self, writer: Writer) -> None:
+        name, width = ("Triples", 3) if self.topology.is_hmm else ("Tuples", 4)
+        writer.token("<TransitionModel>")
+        writer.newline()
+        self.topology.write(writer)
+        writer.token(f"<{name}>")
+        _write_rows(writer, self.tuples[:, :width])
+        for token in (f"</{name}>", "<LogProbs>"):
+            writer.token(token)
+            writer.newline()
+        writer.vector(self.log_probs)
+        for token in ("</LogProbs>", "</TransitionModel>"):
+            writer.token(token)
+            writer.newline()
+
+
+def _read_rows(reader: Reader, width: int) -> IntArray:
+    count = reader.int()
+    if count <= 0:
+        raise reader.error(f"the transition model claims {count} states")
+    if reader.binary:  # in one piece: a large model has over 100,000 of these integers
+        fields = np.frombuffer(reader.bytes(count * width * _BINARY_INT.itemsize), _BINARY_INT)
+        if (fields["size"] != 4).any():
+            raise reader.error("the states of the transition model are damaged")
+        values = fields["value"].astype(np.int32)
+    else:
+        values = np.array([reader.int() for _ in range(count * width)], np.int32)
+    if values.min() < 0:
+        raise reader.error("the transition model has a negative phone, state or pdf")
+    return values.reshape(count, width)
+
+
+def _write_rows(writer: Writer, rows: IntArray) -> None:
+    writer.int(len(rows))
+    writer.newline()
+    if writer.binary:
+        fields = np.empty(rows.shape, _BINARY_INT)
+        fields["size"], fields["value"] = 4, rows
+        writer.bytes(fields.tobytes())
+    else:
+        writer.bytes("".join(" ".join(map(str, row)) + " \n" for row in rows.tolist()).encode())
