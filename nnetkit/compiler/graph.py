@@ -1,0 +1,67 @@
+"""Walks over the graph of nodes: its order, and the spread of index sets against its edges."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from nnetkit.base import indexes as ix
+from nnetkit.base.indexes import Indexes
+
+Reads = Callable[[int, Indexes], Iterable[tuple[int, Indexes]]]
+
+
+def ordered_groups(sources: Sequence[Sequence[int]], roots: Iterable[int]) -> list[list[int]]:
+    """The strongly connected groups that the roots depend on, each after those that it reads.
+
+    This is Tarjan's algorithm with an explicit stack, since networks are deeper than Python's.
+    """
+    placed = len(sources)  # above every position in `open_nodes`
+    lowest: dict[int, int] = {}
+    open_nodes: list[int] = []
+    groups = []
+    for root in roots:
+        if root in lowest:
+            continue
+        lowest[root] = 0
+        open_nodes.append(root)
+        path = [(root, 0, iter(sources[root]))]
+        while path:
+            node, position, unvisited = path[-1]
+            source = next((each for each in unvisited if each not in lowest), None)
+            if source is not None:
+                lowest[source] = len(open_nodes)
+                path.append((source, len(open_nodes), iter(sources[source])))
+                open_nodes.append(source)
+                continue
+            path.pop()
+            lowest[node] = min([position, *(lowest[each] for each in sources[node])])
+            if lowest[node] == position:
+                groups.append(sorted(open_nodes[position:]))
+                lowest.update(dict.fromkeys(open_nodes[position:], placed))
+                del open_nodes[position:]
+    return groups
+
+
+def spread(
+    groups: Sequence[Sequence[int]],
+    wanted: Mapping[int, Indexes],
+    done: Mapping[int, Indexes],
+    reads: Reads,
+) -> dict[int, Indexes]:
+    """The set at each node that `wanted` leads to through `reads`, stopping at what is `done`."""
+    pending = {node: [indexes] for node, indexes in wanted.items()}
+    found: dict[int, Indexes] = {}
+    for group in reversed(groups):
+        while not pending.keys().isdisjoint(group):
+            for node in reversed(group):
+                if node not in pending:
+                    continue
+                new = ix.union(pending.pop(node))
+                for known in (done, found):
+                    if node in known:
+                        new = new[~ix.contains(known[node], new)]
+                if new.size:
+                    found[node] = ix.union([found[node], new]) if node in found else new
+                    for source, indexes in reads(node, new):
+                        pending.setdefault(source, []).append(indexes)
+    return found

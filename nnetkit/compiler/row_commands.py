@@ -1,0 +1,107 @@
+"""The commands that add rows of some steps to another, and that send the derivative back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from nnetkit.base.arrays import IntArray
+from nnetkit.compiler.steps import Addend
+from nnetkit.computation.commands import Command, CommandType
+from nnetkit.computation.computation import NnetComputation
+
+SubmatrixOf = Callable[[int], int]  # a source step -> the columns of it that the addend reads
+
+
+def _only_step(addend: Addend) -> int | None:
+    """The one step that is read, -1 if none is, or None if several are."""
+    highest = int(addend.steps.max())
+    if addend.steps.min() == highest or (addend.steps[addend.steps >= 0] == highest).all():
+        return highest
+    return None
+
+
+def _is_identity(rows: IntArray, source_rows: int) -> bool:
+    return rows.size == source_rows and bool((rows == np.arange(source_rows)).all())
+
+
+def _stored(table: list[IntArray], entry: IntArray) -> int:
+    table.append(np.ascontiguousarray(entry, np.int32))
+    return len(table) - 1
+
+
+def _pairs(addend: Addend, submatrix_of: SubmatrixOf) -> IntArray:
+    steps, where = np.unique(addend.steps, return_inverse=True)
+    submatrices = np.array([submatrix_of(step) if step >= 0 else -1 for step in steps.tolist()])
+    return np.stack([submatrices[where], addend.rows], axis=1)
+
+
+def _repeat_counts(keys: IntArray) -> IntArray:
+    """How many equal keys come before each one; -1 for a negative key."""
+    order = keys.argsort(kind="stable")
+    counts = np.empty(keys.size, np.int64)
+    counts[order] = np.arange(keys.size) - keys[order].searchsorted(keys[order])
+    return np.where(keys < 0, -1, counts)
+
+
+def forward_commands(
+    computation: NnetComputation, target: int, addend: Addend, submatrix_of: SubmatrixOf
+) -> Iterator[Command]:
+    step, alpha = _only_step(addend), addend.scale
+    if step is None:
+        entry = _stored(computation.indexes_multi, _pairs(addend, submatrix_of))
+        yield Command(CommandType.ADD_ROWS_MULTI, target, entry, alpha=alpha)
+    elif step >= 0:
+        source = submatrix_of(step)
+        if _is_identity(addend.rows, computation.submatrices[source].rows):
+            yield Command(CommandType.MATRIX_ADD, target, source, alpha=alpha)
+        else:
+            entry = _stored(computation.indexes, addend.rows)
+            yield Command(CommandType.ADD_ROWS, target, source, entry, alpha=alpha)
+
+
+def backward_commands(
+    computation: NnetComputation, deriv: int, addend: Addend, submatrix_of: SubmatrixOf
+) -> Iterator[Command]:
+    """No command may add to one row twice, so a row that was read often takes several."""
+    step, rows, alpha = _only_step(addend), addend.rows, addend.scale
+    if step is None:
+        pairs = _pairs(addend, submatrix_of)
+        turns = _repeat_counts(pairs[:, 0].astype(np.int64) << 32 | pairs[:, 1])
+        for turn in range(turns.max() + 1):
+            entry = _stored(computation.indexes_multi, np.where(turns[:, None] == turn, pairs, -1))
+            yield Command(CommandType.ADD_TO_ROWS_MULTI, deriv, entry, alpha=alpha)
+        return
+    if step < 0:
+        return
+    target = submatrix_of(step)
+    height = computation.submatrices[target].rows
+    if _is_identity(rows, height):
+        yield Command(CommandType.MATRIX_ADD, target, deriv, alpha=alpha)
+        return
+    turns = _repeat_counts(rows)
+    # Kaldi ignores alpha when it adds row ranges.
+    ranges = _as_ranges(rows, turns, height) if turns.max() and alpha == 1 else None
+    if ranges is not None:
+        entry = _stored(computation.indexes_ranges, ranges)
+        yield Command(CommandType.ADD_ROW_RANGES, target, deriv, entry)
+        return
+    for turn in range(turns.max() + 1):
+        readers = np.flatnonzero(turns == turn)
+        inverse = np.full(height, -1)
+        inverse[rows[readers]] = readers
+        entry = _stored(computation.indexes, inverse)
+        yield Command(CommandType.ADD_ROWS, target, deriv, entry, alpha=alpha)
+
+
+def _as_ranges(rows: IntArray, turns: IntArray, height: int) -> IntArray | None:
+    """For each source row the range of rows that read it, if those always stand together."""
+    repeats = np.flatnonzero(turns > 0)
+    if (rows[repeats] != rows[repeats - 1]).any():
+        return None
+    firsts = np.flatnonzero(turns == 0)
+    counts = np.bincount(rows[rows >= 0], minlength=height)
+    ranges = np.full((height, 2), -1)
+    ranges[rows[firsts]] = np.stack([firsts, firsts + counts[rows[firsts]]], axis=1)
+    return ranges
