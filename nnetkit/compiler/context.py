@@ -10,8 +10,7 @@ from nnetkit.base import indexes as ix
 from nnetkit.base.errors import NnetkitError
 from nnetkit.compiler.computability import Computability
 from nnetkit.compiler.graph import ordered_groups
-from nnetkit.nnet.descriptors import NodeRef, Offset, Part, ReplaceIndex, Sum, operands
-from nnetkit.nnet.descriptors import Const as ConstPart
+from nnetkit.nnet.descriptors import Const, NodeRef, Offset, Part, ReplaceIndex, Sum, operands
 from nnetkit.nnet.network import Nnet, NodeKind
 
 MAX_CONTEXT = 10_000
@@ -65,7 +64,7 @@ def time_use(nnet: Nnet) -> TimeUse:
             return ReplaceIndex(NodeRef(part.source.node), part.variable, part.value) == pinned
         if isinstance(part, Offset) and part.x:
             return False
-        return isinstance(part, Offset | Sum | ConstPart) and all(map(plain, operands(part)))
+        return isinstance(part, Offset | Sum | Const) and all(map(plain, operands(part)))
 
     components = [node for node in nodes if nnet.nodes[node].kind is NodeKind.COMPONENT]
     if any(nnet.component_at(node).reach is None for node in components):

@@ -20,7 +20,7 @@ class Rows(NamedTuple):
     """A view, or with `index` the rows of it that the index picks, where -1 is a row of zeros."""
 
     view: View
-    index: IntArray | None = None
+    index: IntArray | None = None  # type: ignore[assignment]
 
 
 class Segment(NamedTuple):
@@ -127,7 +127,7 @@ class Gather(NamedTuple):
     out: View
     axis: int
     source: View
-    index: IntArray
+    index: IntArray  # type: ignore[assignment]
     alpha: float = 1.0
     accumulate: bool = False
 
@@ -141,7 +141,7 @@ class Scatter(NamedTuple):
     out: View
     axis: int
     source: View
-    index: IntArray
+    index: IntArray  # type: ignore[assignment]
     alpha: float = 1.0
     accumulate: bool = False
 
