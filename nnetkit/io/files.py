@@ -62,17 +62,23 @@ def _check_name(name: str) -> None:
         )
 
 
+def _check_command(name: str, allow_commands: bool) -> None:
+    if os.environ.get("NNETKIT_NO_COMMANDS", "") not in ("", "0"):
+        reason = "NNETKIT_NO_COMMANDS turns commands off"
+    elif not allow_commands:
+        reason = "commands are turned off; pass allow_commands=True if you trust it"
+    else:
+        return
+    raise NnetkitError(f"{_printable(name)} is a command, and {reason}")
+
+
 def open_input(rxfilename: str, allow_commands: bool = True) -> AbstractContextManager[BinaryIO]:
     """A binary stream. A command that fails raises an error when the block ends."""
     _check_name(rxfilename)
     if rxfilename in ("", "-"):
         return nullcontext(sys.stdin.buffer)
     if rxfilename.rstrip().endswith("|"):
-        if not allow_commands:
-            raise NnetkitError(
-                f"{_printable(rxfilename)} is a command, and commands are turned off "
-                "(by allow_commands=False or NNETKIT_NO_SCP_COMMANDS)"
-            )
+        _check_command(rxfilename, allow_commands)
         return _command_output(rxfilename.rstrip()[:-1].strip())
     if is_command(rxfilename):
         raise NnetkitError(f"cannot read {_printable(rxfilename)}: an input pipe ends with '|'")
@@ -139,8 +145,7 @@ def open_output(wxfilename: str, allow_commands: bool = True) -> AbstractContext
         return _standard_output()
     name = _printable(wxfilename)
     if wxfilename.lstrip().startswith("|"):
-        if not allow_commands:
-            raise NnetkitError(f"{name} is a command, and commands are turned off")
+        _check_command(wxfilename, allow_commands)
         return _command_input(wxfilename.lstrip()[1:].strip())
     if "|" in wxfilename:
         raise NnetkitError(f"cannot write {name}: an output pipe starts with '|'")

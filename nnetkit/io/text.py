@@ -3,11 +3,23 @@
 from __future__ import annotations
 
 import codecs
+import io
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
 
 from nnetkit.base.errors import NnetkitError
 from nnetkit.io.files import input_name, open_input
 
+MAX_LINE_LENGTH = 1 << 20
+
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+def _not_text(data: bytes, source: str) -> NnetkitError:
+    from nnetkit.io.identify import identify
+
+    return NnetkitError(f"{source}: expected text, but this is {identify(data) or 'binary'}")
 
 
 def decode_text(data: bytes, source: str) -> str:
@@ -17,9 +29,7 @@ def decode_text(data: bytes, source: str) -> str:
     else:
         text = data.decode("utf-8", "surrogateescape").replace("\n\ufeff", "\n")
     if "\0" in text:
-        from nnetkit.io.identify import identify
-
-        raise NnetkitError(f"{source}: expected text, but this is {identify(data) or 'binary'}")
+        raise _not_text(data, source)
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -39,3 +49,23 @@ def read_lines(rxfilename: str, allow_commands: bool = True) -> list[str]:
     """Every line without its ending. Blank ones stay, so that line numbers hold."""
     lines = read_text(rxfilename, allow_commands).split("\n")
     return lines if lines[-1] else lines[:-1]
+
+
+def stream_lines(stream: Any, source: str) -> Iterator[str]:
+    """The lines of a buffered stream as they arrive, for files too long to hold."""
+    head = stream.peek(2)
+    wide = head.startswith(_UTF16_MARKS)
+    if not wide and b"\0" in head:
+        raise _not_text(head, source)
+    encoding, errors = ("utf-16", "replace") if wide else ("utf-8", "surrogateescape")
+    text = io.TextIOWrapper(stream, encoding, errors)
+    try:
+        while line := text.readline(MAX_LINE_LENGTH):
+            if "\0" in line:
+                raise _not_text(b"\0", source)
+            if len(line) == MAX_LINE_LENGTH:
+                raise NnetkitError(f"{source}: a line has over {MAX_LINE_LENGTH} characters")
+            yield line.removeprefix("\ufeff").removesuffix("\n")
+    finally:
+        with suppress(ValueError):  # the stream may be closed by now
+            text.detach()

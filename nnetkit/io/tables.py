@@ -1,0 +1,290 @@
+"""Tables, which map keys to values: read in order, looked up by key, or written.
+
+With `allow_commands=False`, a pipe in a table's name or in a script line is an error.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import Any, BinaryIO, Generic, TypeVar
+
+from nnetkit.base import log
+from nnetkit.base.errors import NnetkitError, quoted
+from nnetkit.io.archives import archive_entries, encode_key
+from nnetkit.io.files import input_name, is_command, open_input, open_output, output_name
+from nnetkit.io.holders import TOKEN, ObjectHolder
+from nnetkit.io.scripts import ScriptLine, ValueLoader, script_index, script_lines
+from nnetkit.io.specifiers import parse_rspecifier, parse_wspecifier
+from nnetkit.io.text import encode_text
+from nnetkit.io.tokens import Writer
+
+T = TypeVar("T")
+Self = TypeVar("Self", bound="_Table")
+
+
+class _Table:
+    name: str  # what messages call it
+    _resources: ExitStack
+
+    def __enter__(self: Self) -> Self:
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        self._resources.__exit__(*failure)
+
+    def close(self) -> None:
+        self.__exit__(None, None, None)
+
+
+class TableReader(_Table, Generic[T]):
+    """Yields (key, value) in the table's order, holding one entry at a time."""
+
+    def __init__(
+        self, rspecifier: str, holder: ObjectHolder[T], *, allow_commands: bool = True
+    ) -> None:
+        self.specifier = parse_rspecifier(rspecifier)
+        self.name = input_name(self.specifier.filename)
+        self.offset = 0  # of the last value from an archive
+        self._resources = ExitStack()
+        stream = self._resources.enter_context(open_input(self.specifier.filename, allow_commands))
+        if self.specifier.is_script:
+            self._entries = self._from_script(
+                stream, ValueLoader(holder, self.name, allow_commands)
+            )
+        else:
+            self._entries = self._from_archive(stream, holder)
+
+    def __iter__(self) -> Iterator[tuple[str, T]]:
+        return self._entries
+
+    def __next__(self) -> tuple[str, T]:
+        return next(self._entries)
+
+    # Both close the input at its end, so that a failed pipe is known before any output is kept.
+
+    def _from_archive(self, stream: BinaryIO, holder: ObjectHolder[T]) -> Iterator[tuple[str, T]]:
+        try:
+            with self._resources:
+                for key, value, self.offset in archive_entries(stream, self.name, holder):
+                    yield key, value
+        except NnetkitError as error:
+            if not self.specifier.permissive:
+                raise
+            log.warn(f"{error}; the rest is skipped because of the option 'p'")
+
+    def _from_script(self, stream: BinaryIO, loader: ValueLoader[T]) -> Iterator[tuple[str, T]]:
+        self._resources.callback(loader.close)
+        with self._resources:
+            for line in script_lines(stream, self.name):
+                for value in _load(loader, line, self.specifier.permissive):
+                    yield line.key, value
+
+
+def _load(loader: ValueLoader[T], line: ScriptLine, permissive: bool) -> list[T]:
+    """The line's value, or nothing if it is unreadable and that is permitted."""
+    try:
+        return [loader.load(line)]
+    except NnetkitError as error:
+        if not permissive:
+            raise
+        log.warn(f"{error}; skipped because of the option 'p'")
+        return []
+
+
+class _ArchiveLookup(Generic[T]):
+    """Reads on until a key turns up. Of a regular file it remembers offsets, not values."""
+
+    def __init__(self, reader: TableReader[T], loader: ValueLoader[T] | None) -> None:
+        self._reader, self._loader = reader, loader
+        self._passed: dict[str, Any] = {}
+        self._last_read = self._last_asked = b""
+
+    def find(self, key: str) -> list[T]:
+        specifier, name = self._reader.specifier, self._reader.name
+        wanted = encode_text(key)
+        if specifier.called_sorted and wanted < self._last_asked:
+            raise NnetkitError(
+                f"{name} has the option 'cs', but {quoted(key)} is asked for after a later key; "
+                "sort the other input with LC_ALL=C, or remove 'cs'"
+            )
+        self._last_asked = wanted
+        in_step = specifier.sorted and specifier.called_sorted
+        if in_step:
+            self._passed = {k: v for k, v in self._passed.items() if encode_text(k) >= wanted}
+        if key in self._passed:
+            kept = self._passed[key]
+            return [self._loader.read_at(specifier.filename, kept) if self._loader else kept]
+        while not (specifier.sorted and self._last_read > wanted):
+            entry = next(self._reader, None)
+            if entry is None:
+                break
+            self._check_order(entry[0])
+            if not specifier.called_sorted or self._last_read >= wanted:
+                self._passed[entry[0]] = self._reader.offset if self._loader else entry[1]
+            if entry[0] == key:
+                return [entry[1]]
+        return []
+
+    def _check_order(self, key: str) -> None:
+        name, previous = self._reader.name, self._last_read
+        self._last_read = encode_text(key)
+        if key in self._passed or self._last_read == previous:
+            raise NnetkitError(f"{name} has the key {quoted(key)} twice, so it cannot be looked up")
+        if self._reader.specifier.sorted and self._last_read < previous:
+            raise NnetkitError(
+                f"{name} has the option 's', but {quoted(key)} comes after a later key; "
+                "sort it with LC_ALL=C, or remove 's'"
+            )
+
+    def forget(self, key: str) -> None:
+        self._passed.pop(key, None)
+
+
+class RandomAccessReader(_Table, Generic[T]):
+    """Looks values up by key, or by the key's speaker if `utt2spk` names a table.
+
+    Asking for one key twice in a row gives the same object, so copy it before changing it.
+    """
+
+    def __init__(
+        self,
+        rspecifier: str,
+        holder: ObjectHolder[T],
+        utt2spk: str = "",
+        *,
+        allow_commands: bool = True,
+    ) -> None:
+        self._specifier = specifier = parse_rspecifier(rspecifier)
+        self.name = input_name(specifier.filename)
+        self._loader = ValueLoader(holder, self.name, allow_commands)
+        self._lines: dict[str, ScriptLine] = {}
+        self._archive: _ArchiveLookup[T] | None = None
+        self._speakers: RandomAccessReader[str] | None = None
+        self._last: tuple[str, list[T]] | None = None
+        with ExitStack() as resources:
+            resources.callback(self._loader.close)
+            if utt2spk:
+                speakers = RandomAccessReader(utt2spk, TOKEN, allow_commands=allow_commands)
+                self._speakers = resources.enter_context(speakers)
+            if specifier.is_script:
+                self._lines = script_index(specifier.filename, allow_commands)
+            else:
+                reader = TableReader(rspecifier, holder, allow_commands=allow_commands)
+                resources.enter_context(reader)
+                rereadable = holder is not TOKEN and _is_regular_file(specifier.filename)
+                self._archive = _ArchiveLookup(reader, self._loader if rereadable else None)
+            self._resources = resources.pop_all()
+
+    def _find(self, key: str) -> list[T]:
+        if self._speakers is not None:
+            key = self._speakers[key]
+        if self._last is None or self._last[0] != key:
+            if self._archive is None:
+                line = self._lines.get(key)
+                found = _load(self._loader, line, self._specifier.permissive) if line else []
+            else:
+                found = self._archive.find(key)
+            self._last = key, found
+        return self._last[1]
+
+    def __contains__(self, key: str) -> bool:
+        return bool(self._find(key))
+
+    def get(self, key: str) -> T | None:
+        found = self._find(key)
+        if self._specifier.once and self._archive and self._last:
+            self._archive.forget(self._last[0])
+        return found[0] if found else None
+
+    def __getitem__(self, key: str) -> T:
+        value = self.get(key)
+        if value is None:
+            whose = f"{quoted(self._speakers[key])}, the speaker of " if self._speakers else ""
+            raise NnetkitError(f"{self.name} has no entry for {whose}{quoted(key)}")
+        return value
+
+
+def _is_regular_file(name: str) -> bool:
+    return name != "-" and not name.startswith(("/dev/", "/proc/")) and os.path.isfile(name)
+
+
+def _is_stream(wxfilename: str) -> bool:
+    return wxfilename in ("", "-", "/dev/stdout") or is_command(wxfilename)
+
+
+class TableWriter(_Table, Generic[T]):
+    """Writes entries. Files get their names when the table is closed without an error."""
+
+    def __init__(
+        self, wspecifier: str, holder: ObjectHolder[T], *, allow_commands: bool = True
+    ) -> None:
+        self._specifier = specifier = parse_wspecifier(wspecifier)
+        self._holder, self._allow_commands = holder, allow_commands
+        self._archive: BinaryIO | None = None
+        self._script: BinaryIO | None = None
+        self._held_lines: list[bytes] | None = None
+        self._resources = ExitStack()
+        archive, script = specifier.archive, specifier.script
+        if archive is None:
+            self.name = input_name(script or "")
+            self._targets = script_index(script or "", allow_commands)
+            return
+        self.name = output_name(archive)
+        self._flush = _is_stream(archive) if specifier.flush is None else specifier.flush
+        with ExitStack() as resources:
+            if script is not None:
+                self._script = resources.enter_context(open_output(script, allow_commands))
+                if _is_stream(script):  # its reader must not see a line before the archive exists
+                    self._held_lines = []
+                    resources.push(self._release_lines)
+            self._archive = resources.enter_context(open_output(archive, allow_commands))
+            if script is not None and (_is_stream(archive) or not self._archive.seekable()):
+                raise NnetkitError(f"a script cannot point into {self.name}: it is not a file")
+            resources.push(self._flush_script)
+            self._resources = resources.pop_all()
+
+    def _flush_script(self, failure: Any, *_: Any) -> None:
+        """A full disk must show before the archive takes its name."""
+        if self._script and not failure:
+            self._script.flush()
+
+    def _release_lines(self, failure: Any, *_: Any) -> None:
+        if self._script and self._held_lines and not failure:
+            self._script.writelines(self._held_lines)
+
+    def write(self, key: str, value: Any) -> None:
+        word = encode_key(key) + b" "
+        if self._archive is None:
+            return self._write_own_file(key, value)
+        self._archive.write(word)
+        offset = self._archive.tell() if self._script else 0
+        self._write_value(self._archive, key, value)
+        if self._script:
+            line = b"%s%s:%d\n" % (word, encode_text(self._specifier.archive or ""), offset)
+            (self._script.write if self._held_lines is None else self._held_lines.append)(line)
+        if self._flush:
+            self._archive.flush()
+
+    def _write_value(self, stream: BinaryIO, key: str, value: Any) -> None:
+        writer = Writer(stream, self._specifier.binary)
+        try:
+            if self._holder.marked:
+                writer.header()
+            self._holder.write(writer, value)
+        except NnetkitError as error:
+            raise NnetkitError(f"key {quoted(key)}: {error}") from None
+
+    def _write_own_file(self, key: str, value: Any) -> None:
+        line = self._targets.get(key)
+        if line is not None:
+            with open_output(line.location, self._allow_commands) as stream:
+                self._write_value(stream, key, value)
+        elif self._specifier.permissive:
+            log.warn(f"{self.name} names no file for {quoted(key)}; skipped because of 'p'")
+        else:
+            raise NnetkitError(
+                f"{self.name} names no file for {quoted(key)}; to write a new script, "
+                "use 'ark,scp:NAME.ark,NAME.scp'"
+            )
