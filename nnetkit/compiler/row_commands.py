@@ -81,11 +81,10 @@ def backward_commands(
         yield Command(CommandType.MATRIX_ADD, target, deriv, alpha=alpha)
         return
     turns = _repeat_counts(rows)
-    # Kaldi ignores alpha when it adds row ranges.
-    ranges = _as_ranges(rows, turns, height) if turns.max() and alpha == 1 else None
+    ranges = _as_ranges(rows, turns, height) if turns.max() else None
     if ranges is not None:
         entry = _stored(computation.indexes_ranges, ranges)
-        yield Command(CommandType.ADD_ROW_RANGES, target, deriv, entry)
+        yield Command(CommandType.ADD_ROW_RANGES, target, deriv, entry, alpha=alpha)
         return
     for turn in range(turns.max() + 1):
         readers = np.flatnonzero(turns == turn)

@@ -40,7 +40,7 @@ class Scheduler:
         groups = ordered_groups(sources, outputs)
         self._recurrent = {node for group in groups if len(group) > 1 for node in group}
         needed = spread(groups, outputs, self._done, self._reads)
-        phases = []
+        phases: list[tuple[int, Indexes]] = []
         for group in groups:
             members = {node: needed[node] for node in group if node in needed}
             phases += self._unrolled(members) if len(members) > 1 else members.items()

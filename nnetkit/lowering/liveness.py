@@ -1,0 +1,76 @@
+"""Removes writes that nothing reads, and finds where each value is read for the last time."""
+
+from __future__ import annotations
+
+from nnetkit.lowering.regions import Box, around, box_of, fills_box, meet, without
+from nnetkit.plan.plan import Section
+from nnetkit.plan.primitives import Map, Op, overwrites, read_views, written_views
+from nnetkit.plan.views import Buffer, Role, View
+
+_MAX_BOXES = 32  # more are merged into one, which errs towards live and keeps time linear
+
+
+class _Live:
+    """The boxes that something later reads."""
+
+    def __init__(self) -> None:
+        self._boxes: dict[int, list[Box]] = {}
+
+    def within(self, view: View) -> list[Box]:
+        box = box_of(view)
+        return [each for each in self._boxes.get(view.buffer, ()) if meet(each, box)]
+
+    def read(self, view: View) -> None:
+        boxes, box = self._boxes.setdefault(view.buffer, []), box_of(view)
+        if box not in boxes:
+            boxes.append(box)
+            if len(boxes) > _MAX_BOXES:
+                boxes[:] = [around(boxes)]
+
+    def overwrite(self, view: View) -> None:
+        hole, kept = box_of(view), []
+        for box in self._boxes.get(view.buffer, ()):
+            kept += without(box, hole) if meet(box, hole) else [box]
+        self._boxes[view.buffer] = kept
+
+
+def remove_dead_writes(buffers: list[Buffer], sections: list[Section]) -> list[list[list[View]]]:
+    """Returns, for each primitive that is left in each section, the operands that die in it."""
+    temporary = [buffer.role == Role.TEMPORARY for buffer in buffers]
+    live, dying = _Live(), []
+    for section in reversed(sections):
+        for view in section.outputs.values():
+            live.read(view)
+        primitives, labels, last_reads = [], [], []
+        for primitive, label in zip(reversed(section.primitives), reversed(section.labels)):
+            out, written = primitive.out, written_views(primitive)
+            if not out.height:
+                continue
+            if len(written) == 1 and temporary[out.buffer]:
+                needed = live.within(out)
+                if not needed:
+                    continue
+                if type(primitive) is Map and _is_plain_fill(primitive):
+                    primitive = primitive._replace(out=_cropped(out, around(needed)))
+            if overwrites(primitive) and fills_box(out):
+                live.overwrite(out)
+            operands = [view for view in read_views(primitive) if temporary[view.buffer]]
+            last_reads.append([view for view in operands if not live.within(view)])
+            for view in operands:
+                live.read(view)
+            primitives.append(primitive)
+            labels.append(label)
+        section.primitives, section.labels = primitives[::-1], labels[::-1]
+        dying.append(last_reads[::-1])
+    return dying[::-1]
+
+
+def _is_plain_fill(primitive: Map) -> bool:
+    constant = primitive.op is Op.COPY and type(primitive.operands[0]) is float
+    return constant and primitive.out.step == primitive.out.blocks == 1
+
+
+def _cropped(view: View, box: Box) -> View:
+    top, left = max(view.row, box[0]), max(view.col, box[2])
+    bottom, right = min(view.row_end, box[1]), min(view.col_end, box[3])
+    return View(view.buffer, top, bottom - top, left, right - left)

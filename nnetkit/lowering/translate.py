@@ -1,0 +1,185 @@
+"""States each command of a computation as primitives, with a fresh buffer for each allocation."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from nnetkit.base.errors import NnetkitError
+from nnetkit.computation.commands import Command
+from nnetkit.computation.commands import CommandType as Type
+from nnetkit.computation.computation import NnetComputation
+from nnetkit.lowering import rows
+from nnetkit.nnet.component import Backward, Component, Property
+from nnetkit.nnet.network import Nnet
+from nnetkit.plan.builder import Builder
+from nnetkit.plan.plan import Section
+from nnetkit.plan.primitives import Compress, Expand, SumRanges, compressed_cols
+from nnetkit.plan.views import View
+
+_BACKPROPS = (Type.BACKPROP, Type.BACKPROP_NO_MODEL_UPDATE)
+
+
+class Translator:
+    """A marker ends a section. `bound` maps each live matrix to its buffer."""
+
+    def __init__(self, nnet: Nnet, computation: NnetComputation) -> None:
+        components = dict(zip(nnet.component_names, nnet.components))
+        self.builder = Builder(lambda owner, name: components[owner].tensor(name))
+        self.bound: dict[int, View] = {}
+        self._nnet, self._computation = nnet, computation
+        self._memos: dict[int, Any] = {}
+        self._packed: dict[int, tuple[View, int, float]] = {}
+
+    def translate(self, commands: list[Command]) -> None:
+        for command, label in zip(commands, self._labels(commands)):
+            self.builder.label = label
+            _HANDLERS[command.type](self, command)
+
+    def _labels(self, commands: list[Command]) -> list[str]:
+        """Copies count towards the component that they feed, or whose derivative they pass on."""
+        names, labels, waiting, last = self._nnet.component_names, [], 0, "output"
+        for command in commands:
+            waiting += 1
+            if command.type is Type.PROPAGATE:
+                labels += [names[command.arg1]] * waiting
+                waiting = 0
+            elif command.type in _BACKPROPS:
+                labels += [last] * (waiting - 1)
+                waiting, last = 1, names[command.arg1]
+        return labels + [last] * waiting
+
+    def _view(self, submatrix: int) -> View:
+        matrix, row, rows, col, cols = self._computation.submatrices[submatrix]
+        return View(self.bound[matrix].buffer, row, rows, col, cols)
+
+    def _matrix(self, submatrix: int) -> int:
+        return self._computation.submatrices[submatrix].matrix
+
+    def fresh(self, matrix: int) -> View:
+        shape = self._computation.matrices[matrix]
+        view = self.bound[matrix] = self.builder.temporary(shape.rows, shape.cols)
+        return view
+
+    def _allocate(self, command: Command) -> None:
+        self.fresh(self._matrix(command.arg1))
+
+    def _free(self, command: Command) -> None:
+        self.bound.pop(self._matrix(command.arg1), None)
+
+    def _swap(self, command: Command) -> None:
+        """Outside a loop's back edge a swap only recycles memory, which the arena does better."""
+        self.bound.pop(self._matrix(command.arg2), None)
+        self._allocate(command)
+
+    def _set_const(self, command: Command) -> None:
+        self.builder.copy(self._view(command.arg1), command.alpha)
+
+    def _enter(self, command: Command) -> tuple[Component, Any]:
+        self.builder.owner = self._nnet.component_names[command.arg1]
+        return self._nnet.components[command.arg1], self._computation.precomputed[command.arg2].data
+
+    def _propagate(self, command: Command) -> None:
+        component, precomputed = self._enter(command)
+        b, y = self.builder, self._view(command.arg4)
+        x = self._view(command.arg3) if command.arg3 else b.temporary(0, component.input_dim)
+        memo = component.forward(b, x, y, precomputed)
+        if command.arg5 > 0:
+            self._memos[command.arg5] = memo
+        if command.arg6 > 0:
+            component.store_stats(b, None if x == y else x, y, memo)
+
+    def _backprop(self, command: Command) -> None:
+        component, precomputed = self._enter(command)
+        x, y, dx = (
+            self._view(each) if each > 0 else None
+            for each in (command.arg3, command.arg4, command.arg6)
+        )
+        update = (
+            command.type is Type.BACKPROP
+            and self._computation.need_model_derivative
+            and Property.UPDATABLE in component.properties
+        )
+        memo = self._memos.pop(command.arg7, None)
+        if dx or update:
+            dy = self._view(command.arg5)
+            component.backward(self.builder, Backward(x, y, dy, dx, precomputed, memo, update))
+
+    def _copy(self, command: Command) -> None:
+        out, source, add = self._view(command.arg1), self._view(command.arg2), _adds(command)
+        self.builder.copy(out, source, alpha=command.alpha, accumulate=add)
+
+    def _rows(self, command: Command) -> None:
+        out, source = self._view(command.arg1), self._view(command.arg2)
+        index = self._computation.indexes[command.arg3]
+        rows.gather(self.builder, out, source, index, command.alpha, _adds(command))
+
+    def _rows_multi(self, command: Command) -> None:
+        inwards = command.type in (Type.COPY_ROWS_MULTI, Type.ADD_ROWS_MULTI)
+        move = rows.gather_multi if inwards else rows.scatter_multi
+        own, pairs = self._view(command.arg1), self._computation.indexes_multi[command.arg2]
+        move(self.builder, own, pairs, self._view, command.alpha, _adds(command))
+
+    def _row_ranges(self, command: Command) -> None:
+        out, source = self._view(command.arg1), self._view(command.arg2)
+        ranges = self._computation.indexes_ranges[command.arg3]
+        self.builder.emit(SumRanges(out, source, ranges, command.alpha, True))
+
+    def _compress(self, command: Command) -> None:
+        source, kind = self._view(command.arg1), command.arg2
+        packed = self.builder.temporary(source.rows, compressed_cols(source.cols, kind))
+        self.builder.emit(Compress(packed, source, kind, command.alpha))
+        self._packed[self._matrix(command.arg1)] = packed, kind, command.alpha
+
+    def _decompress(self, command: Command) -> None:
+        matrix = self._matrix(command.arg1)
+        self.builder.emit(Expand(self.fresh(matrix), *self._packed.pop(matrix)))
+
+    def _accept(self, command: Command) -> None:
+        name = self._nnet.nodes[command.arg2].name
+        self.builder.sections[-1].inputs[name] = self.fresh(self._matrix(command.arg1))
+
+    def _provide(self, command: Command) -> None:
+        name = self._nnet.nodes[command.arg2].name
+        self.builder.sections[-1].outputs[name] = self._view(command.arg1)
+
+    def _end_section(self, command: Command) -> None:
+        self.builder.sections.append(Section())
+
+    def _nothing(self, command: Command) -> None:
+        pass
+
+    def _goto(self, command: Command) -> None:
+        raise NnetkitError("this computation is a loop, which only a stream can run")
+
+
+def _adds(command: Command) -> bool:
+    return "ADD" in command.type.name
+
+
+_HANDLERS = {
+    Type.ALLOC_MATRIX: Translator._allocate,
+    Type.DEALLOC_MATRIX: Translator._free,
+    Type.SWAP_MATRIX: Translator._swap,
+    Type.SET_CONST: Translator._set_const,
+    Type.PROPAGATE: Translator._propagate,
+    Type.BACKPROP: Translator._backprop,
+    Type.BACKPROP_NO_MODEL_UPDATE: Translator._backprop,
+    Type.MATRIX_COPY: Translator._copy,
+    Type.MATRIX_ADD: Translator._copy,
+    Type.COPY_ROWS: Translator._rows,
+    Type.ADD_ROWS: Translator._rows,
+    Type.COPY_ROWS_MULTI: Translator._rows_multi,
+    Type.COPY_TO_ROWS_MULTI: Translator._rows_multi,
+    Type.ADD_ROWS_MULTI: Translator._rows_multi,
+    Type.ADD_TO_ROWS_MULTI: Translator._rows_multi,
+    Type.ADD_ROW_RANGES: Translator._row_ranges,
+    Type.COMPRESS_MATRIX: Translator._compress,
+    Type.DECOMPRESS_MATRIX: Translator._decompress,
+    Type.ACCEPT_INPUT: Translator._accept,
+    Type.PROVIDE_OUTPUT: Translator._provide,
+    Type.NO_OPERATION: Translator._nothing,
+    Type.NO_OPERATION_PERMANENT: Translator._nothing,
+    Type.NO_OPERATION_MARKER: Translator._end_section,
+    Type.NO_OPERATION_LABEL: Translator._nothing,
+    Type.GOTO_LABEL: Translator._goto,
+}
