@@ -49,6 +49,7 @@ class TableReader(_Table, Generic[T]):
         self.offset = 0  # of the last value from an archive
         self._resources = ExitStack()
         stream = self._resources.enter_context(open_input(self.specifier.filename, allow_commands))
+        self._stream = stream
         if self.specifier.is_script:
             self._entries = self._from_script(
                 stream, ValueLoader(holder, self.name, allow_commands)
@@ -61,6 +62,15 @@ class TableReader(_Table, Generic[T]):
 
     def __next__(self) -> tuple[str, T]:
         return next(self._entries)
+
+    def stalls(self, seconds: float) -> bool:
+        """Whether the input is a pipe that sends nothing for this long."""
+        import select
+
+        try:
+            return not select.select([self._stream], [], [], seconds)[0]
+        except (OSError, ValueError):  # it is closed, or has no descriptor
+            return False
 
     # Both close the input at its end, so that a failed pipe is known before any output is kept.
 
