@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray
-from nnetkit.nnet.component import Component
 from nnetkit.nnet.components.fields import (
+    Double,
     read_dim,
     read_field,
     read_optional,
     require,
     require_multiple,
-    write_fields,
+    write_tagged,
 )
+from nnetkit.nnet.components.shapes import SameDimComponent
+from nnetkit.nnet.components.stored_sums import KeepsStatistics, count_rows, stored_average
 from nnetkit.nnet.components.summaries import settings, summarize_vector
 
 if TYPE_CHECKING:
@@ -29,23 +30,14 @@ N = TypeVar("N", bound="NonlinearComponent")
 
 UNSET_THRESHOLD = -1000.0
 
-_SUMS = ("value_sum", "deriv_sum", "oderiv_sumsq")
-_COUNTS = ("count", "oderiv_count", "num_dims_self_repaired", "num_dims_processed")
 
-
-def stored_average(total: FloatArray, count: float) -> FloatArray:
-    """A sum over its count, rounded as in Kaldi's files."""
-    with np.errstate(all="ignore"):
-        return total.astype(np.float32) * np.float32(1 / count if count else 1)
-
-
-def count_rows(b: Builder, name: str, rows: int) -> None:
-    """Add `rows` to a 1 x 1 statistic in every run."""
-    b.copy(b.statistic(name, 1, 1), rows, accumulate=True)
-
-
-class NonlinearComponent(Component):
+class NonlinearComponent(KeepsStatistics, SameDimComponent):
     """The sums are float64, and empty until something is added to them."""
+
+    statistic_names = (
+        *("value_sum", "deriv_sum", "count", "oderiv_sumsq", "oderiv_count"),
+        *("num_dims_self_repaired", "num_dims_processed"),
+    )
 
     def __init__(self, dim: int, block_dim: int | None = None) -> None:
         self.dim = dim
@@ -60,14 +52,6 @@ class NonlinearComponent(Component):
         self.self_repair_lower_threshold = UNSET_THRESHOLD
         self.self_repair_upper_threshold = UNSET_THRESHOLD
         self.self_repair_scale = 0.0
-
-    @property
-    def input_dim(self) -> int:
-        return self.dim
-
-    @property
-    def output_dim(self) -> int:
-        return self.dim
 
     @classmethod
     def from_config(cls: type[N], line: ConfigLine, rng: np.random.Generator) -> N:
@@ -115,32 +99,23 @@ class NonlinearComponent(Component):
         return rms
 
     def write(self, writer: Writer) -> None:
-        writer.token(f"<{self.type_name}>")
-        write_fields(writer, Dim=self.dim)
-        if self.block_dim != self.dim:
-            write_fields(writer, BlockDim=self.block_dim)
-        write_fields(
+        lower, upper = self.self_repair_lower_threshold, self.self_repair_upper_threshold
+        write_tagged(
             writer,
+            self.type_name,
+            Dim=self.dim,
+            BlockDim=self.block_dim if self.block_dim != self.dim else None,
             ValueAvg=stored_average(self.value_sum, self.count),
             DerivAvg=stored_average(self.deriv_sum, self.count),
+            Count=Double(self.count),
+            OderivRms=self._oderiv_rms(),
+            OderivCount=Double(self.oderiv_count),
+            NumDimsSelfRepaired=Double(self.num_dims_self_repaired),
+            NumDimsProcessed=Double(self.num_dims_processed),
+            SelfRepairLowerThreshold=float(lower) if lower != UNSET_THRESHOLD else None,
+            SelfRepairUpperThreshold=float(upper) if upper != UNSET_THRESHOLD else None,
+            SelfRepairScale=float(self.self_repair_scale) or None,
         )
-        writer.token("<Count>")
-        writer.double(self.count)
-        write_fields(writer, OderivRms=self._oderiv_rms())
-        for tag, count in (
-            ("<OderivCount>", self.oderiv_count),
-            ("<NumDimsSelfRepaired>", self.num_dims_self_repaired),
-            ("<NumDimsProcessed>", self.num_dims_processed),
-        ):
-            writer.token(tag)
-            writer.double(count)
-        if self.self_repair_lower_threshold != UNSET_THRESHOLD:
-            write_fields(writer, SelfRepairLowerThreshold=float(self.self_repair_lower_threshold))
-        if self.self_repair_upper_threshold != UNSET_THRESHOLD:
-            write_fields(writer, SelfRepairUpperThreshold=float(self.self_repair_upper_threshold))
-        if self.self_repair_scale:
-            write_fields(writer, SelfRepairScale=float(self.self_repair_scale))
-        writer.token(f"</{self.type_name}>")
 
     def info(self) -> str:
         text = self.type_name + settings(dim=self.dim)
@@ -167,29 +142,6 @@ class NonlinearComponent(Component):
             rms = summarize_vector(self._oderiv_rms())
             text += settings(oderiv_rms=rms, oderiv_count=self.oderiv_count)
         return text
-
-    def scale(self, factor: float) -> None:
-        if not factor:
-            self.zero_stats()
-        for name in _SUMS + _COUNTS:
-            setattr(self, name, getattr(self, name) * factor)
-
-    def zero_stats(self) -> None:
-        for name in _SUMS:
-            setattr(self, name, np.zeros_like(getattr(self, name)))
-        for name in _COUNTS:
-            setattr(self, name, 0.0)
-
-    def add(self, factor: float, other: Any) -> None:
-        self.absorb_stats({name: factor * getattr(other, name) for name in _SUMS + _COUNTS})
-
-    def absorb_stats(self, sums: Mapping[str, FloatArray]) -> None:
-        for name, given in sums.items():
-            values, old = np.ravel(given).astype(np.float64), getattr(self, name)
-            if name in _COUNTS:
-                setattr(self, name, old + values.item())
-            elif values.size:
-                setattr(self, name, old + values if old.size else values)
 
     def store_stats(self, b: Builder, x: View | None, y: View, memo: Any) -> None:
         count_rows(b, "count", y.height)

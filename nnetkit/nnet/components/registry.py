@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nnetkit.base.errors import NnetkitError, located, quoted, suggestion
-from nnetkit.nnet.component import Component
+from nnetkit.nnet.component import Component, Precomputed
 
 if TYPE_CHECKING:
     from nnetkit.io.tokens import Reader
@@ -24,12 +24,11 @@ _TYPES_IN_MODULE = {
     "clip_gradient": "ClipGradient",
     "columns": "NoOp Permute SumBlock SumGroup",
     "composite": "Composite",
-    "constant": "Constant",
-    "constant_function": "ConstantFunction",
+    "constant": "Constant ConstantFunction",
     "convolution": "Convolution",
     "distribute": "Distribute",
     "dropout": "Dropout",
-    "dropout_masks": "DropoutMask GeneralDropout SpecAugmentTimeMask",
+    "dropout_masks": "DropoutMask GeneralDropout",
     "fixed_vector": "FixedScale FixedBias",
     "groups": "Pnorm ElementwiseProduct",
     "gru": "GruNonlinearity OutputGruNonlinearity",
@@ -39,6 +38,7 @@ _TYPES_IN_MODULE = {
     "normalize": "Normalize",
     "per_element": "PerElementScale NaturalGradientPerElementScale PerElementOffset",
     "scale_and_offset": "ScaleAndOffset",
+    "spec_augment": "SpecAugmentTimeMask",
     "statistics": "StatisticsExtraction StatisticsPooling",
     "tdnn": "Tdnn",
     "time_height_convolution": "TimeHeightConvolution",
@@ -74,6 +74,19 @@ def read_component(reader: Reader) -> Component:
         raise reader.error(_unknown_type(tag[1:-1]))
     with np.errstate(all="ignore"):  # statistics of a diverged model are carried as they are
         return component_class(tag[1:-1]).read(reader)
+
+
+def read_precomputed(reader: Reader) -> Precomputed:
+    """Read the precomputed indexes of any type, with both their tags."""
+    tag = reader.token()
+    owner = tag[1:].removesuffix("PrecomputedIndexes>")
+    known = owner in _MODULE_OF and tag == f"<{owner}PrecomputedIndexes>"
+    cls = component_class(owner) if known else Component
+    if not hasattr(cls, "read_precomputed"):
+        raise reader.error(f"expected a tag of precomputed indexes, but found {quoted(tag)}")
+    data: Precomputed = cls.read_precomputed(reader)  # what stands between the tags
+    reader.expect(f"</{tag[1:]}")
+    return data
 
 
 def new_component(line: ConfigLine, rng: np.random.Generator) -> Component:
