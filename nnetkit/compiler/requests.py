@@ -5,9 +5,17 @@ from __future__ import annotations
 import numpy as np
 
 from nnetkit.base import indexes as ix
+from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.compiler.context import network_context
 from nnetkit.computation.request import ComputationRequest, IoSpecification
-from nnetkit.nnet.network import Nnet
+from nnetkit.nnet.network import Nnet, NodeKind
+
+
+def check_simple(nnet: Nnet) -> None:
+    for name, kind in (("input", NodeKind.INPUT), ("output", NodeKind.OUTPUT)):
+        if name not in nnet.names_of(kind):
+            found = ", ".join(map(quoted, nnet.names_of(kind))) or "none"
+            raise NnetkitError(f"the network needs an {name} node named '{name}', and has {found}")
 
 
 def frames_request(

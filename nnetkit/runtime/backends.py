@@ -4,16 +4,41 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
 from nnetkit.backends.interface import Backend, Executable
+from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
-from nnetkit.base.errors import NnetkitError, quoted
+from nnetkit.base.errors import NnetkitError, UsageError, quoted
+from nnetkit.base.options import option
 from nnetkit.nnet.network import Nnet
 from nnetkit.plan.plan import Section
 
 BACKENDS = ("cpu", "reference", "reference64")
+MAX_THREADS = 1024
+
+
+@dataclass
+class DeviceOptions:
+    use_gpu: str = option(
+        "no",
+        "There is no GPU back end: yes and wait fail, and optional uses the CPU",
+        choices=("no", "yes", "optional", "wait"),
+    )
+    backend: str = option("cpu", "The tuned executor, or plain NumPy", choices=BACKENDS)
+    num_threads: int = option(1, "Threads that compute; the output is the same for any number")
+
+
+def chosen_backend(nnet: Nnet, options: DeviceOptions) -> Backend:
+    if not 1 <= options.num_threads <= MAX_THREADS:
+        raise UsageError(f"--num-threads={options.num_threads} must be from 1 to {MAX_THREADS}")
+    if options.use_gpu in ("yes", "wait"):
+        raise NnetkitError(f"--use-gpu={options.use_gpu}: nnetkit has no GPU back end")
+    if options.use_gpu == "optional":
+        log.info("There is no GPU back end, so the CPU is used")
+    return make_backend(nnet, options.backend)
 
 
 def make_backend(nnet: Nnet, name: str = "cpu") -> Backend:

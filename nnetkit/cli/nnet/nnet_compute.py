@@ -1,0 +1,47 @@
+from __future__ import annotations
+
+from nnetkit.base.errors import located
+from nnetkit.cli.nnet._utterances import (
+    IvectorOptions,
+    ScoreOptions,
+    UtteranceSource,
+    log_priors,
+    write_scores,
+)
+from nnetkit.cli.tool import tool
+from nnetkit.io.files import input_name
+from nnetkit.nnet.loading import load_model
+from nnetkit.runtime.backends import DeviceOptions, chosen_backend
+from nnetkit.runtime.inference import ChunkOptions, Inference
+from nnetkit.runtime.planner import CompileOptions
+
+
+@tool(
+    usage="<model> <features-rspecifier> <matrix-wspecifier>",
+    example="nnet-compute --frame-subsampling-factor=3 final.mdl scp:feats.scp ark:out.ark",
+    arguments=3,
+    options=[ChunkOptions, IvectorOptions, ScoreOptions, DeviceOptions, CompileOptions],
+)
+def main(
+    arguments: list[str],
+    chunks: ChunkOptions,
+    ivectors: IvectorOptions,
+    scores: ScoreOptions,
+    device: DeviceOptions,
+    compiling: CompileOptions,
+) -> None:
+    """Compute a network's output for each utterance.
+
+    Where the output cannot depend on the chunk options, the fastest shapes are used instead.
+    """
+    model_name, rspecifier, wspecifier = arguments
+    chunks.check()
+    model = load_model(model_name)
+    model.nnet.set_test_mode(True)
+    backend = chosen_backend(model.nnet, device)
+    with located(input_name(model_name)):
+        inference = Inference(model.nnet, backend, chunks, compiling)
+        priors = log_priors(model, scores)
+    with UtteranceSource(rspecifier, ivectors) as source:
+        done = inference.compute(source, bool(ivectors.online_ivectors), device.num_threads)
+        write_scores(done, source, wspecifier, priors, scores)

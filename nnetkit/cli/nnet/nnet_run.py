@@ -1,0 +1,64 @@
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+
+import numpy as np
+
+from nnetkit.base import log
+from nnetkit.base.errors import UsageError, located
+from nnetkit.base.options import option
+from nnetkit.cli.nnet._utterances import (
+    IvectorOptions,
+    ScoreOptions,
+    UtteranceSource,
+    log_priors,
+    write_scores,
+)
+from nnetkit.cli.tool import tool
+from nnetkit.computation.program import read_program
+from nnetkit.io.files import input_name
+from nnetkit.report.profile import profile_lines
+from nnetkit.runtime.backends import DeviceOptions, chosen_backend
+from nnetkit.runtime.program_runner import ProgramRunner
+
+
+@dataclass
+class Options:
+    profile: bool = option(False, "Print the time and GFLOP/s of each layer to standard error")
+
+
+@tool(
+    usage="<program> <features-rspecifier> <matrix-wspecifier>",
+    example="nnet-compile final.mdl - | nnet-optimize - - | nnet-run - scp:feats.scp ark:out.ark",
+    arguments=3,
+    options=[Options, IvectorOptions, ScoreOptions, DeviceOptions],
+)
+def main(
+    arguments: list[str],
+    options: Options,
+    ivectors: IvectorOptions,
+    scores: ScoreOptions,
+    device: DeviceOptions,
+) -> None:
+    """Run a program's computation over utterances of any length, chunk by chunk.
+
+    Nothing is compiled: an utterance's last chunk is filled up with its last frame.
+    """
+    program_name, rspecifier, wspecifier = arguments
+    if options.profile and device.num_threads != 1:
+        raise UsageError("--profile times one thread; leave out --num-threads")
+    program = read_program(program_name)
+    backend = chosen_backend(program.model.nnet, device)
+    with located(input_name(program_name)):
+        runner = ProgramRunner(program, backend)
+        priors = log_priors(program.model, scores)
+    if program.request.needs_derivatives:
+        log.warn("the program has derivatives; only its forward part is run")
+    section = runner.plan.sections[0]
+    seconds = np.zeros(len(section.primitives))
+    runner.engine.seconds = seconds if options.profile else None
+    with UtteranceSource(rspecifier, ivectors) as source:
+        write_scores(runner.compute(source, device.num_threads), source, wspecifier, priors, scores)
+    if options.profile:
+        print(*profile_lines(section, seconds, runner.engine.runs), sep="\n", file=sys.stderr)

@@ -1,0 +1,69 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from nnetkit.base import log
+from nnetkit.base.errors import located
+from nnetkit.base.options import option
+from nnetkit.cli.nnet._utterances import IvectorOptions, UtteranceSource
+from nnetkit.cli.tool import tool
+from nnetkit.io.files import input_name
+from nnetkit.io.holders import VECTOR
+from nnetkit.io.tables import TableWriter
+from nnetkit.nnet.loading import load_model
+from nnetkit.runtime.backends import DeviceOptions, chosen_backend
+from nnetkit.runtime.planner import CompileOptions
+from nnetkit.runtime.xvectors import XvectorExtractor, XvectorOptions
+
+_UNUSED = "No effect, here or in Kaldi"
+
+
+@dataclass
+class KaldiOptions:
+    cached_compiler_in: str = option("", "Not read, since no length needs compiling")
+    cached_compiler_out: str = option("", "Write an empty cache here, for scripts that expect one")
+    acoustic_scale: float = option(1.0, _UNUSED)
+    frame_subsampling_factor: int = option(1, _UNUSED)
+    frames_per_chunk: int = option(50, _UNUSED)
+    extra_left_context: int = option(0, _UNUSED)
+    extra_right_context: int = option(0, _UNUSED)
+    extra_left_context_initial: int = option(-1, _UNUSED)
+    extra_right_context_final: int = option(-1, _UNUSED)
+
+
+@tool(
+    usage="<model> <features-rspecifier> <vector-wspecifier>",
+    example="nnet-xvector-compute --min-chunk-size=25 final.raw scp:feats.scp ark:xvectors.ark",
+    arguments=3,
+    options=[XvectorOptions, DeviceOptions, CompileOptions, KaldiOptions],
+)
+def main(
+    arguments: list[str],
+    options: XvectorOptions,
+    device: DeviceOptions,
+    compiling: CompileOptions,
+    kaldi: KaldiOptions,
+) -> None:
+    """Compute one embedding for each utterance, with a network that pools over time."""
+    model_name, rspecifier, wspecifier = arguments
+    nnet = load_model(model_name).nnet
+    nnet.set_test_mode(True)
+    backend = chosen_backend(nnet, device)
+    with located(input_name(model_name)):
+        extractor = XvectorExtractor(nnet, backend, options, compiling)
+    count = 0
+    with (
+        UtteranceSource(rspecifier, IvectorOptions()) as source,
+        TableWriter(wspecifier, VECTOR) as writer,
+    ):
+        for key, xvector in extractor.compute(source, device.num_threads):
+            writer.write(key, xvector)
+            count += 1
+        source.skipped += extractor.skipped
+        source.report(count)
+    if extractor.padded:
+        log.info(f"Padded {extractor.padded} utterances to --min-chunk-size")
+    if kaldi.cached_compiler_out:
+        from nnetkit.computation.cache_file import write_empty_cache
+
+        write_empty_cache(kaldi.cached_compiler_out, compiling.optimization)

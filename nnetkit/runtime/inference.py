@@ -1,0 +1,160 @@
+"""Computes a network's output for utterances of any length, as nnet3-compute defines it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from nnetkit.backends.interface import Backend
+from nnetkit.base import indexes as ix
+from nnetkit.base.errors import NnetkitError, UsageError, located, quoted
+from nnetkit.base.options import option
+from nnetkit.compiler.context import MAX_CONTEXT, network_context
+from nnetkit.compiler.requests import check_simple, frames_request
+from nnetkit.compiler.time_use import time_use
+from nnetkit.nnet.network import Nnet
+from nnetkit.plan.plan import Plan
+from nnetkit.runtime.chunking import Chunker, Chunking
+from nnetkit.runtime.engine import Engine, U
+from nnetkit.runtime.jobs import Scheduler, Shape, Utterance
+from nnetkit.runtime.joining import Joiner, with_ivector_per_frame
+from nnetkit.runtime.planner import CompileOptions, Planner
+
+# Input frames in one job: enough to make context a small loss, and few enough to stay in cache.
+FRAMES_PER_JOB = 1536
+# A recurrence runs one frame at a time, so only the number of sequences makes its products tall.
+_RECURRENT_SEQUENCES = 64
+_MAX_RECURRENT_FRAMES = 16384
+
+
+@dataclass
+class ChunkOptions:
+    frame_subsampling_factor: int = option(1, "Frames for each output; 3 for chain models")
+    frames_per_chunk: int = option(50, "Chunk length, for networks whose output depends on it")
+    extra_left_context: int = option(0, "Frames before each chunk, for a recurrence to warm up")
+    extra_right_context: int = option(0, "Frames after each chunk, for a backward recurrence")
+    extra_left_context_initial: int = option(-1, "If not -1, the extra context of a first chunk")
+    extra_right_context_final: int = option(-1, "If not -1, the extra context of a last chunk")
+
+    def check(self) -> None:
+        for name, value in vars(self).items():
+            lowest = 1 if name.startswith("frame") else -1 if name.endswith("al") else 0
+            highest = 2**31 if name == "frames_per_chunk" else MAX_CONTEXT
+            if not lowest <= value <= highest:
+                flag = name.replace("_", "-")
+                raise UsageError(f"bad value in '--{flag}={value}': expected {lowest} to {highest}")
+
+
+def check_utterance(nnet_dims: tuple[int, int], utterance: Utterance) -> None:
+    """`nnet_dims` are those of the input and the i-vector, which is 0 if there is none."""
+    (input_dim, ivector_dim), ivectors = nnet_dims, utterance.ivectors
+    with located(f"utterance {quoted(utterance.key)}"):
+        if utterance.features.shape[1] != input_dim:
+            raise NnetkitError(
+                f"the features have dimension {utterance.features.shape[1]}, but the network "
+                f"takes {input_dim}; were they made with the model's own feature options?"
+            )
+        if ivectors is None and ivector_dim:
+            raise NnetkitError(
+                f"the network takes i-vectors of dimension {ivector_dim}, but none are given; "
+                "pass --ivectors or --online-ivectors"
+            )
+        if ivectors is not None and (ivectors.shape[1] != ivector_dim or not ivectors.size):
+            raise NnetkitError(
+                f"the i-vectors have dimension {ivectors.shape[1]}, "
+                f"but the network takes {ivector_dim or 'none'}"
+            )
+        for what, values in (("features", utterance.features), ("i-vectors", ivectors)):
+            if values is not None and not np.isfinite(values).all():
+                row, col = np.argwhere(~np.isfinite(values))[0]
+                raise NnetkitError(f"the {what} hold {values[row, col]} at row {row}, column {col}")
+
+
+def input_dims(nnet: Nnet) -> tuple[int, int]:
+    ivector = nnet.find_node("ivector")
+    return nnet.node_dim(nnet.node_index("input")), 0 if ivector is None else nnet.node_dim(ivector)
+
+
+def checked(nnet: Nnet, utterances: Iterable[U | None]) -> Iterator[U | None]:
+    dims = input_dims(nnet)
+    for utterance in utterances:
+        if utterance:
+            check_utterance(dims, utterance)
+        yield utterance
+
+
+def _plan(planner: Planner, ivector_per_frame: bool, shape: Shape) -> Plan:
+    request = frames_request(planner.nnet, *shape)
+    if ivector_per_frame and len(request.inputs) > 1:
+        request.inputs[1].indexes = ix.grid(shape.inputs, shape.sequences)
+    return planner.plan(request)
+
+
+def make_engine(
+    nnet: Nnet, backend: Backend, options: CompileOptions, joined: bool = False
+) -> Engine:
+    planner = Planner(with_ivector_per_frame(nnet) if joined else nnet, options)
+    return Engine(partial(_plan, planner, joined), backend, options.cache_capacity)
+
+
+class Inference:
+    """The network must be in test mode. Any number of threads may call `compute` at once."""
+
+    def __init__(
+        self, nnet: Nnet, backend: Backend, options: ChunkOptions, compiling: CompileOptions
+    ) -> None:
+        check_simple(nnet)
+        options.check()
+        self.nnet, self.options = nnet, options
+        self.output_dim = nnet.node_dim(nnet.node_index("output"))
+        self._use = use = time_use(nnet)
+        if use.finite and max(use.left, use.right) <= MAX_CONTEXT:
+            self.context = int(use.left), int(use.right)
+        else:
+            self.context = network_context(nnet)
+        self._engines = {
+            joined: make_engine(nnet, backend, compiling, joined)
+            for joined in {False, self._use.finite}
+        }
+
+    def compute(
+        self, utterances: Iterable[U | None], online_ivectors: bool = False, threads: int = 1
+    ) -> Iterator[U]:
+        """Each utterance with its `output`, in order. None among them is a pause in the input."""
+        joined = self._use.finite and not online_ivectors
+        scheduler = self._joiner() if joined else self._chunker()
+        return self._engines[joined].in_order(scheduler, checked(self.nnet, utterances), threads)
+
+    def _joiner(self) -> Scheduler:
+        step = self.options.frame_subsampling_factor
+        frames = max(FRAMES_PER_JOB, 4 * sum(self.context))
+        return Joiner(self.context, step, -(-frames // step), self.output_dim)
+
+    def _chunker(self) -> Scheduler:
+        options, use, (left, right) = self.options, self._use, self.context
+        step = options.frame_subsampling_factor
+        unit = math.lcm(step, self.nnet.modulus)
+        frames = -(-options.frames_per_chunk // unit) * unit
+
+        def contexts(needed: int, reach: float, extra: int, at_edge: int) -> list[int]:
+            """Context beyond the network's reach would change nothing."""
+            extras = (extra, extra if at_edge < 0 else at_edge)
+            return [int(min(needed + each, max(reach, needed))) for each in extras]
+
+        lefts = contexts(
+            left, use.left, options.extra_left_context, options.extra_left_context_initial
+        )
+        rights = contexts(
+            right, use.right, options.extra_right_context, options.extra_right_context_final
+        )
+        span = frames + lefts[0] + rights[0]
+        if use.recurrent:
+            sequences = min(_RECURRENT_SEQUENCES, max(_MAX_RECURRENT_FRAMES // span, 1))
+        else:
+            sequences = -(-FRAMES_PER_JOB // span)
+        chunking = Chunking(frames // step, step, lefts[0], rights[0], lefts[1], rights[1])
+        return Chunker(chunking, sequences, self.output_dim, paddable=use.right <= right)

@@ -1,0 +1,94 @@
+"""Jobs for networks of plain finite context: utterances run end to end in a few fixed shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from nnetkit.compiler.time_use import is_pinned_ivector
+from nnetkit.nnet.descriptors import Offset, Part, ReplaceIndex, Sum
+from nnetkit.nnet.network import Nnet
+from nnetkit.runtime.jobs import Job, Piece, Shape, Utterance
+
+_FEWEST_OUTPUTS = 16
+
+
+def with_ivector_per_frame(nnet: Nnet) -> Nnet:
+    """The same components, reading the i-vector at each frame, so that it can change in a job."""
+    ivector = nnet.find_node("ivector")
+
+    def unpinned(part: Part) -> Part:
+        if isinstance(part, ReplaceIndex) and is_pinned_ivector(part, ivector):
+            return part.source
+        if isinstance(part, Offset):
+            return replace(part, source=unpinned(part.source))  # type: ignore[arg-type]
+        return Sum(unpinned(part.first), unpinned(part.second)) if isinstance(part, Sum) else part
+
+    nodes = [replace(node, descriptor=tuple(map(unpinned, node.descriptor))) for node in nnet.nodes]
+    return Nnet(nodes, nnet.components, nnet.component_names)
+
+
+def rounded_up(count: int) -> int:
+    """The next of 1, 2, 3, 4, 6, 8, 12, 16...: few shapes, none wasting over a third."""
+    unit = 1 << max((count - 1).bit_length() - 2, 0)
+    return -(-count // unit) * unit
+
+
+class Joiner:
+    """Each utterance is padded by its context, so the outputs between two of them are waste.
+
+    With `fixed`, every job has `capacity` outputs. Without `padded`, an utterance brings its own
+    context, and has that many fewer outputs.
+    """
+
+    def __init__(
+        self,
+        context: tuple[int, int],
+        subsampling: int,
+        capacity: int,
+        output_dim: int,
+        fixed: bool = False,
+        padded: bool = True,
+    ) -> None:
+        self._left, self._right = context
+        self._step, self._capacity, self._output_dim = subsampling, capacity, output_dim
+        self._fixed, self._padded = fixed, padded
+        self._pieces: list[Piece] = []
+
+    def _span(self, outputs: int) -> int:
+        return self._left + (outputs - 1) * self._step + self._right + 1
+
+    def _next_row(self) -> int:
+        if not self._pieces:
+            return 0
+        last = self._pieces[-1]
+        return -(-(last.input_row + last.inputs) // self._step)
+
+    def add(self, utterance: Utterance) -> Iterator[Job]:
+        step, frames, start = self._step, len(utterance.features), -self._left
+        if not self._padded:
+            frames, start = frames - self._left - self._right, 0
+        total, done = -(-frames // step), 0
+        utterance.expect(total, self._output_dim)
+        ivector = utterance.ivector_at(0)
+        while done < total:
+            row = self._next_row()
+            count = min(total - done, self._capacity - row)
+            first, span = start + done * step, self._span(count)
+            self._pieces.append(
+                Piece(utterance, done, count, first, span, ivector, 0, row, row * step)
+            )
+            done += count
+            if self._next_row() >= self._capacity:
+                yield self._job(self._capacity)
+
+    def flush(self) -> Iterator[Job]:
+        if self._pieces:
+            last = self._pieces[-1]
+            fitting = rounded_up(max(last.output_row + last.outputs, _FEWEST_OUTPUTS))
+            yield self._job(self._capacity if self._fixed else min(fitting, self._capacity))
+
+    def _job(self, outputs: int) -> Job:
+        pieces, self._pieces = self._pieces, []
+        inputs = range(-self._left, self._span(outputs) - self._left)
+        return Job(Shape(inputs, range(0, outputs * self._step, self._step)), pieces)

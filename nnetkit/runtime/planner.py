@@ -1,0 +1,70 @@
+"""Takes a request down the whole road, compile, optimize and lower, unless a cache has the plan."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+
+from nnetkit.base import log
+from nnetkit.base.options import option, option_group
+from nnetkit.computation.request import ComputationRequest
+from nnetkit.nnet.network import Nnet
+from nnetkit.optimize.options import OptimizeOptions
+from nnetkit.plan.plan import Plan
+from nnetkit.runtime.plan_cache import load_plan, network_digest, store_plan
+
+_WORTH_STORING_S = 0.01
+
+
+@dataclass
+class DebugOptions:
+    debug: bool = option(False, "Check each computation after every pass, and log its commands")
+
+
+@dataclass
+class CompileOptions:
+    # Lowering reads splices in place, so extended matrices would only be wider.
+    optimization: OptimizeOptions = option_group(
+        OptimizeOptions, prefix="optimization", extend_matrices=False
+    )
+    computation: DebugOptions = option_group(DebugOptions, prefix="computation")
+    debug_computation: bool = option(False, "The same as --computation.debug")
+    use_shortcut: bool = option(True, "Work out one sequence of a batch, and repeat it")
+    cache_capacity: int = option(64, "How many compiled shapes to keep in memory")
+
+
+class Planner:
+    def __init__(self, nnet: Nnet, options: CompileOptions) -> None:
+        self.nnet, self.options = nnet, options
+        self._digest = network_digest(nnet)
+        self._debug = options.computation.debug or options.debug_computation
+
+    def plan(self, request: ComputationRequest) -> Plan:
+        key = (self._digest, self.options.optimization, self.options.use_shortcut, request.key())
+        plan = None if self._debug else load_plan(key)
+        if plan is None:
+            start = time.perf_counter()
+            plan = self._compile(request)
+            seconds = time.perf_counter() - start
+            log.detail(1, f"Compiled {request.outputs[0].indexes.size} rows in {seconds:.3f} s")
+            if seconds > _WORTH_STORING_S:
+                store_plan(key, plan)
+        return plan
+
+    def _compile(self, request: ComputationRequest) -> Plan:
+        # Imported here: with a warm cache they are never needed, and start-up counts.
+        from nnetkit.base import indexes as ix
+        from nnetkit.compiler.compile import compile_computation
+        from nnetkit.lowering.lower import lower
+        from nnetkit.optimize.pipeline import optimize
+
+        nnet, options = self.nnet, self.options
+        computation = compile_computation(nnet, request, options.use_shortcut)
+        last_time = max(int(ix.t_of(spec.indexes).max()) for spec in request.outputs)
+        optimize(nnet, computation, options.optimization, last_time, self._debug)
+        if self._debug:
+            from nnetkit.computation.listing import listing
+
+            for line in listing(nnet, computation):
+                log.info(line)
+        return lower(nnet, computation)

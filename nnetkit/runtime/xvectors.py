@@ -1,0 +1,151 @@
+"""One embedding for each utterance, as nnet3-xvector-compute defines it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from nnetkit.backends.interface import Backend
+from nnetkit.base import log
+from nnetkit.base.arrays import FloatArray
+from nnetkit.base.errors import NnetkitError, UsageError, quoted
+from nnetkit.base.options import option
+from nnetkit.compiler.requests import check_simple
+from nnetkit.nnet.network import Nnet
+from nnetkit.runtime.chunking import Chunker, Chunking
+from nnetkit.runtime.inference import FRAMES_PER_JOB, checked, make_engine
+from nnetkit.runtime.jobs import Job, Piece, Shape, Utterance, copy_clamped
+from nnetkit.runtime.joining import Joiner
+from nnetkit.runtime.planner import CompileOptions
+from nnetkit.runtime.pooling import PoolingSplit, split_at_pooling
+
+_SEGMENTS_PER_JOB = 32
+
+
+@dataclass
+class XvectorOptions:
+    chunk_size: int = option(-1, "Average the embeddings of chunks this long; -1 takes all frames")
+    min_chunk_size: int = option(100, "A shorter chunk is padded or skipped")
+    pad_input: bool = option(True, "Pad a short chunk with its edge frames; if false, skip it")
+
+
+class _Chunk(Utterance):
+    def __init__(self, key: str, features: FloatArray, weight: int, last: bool) -> None:
+        super().__init__(key, features)
+        self.weight, self.last = weight, last
+
+
+class _SummedChunk(_Chunk):
+    """Keeps the sums of its output frames, and not the frames."""
+
+    def expect(self, frames: int, dim: int) -> None:
+        self.missing = self.count = frames
+        self.sums: dict[int, FloatArray] = {}
+
+    def receive(self, first: int, rows: FloatArray) -> None:
+        self.sums[first] = np.concatenate([rows.sum(axis=0), np.einsum("ij,ij->j", rows, rows)])
+
+    def statistics(self, squares: bool) -> FloatArray:
+        sums = np.sum([self.sums[first] for first in sorted(self.sums)], axis=0, dtype=np.float64)
+        return np.concatenate([[self.count], sums if squares else sums[: sums.size // 2]])[None]
+
+
+class _WholeChunks:
+    """The general way: one computation for each length."""
+
+    def __init__(self, output_dim: int) -> None:
+        self._output_dim = output_dim
+
+    def add(self, utterance: Utterance) -> Iterator[Job]:
+        frames = len(utterance.features)
+        utterance.expect(1, self._output_dim)
+        yield Job(Shape(range(frames), range(1)), [Piece(utterance, 0, 1, 0, frames, None)])
+
+    def flush(self) -> Iterator[Job]:
+        yield from ()
+
+
+class XvectorExtractor:
+    """The network must be in test mode. `skipped` and `padded` count utterances."""
+
+    def __init__(
+        self, nnet: Nnet, backend: Backend, options: XvectorOptions, compiling: CompileOptions
+    ) -> None:
+        check_simple(nnet)
+        if options.chunk_size != -1 and options.chunk_size < 1:
+            raise UsageError(f"--chunk-size={options.chunk_size} must be positive, or -1")
+        if not options.pad_input and 0 < options.chunk_size < options.min_chunk_size:
+            raise UsageError("--chunk-size is below --min-chunk-size, so every chunk is skipped")
+        self.skipped = self.padded = 0
+        self._nnet, self._options = nnet, options
+        self._dim = nnet.node_dim(nnet.node_index("output"))
+        self._split = split = split_at_pooling(nnet)
+        halves = (split.frames, split.segment) if split else (nnet,)
+        self._engines = [make_engine(half, backend, compiling) for half in halves]
+
+    def _chunks(self, utterance: Utterance) -> Iterator[_Chunk]:
+        options, key, features = self._options, utterance.key, utterance.features
+        size, least = (
+            options.chunk_size if options.chunk_size > 0 else len(features),
+            options.min_chunk_size,
+        )
+        parts = [features[start : start + size] for start in range(0, len(features), size)]
+        parts = [part for part in parts if options.pad_input or len(part) >= least]
+        if len(features) < least:
+            fate = "padded" if parts else "skipped"
+            log.warn(f"utterance {quoted(key)} is {fate}: {len(features)} frames are under {least}")
+            self.padded += bool(parts)
+            self.skipped += not parts
+        for number, part in enumerate(parts, 1):
+            padded = part
+            if len(part) < least:
+                padded = np.empty((least, part.shape[1]), np.float32)
+                copy_clamped(padded, part, -((least - len(part)) // 2))
+            if not self._split:
+                yield _Chunk(key, padded, len(part), number == len(parts))
+                continue
+            padded = padded[: self._split.max_frames]
+            if len(padded) <= sum(self._split.context):
+                raise NnetkitError(
+                    f"utterance {quoted(key)}: a chunk has {len(padded)} frames, but the network "
+                    f"needs {sum(self._split.context) + 1}; raise --min-chunk-size"
+                )
+            yield _SummedChunk(key, padded, len(part), number == len(parts))
+
+    def _through_halves(
+        self, split: PoolingSplit, chunks: Iterable[_Chunk | None], threads: int
+    ) -> Iterator[_Chunk]:
+        dim = split.frames.node_dim(split.frames.node_index("output"))
+        joiner = Joiner(split.context, 1, FRAMES_PER_JOB, dim, padded=False)
+
+        def pooled() -> Iterator[_Chunk | None]:
+            for chunk in self._engines[0].with_pauses(joiner, chunks, threads):
+                if isinstance(chunk, _SummedChunk):
+                    chunk = _Chunk(
+                        chunk.key, chunk.statistics(split.squares), chunk.weight, chunk.last
+                    )
+                yield chunk
+
+        batcher = Chunker(Chunking(1, 1, 0, 0, 0, 0), _SEGMENTS_PER_JOB, self._dim, True, True)
+        return self._engines[1].in_order(batcher, pooled())
+
+    def compute(
+        self, utterances: Iterable[Utterance | None], threads: int = 1
+    ) -> Iterator[tuple[str, FloatArray]]:
+        chunks = (
+            chunk
+            for each in checked(self._nnet, utterances)
+            for chunk in (self._chunks(each) if each else [None])
+        )
+        if self._split:
+            done = self._through_halves(self._split, chunks, threads)
+        else:
+            done = self._engines[0].in_order(_WholeChunks(self._dim), chunks, threads)
+        total, weight = np.zeros(self._dim), 0
+        for chunk in done:
+            total, weight = total + chunk.weight * chunk.output[0], weight + chunk.weight
+            if chunk.last:
+                yield chunk.key, (total / weight).astype(np.float32)
+                total, weight = np.zeros(self._dim), 0
