@@ -12,11 +12,14 @@ DEBUG = os.environ.get("NNETKIT_DEBUG_BUILD") == "1"
 
 
 def extension(source: str) -> Extension:
-    """A .pyx file, with the C files in the `native` folder beside it that it names."""
+    """A .pyx file, with the C files in the `native` folder beside it that it names.
+
+    Those called build_*.c are compiled by themselves, since each picks its own instruction set.
+    """
     native = os.path.join(os.path.dirname(source), "native")
     return Extension(
         source.removesuffix(".pyx").replace(os.sep, "."),
-        [source],
+        [source, *sorted(glob(os.path.join(native, "build_*.c")))],
         include_dirs=[native],
         depends=sorted(glob(os.path.join(native, "*"))),
         extra_compile_args=["-O3", "-fno-math-errno", "-g" if DEBUG else "-g0"],

@@ -1,0 +1,123 @@
+"""The default back end: native kernels that run a whole section per call, without the GIL."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Hashable
+
+import numpy as np
+
+from nnetkit.backends.cpu._engine import Program, cache_size
+from nnetkit.backends.cpu.builds import available_isas, choose_build, choose_isa
+from nnetkit.backends.interface import Executable, TensorSource
+from nnetkit.backends.memory import Arena, aligned_zeros, as_matrix, new_sums, plain_part
+from nnetkit.base.arrays import FloatArray
+from nnetkit.base.errors import NnetkitError
+from nnetkit.plan.plan import Plan
+from nnetkit.plan.views import Buffer, Role, View
+
+__all__ = ["CpuBackend", "CpuExecutable", "available_isas"]
+
+
+class CpuBackend:
+    """Packs each weight matrix once, for all plans and threads.
+
+    `precision` applies to products with a parameter that is not transposed, unless its component
+    is in `keep_float`. The attribute `precision` says what is in use after any fall-back.
+    """
+
+    def __init__(
+        self,
+        tensor_of: TensorSource,
+        isa: str | None = None,
+        precision: str = "fp32",
+        keep_float: frozenset[str] = frozenset(),
+    ) -> None:
+        self.tensor_of = tensor_of
+        self.isa = choose_isa(isa)
+        self.float_build = choose_build(self.isa, "fp32")
+        self.weight_build = choose_build(self.isa, precision)
+        self.precision = self.weight_build.precision
+        self.keep_float = frozenset(keep_float)
+        self.cache_size = cache_size()
+        self.version = 0
+        self._lock = threading.Lock()
+        self._packed: dict[Hashable, FloatArray] = {}
+        self._fresh: set[Hashable] = set()
+
+    def load(self, plan: Plan, share_with: Executable | None = None) -> CpuExecutable:
+        builds = self.float_build.number, self.weight_build.number
+        try:
+            program = Program(plan, *builds, self.keep_float, self.cache_size)
+        except (ValueError, OverflowError) as error:
+            from nnetkit.plan.checker import check_plan
+
+            check_plan(plan)  # slower, but it names the fault
+            raise NnetkitError(f"bad plan: {error}") from None
+        shared = isinstance(share_with, CpuExecutable) and share_with.arena
+        return CpuExecutable(self, plan, program, shared or Arena())
+
+    def refresh(self) -> None:
+        with self._lock:
+            self._fresh.clear()
+            self.version += 1
+
+    def bind_parameters(self, program: Program) -> int:
+        """Give the program the model's tensors, packing what is stale. Returns their version."""
+        parameters = {base: each for base, each in program.externals if each.role == Role.PARAMETER}
+        with self._lock:
+            self._allocate({key: size for _, key, size, _ in program.weights})
+            for base, key, _, source in program.weights:
+                program.bind(base, self._packed[key])
+                if key not in self._fresh:
+                    program.bind(source, self._tensor(parameters[source]))
+                    program.pack(base)
+                    program.bind(source, None)
+                    self._fresh.add(key)
+            for base in program.read_in_place & parameters.keys():
+                program.bind(base, self._tensor(parameters[base]))
+            return self.version
+
+    def _allocate(self, sizes: dict[Hashable, int]) -> None:
+        """One block for all that are new, which is large enough to get huge pages."""
+        new = {key: size for key, size in sizes.items() if key not in self._packed}
+        if new:
+            block = aligned_zeros(sum(new.values()))
+            for key, size in new.items():
+                self._packed[key], block = block[:size], block[size:]
+
+    def _tensor(self, buffer: Buffer) -> FloatArray:
+        matrix = as_matrix(self.tensor_of(buffer.owner, buffer.name), buffer, np.float32)
+        return matrix if matrix.flags.aligned else matrix.copy()
+
+
+class CpuExecutable:
+    def __init__(self, backend: CpuBackend, plan: Plan, program: Program, arena: Arena) -> None:
+        self.arena = arena
+        self.sums = new_sums([buffer for _, buffer in program.externals], np.float32)
+        self._backend = backend
+        self._buffers, self._placements = plan.buffers, plan.placements
+        self._program = program
+        self._version = -1
+        arena.reserve(plan.arena_size)
+        program.bind_workspace(
+            aligned_zeros(program.scratch_size), aligned_zeros(program.zeros_size)
+        )
+        for base, buffer in program.externals:
+            if buffer.role != Role.PARAMETER:
+                program.bind(base, as_matrix(self.sums[buffer[2:]], buffer, np.float32))
+
+    def array(self, view: View) -> FloatArray:
+        buffer = self._buffers[view.buffer]
+        if buffer.role != Role.TEMPORARY:
+            return plain_part(self.sums[buffer[2:]], view)
+        return plain_part(self.arena.matrix(buffer, self._placements[view.buffer]), view)
+
+    def run(self, section: int, seconds: FloatArray | None = None) -> None:
+        if self._version != self._backend.version:
+            self._version = self._backend.bind_parameters(self._program)
+        self._program.bind(0, self.arena.values)
+        try:
+            self._program.run(section, seconds)
+        finally:
+            self._program.bind(0, None)  # a shared arena may grow, and the old one must go

@@ -1,0 +1,136 @@
+/* Cuts a product into tiles, in an order that keeps the weights in the second-level cache. */
+
+enum { MAX_BLOCK_ROWS = 170 * TILE_ROWS };
+
+/* A segment of the left operand. Its first row is for the first row of the Multiplication. */
+typedef struct {
+  Rows rows;
+  int64_t depth;
+} Operand;
+
+typedef struct {
+  const Operand *operands;
+  int operand_count;
+  int64_t depth;       /* of all operands, in words */
+  const float *packed; /* panels of that depth */
+  Matrix out;
+  Rows bypass;
+  int first_row, height; /* the part of `out` and `bypass` to compute */
+  Tile tile;             /* holds the rest of the epilogue */
+  float *scratch;
+  int64_t cache;
+} Multiplication;
+
+typedef struct {
+  int row, row_end;
+  int64_t col, col_end, word, word_end;
+} Block;
+
+INLINE int64_t floats_for(int64_t bytes) { return round_up(parts(bytes, sizeof(float)), LINE); }
+
+static int64_t multiply_scratch_size(int operand_count) {
+  return MAX_BLOCK_ROWS * PANEL + floats_for(operand_count * (int64_t)sizeof(Piece));
+}
+
+static Multiplication multiplication_of(const Step *step, const Context *context) {
+  return (Multiplication){
+      .out = matrix_of(&step->out, context),
+      .bypass = rows_of(&step->in[BYPASS], step->index, context),
+      .height = step->out.height,
+      .tile = {.bias = matrix_of(&step->in[BIAS], context).data,
+               .scale = matrix_of(&step->in[SCALE], context).data,
+               .offset = matrix_of(&step->in[OFFSET], context).data,
+               .alpha = step->alpha,
+               .bypass_scale = step->bypass_scale,
+               .accumulate = step->accumulate,
+               .relu = step->relu},
+      .scratch = context->scratch,
+      .cache = context->cache,
+  };
+}
+
+INLINE int list_pieces(const Multiplication *m, const Block *block, int row, int height,
+                       Piece *pieces) {
+  int count = 0;
+  int64_t start = 0;
+  for (const Operand *o = m->operands; o < m->operands + m->operand_count; start += o++->depth) {
+    int64_t from = most(block->word, start), to = least(block->word_end, start + o->depth);
+    if (from >= to) continue;
+    list_rows(&o->rows, row, height, (int)(from - start), pieces[count].rows);
+    pieces[count++].depth = to - from;
+  }
+  return count;
+}
+
+/* The epilogue's lines arrive while the tile multiplies. */
+INLINE void prefetch_epilogue(const Tile *t, int height, int width) {
+  for (int i = 0; i < height; i++)
+    for (int j = 0; j < width; j += LINE) {
+      __builtin_prefetch(t->out[i] + t->col + j, 1, 3);
+      if (t->bypass[0]) __builtin_prefetch(t->bypass[i] + t->col + j, 0, 3);
+    }
+}
+
+static void multiply_block(const Multiplication *m, const Block *block) {
+  float *waiting = m->scratch;
+  Piece *pieces = (Piece *)(m->scratch + MAX_BLOCK_ROWS * PANEL);
+  const int64_t words = block->word_end - block->word;
+  const int finishing = block->word_end == m->depth;
+  int tiles = (int)parts(block->row_end - block->row, TILE_ROWS);
+  Tile t = m->tile;
+  t.pieces = pieces;
+
+  /* The tiles share the fetching of the next block's weights, which follow this one's. */
+  const int last = finishing && block->col_end == m->out.cols;
+  t.ahead = (const char *)(m->packed + (last ? 0 : (block->col_end - PANEL) * m->depth));
+  if (!last && block->col_end % PANEL == 0) {
+    t.ahead += block->word_end * PANEL * sizeof(float);
+    t.ahead_step = least(parts(UNROLL * PANEL * sizeof(float), tiles), LANES == 16 ? 128 : 64);
+  }
+
+  for (int row = block->row, height; row < block->row_end; row += height, tiles--) {
+    int left = block->row_end - row;
+    height = tiles > 3 ? TILE_ROWS : (int)parts(left, tiles); /* no last tile of a row or two */
+    t.piece_count = list_pieces(m, block, row, height, pieces);
+    Cursor out = cursor_at(&m->out, m->first_row + row);
+    for (int i = 0; i < height; i++) t.out[i] = next_row(&out);
+    if (m->bypass.matrix.data) list_rows(&m->bypass, m->first_row + row, height, 0, t.bypass);
+    if (QUANTIZED) t.row_base = m->tile.row_base + row, t.row_unit = m->tile.row_unit + row;
+    t.resume = block->word ? waiting + (row - block->row) * PANEL : NULL;
+    t.suspend = finishing ? NULL : waiting + (row - block->row) * PANEL;
+    for (t.col = block->col; t.col < block->col_end; t.col += PANEL) {
+      int width = (int)least(PANEL, block->col_end - t.col);
+      t.panel = m->packed + t.col * m->depth + block->word * round_up(width, LANES);
+      if (finishing) prefetch_epilogue(&t, height, width);
+      run_tile(&t, height, width);
+      t.ahead += words / UNROLL * t.ahead_step;
+    }
+  }
+}
+
+#include <stdlib.h>
+static int64_t TUNE(const char *name, int64_t usual) { char *v = getenv(name); return v ? atoi(v) : usual; }
+
+static void multiply(const Multiplication *m) {
+  const int64_t cols = m->out.cols, room = m->cache / TUNE("ROOM", 2);
+  const int block_rows = (int)even_part(m->height, MAX_BLOCK_ROWS, TILE_ROWS);
+  /* A panel too deep for the cache takes several passes. */
+  const int64_t block_words = even_part(m->depth, room / PANEL, UNROLL);
+  /* Inputs that stay in the cache meet one panel at a time. Others meet as many as fit. */
+  const int one_panel = block_words < m->depth || m->height * m->depth <= room / TUNE("SMALL", 2);
+  const int64_t block_cols =
+      PANEL * (one_panel ? 1 : even_part(parts(cols, PANEL), room / (PANEL * block_words), 1));
+  Block b;
+  for (b.row = 0; b.row < m->height; b.row = b.row_end) {
+    b.row_end = (int)least(m->height, (int64_t)b.row + block_rows);
+    for (b.col = 0; b.col < cols; b.col = b.col_end) {
+      b.col_end = least(cols, b.col + block_cols);
+      b.word_end = 0;
+      do {
+        b.word = b.word_end;
+        b.word_end = least(m->depth, b.word + block_words);
+        multiply_block(m, &b);
+      } while (b.word_end < m->depth);
+    }
+  }
+}

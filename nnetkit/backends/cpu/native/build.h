@@ -1,0 +1,85 @@
+/* The kernel source. Each build_*.c file includes it after defining:
+ *
+ *   NAME    the Multiplier to define
+ *   LANES   floats in a vector: 16 (AVX-512), 8 (AVX2) or 4
+ *   FORMAT  how the product holds its operands; with FLOAT32, KERNELS names the other primitives
+ *   TARGET  the instructions that the compiler may use, if more than its default
+ */
+#include <math.h>
+#include <string.h>
+
+#include "engine.h"
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+/* A 32-bit word of an operand holds one value, two or four. */
+#define FLOAT32 1
+#define BFLOAT16 2
+#define INT8_PAIRS 3 /* widened to 16 bits, since the 8-bit multiply-add of AVX2 saturates */
+#define INT8_QUADS 4
+
+#define PRAGMA(text) _Pragma(#text)
+#if defined(__clang__)
+#define USE_TARGET(name) \
+  PRAGMA(clang attribute push(__attribute__((target(name))), apply_to = function))
+#else
+#define USE_TARGET(name) PRAGMA(GCC target(name))
+#endif
+
+#ifdef TARGET
+USE_TARGET(TARGET)
+#endif
+
+#include "matrix.h"
+#include "vector.h"
+
+#include "tile.h"
+
+#include "blocking.h"
+#include "pack.h"
+
+#if FORMAT == FLOAT32
+#include "functions.h"
+
+#include "compress.h"
+#include "lstm.h"
+#include "map.h"
+#include "product.h"
+#include "rows.h"
+#include "sums.h"
+
+static int64_t kernel_scratch_size(const Step *step, int64_t cache) {
+  if (step->kind == OUTER) return outer_scratch_size(cache);
+  if (step->kind == REDUCE || step->kind == SUM_RANGES) return sums_scratch_size(step);
+  return 0;
+}
+
+const Kernels KERNELS = {
+    {
+        [OUTER] = run_outer,
+        [MAP] = run_map,
+        [REDUCE] = run_reduce,
+        [GATHER] = run_gather,
+        [SCATTER] = run_scatter,
+        [SUM_RANGES] = run_sum_ranges,
+        [SOFTMAX] = run_softmax,
+        [LSTM_CELL] = run_lstm_cell,
+        [LSTM_CELL_BACKWARD] = run_lstm_cell_backward,
+        [COMPRESS] = run_compress,
+        [EXPAND] = run_expand,
+    },
+    kernel_scratch_size,
+};
+#else
+#include "narrow_product.h"
+#endif
+
+const Multiplier NAME = {packed_size, product_scratch_size, pack_weights, run_product};
+
+#if defined(TARGET) && defined(__clang__)
+#pragma clang attribute pop
+#endif

@@ -1,0 +1,106 @@
+/* The encoded form of a plan, and the calls that check and run it. Sizes count floats. */
+#ifndef NNETKIT_ENGINE_H
+#define NNETKIT_ENGINE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Row i starts at bases[base] + offset + i / blocks * step + i % blocks * hop. */
+typedef struct {
+  int32_t base, height, cols, blocks; /* an absent view has no blocks */
+  int64_t offset, step, hop;
+} View;
+
+typedef struct {
+  const int32_t *values; /* NULL if absent */
+  int64_t length;
+} Index;
+
+typedef struct {
+  View view;
+  Index index;
+  int32_t weight_col;
+} Segment;
+
+/* These two follow the order of plan/primitives.py. */
+typedef enum {
+  PRODUCT, OUTER, MAP, REDUCE, GATHER, SCATTER, SUM_RANGES, SOFTMAX,
+  LSTM_CELL, LSTM_CELL_BACKWARD, COMPRESS, EXPAND, KINDS
+} Kind;
+
+typedef enum {
+  OP_COPY, OP_ABS, OP_SQRT, OP_EXP, OP_LOG, OP_SIGMOID, OP_TANH,
+  OP_ADD, OP_SUB, OP_MUL, OP_DIV, OP_MAX, OP_MIN, OP_POW, OP_GREATER, OP_EQUAL,
+  OP_SIGMOID_SLOPE, OP_TANH_SLOPE, OP_MUL_ADD, OP_WHERE, OPS
+} Op;
+
+/* Where a product and an LSTM cell keep their views in Step.in. */
+enum { WEIGHTS, BIAS, SCALE, OFFSET, BYPASS };
+enum { SOURCE, PEEPHOLES, OUT_DERIV, PEEPHOLE_GRADIENT, VALUE_SUM, SLOPE_SUM, STEP_VIEWS };
+
+typedef struct Multiplier Multiplier;
+
+/* One primitive. */
+typedef struct {
+  Kind kind;
+  int32_t variant; /* the function, axis, kind of compression, "log" or "transposed" */
+  int32_t accumulate, relu;
+  float alpha, bypass_scale;
+  float numbers[3]; /* a map's operands where the view is absent */
+  double limit;
+  View out, in[STEP_VIEWS];
+  Index index; /* also a bypass's rows, or ranges as pairs */
+  const Segment *segments;
+  int32_t segment_count;
+  int32_t packed; /* the base that holds packed weights; 0 if they are packed in each run */
+  const Multiplier *multiplier;
+} Step;
+
+typedef struct {
+  float **bases;       /* the arena, then parameters, sums and packed weights */
+  float *scratch;      /* on a cache line, and as large as scratch_size says */
+  const float *zeros;  /* as long as the widest view that a row index picks from */
+  int64_t cache;       /* how many floats the second-level cache holds */
+} Context;
+
+typedef void Kernel(const Step *, const Context *);
+
+/* The product in one number format on one instruction set. */
+struct Multiplier {
+  int64_t (*packed_size)(const Step *);
+  int64_t (*scratch_size)(const Step *, int64_t cache);
+  void (*pack)(const Step *, const Context *, float *packed);
+  void (*multiply)(const Step *, const Context *, const float *packed);
+};
+
+/* The other primitives on one instruction set. */
+typedef struct {
+  Kernel *run[KINDS];
+  int64_t (*scratch_size)(const Step *, int64_t cache);
+} Kernels;
+
+/* One compilation of the kernel source. Only those for "fp32" have `kernels`. */
+typedef struct {
+  const char *isa, *precision, *name;
+  int (*supported)(void);
+  const Multiplier *multiplier;
+  const Kernels *kernels;
+} Build;
+
+extern const Build nnetkit_builds[]; /* best first; the last has no name */
+
+int64_t nnetkit_cache_size(void);
+/* Whether shapes and indexes keep the step inside its views. */
+int nnetkit_step_is_safe(const Step *step);
+int64_t nnetkit_scratch_size(const Kernels *kernels, const Step *step, int64_t cache);
+/* Adds each step's time to `seconds`, unless that is NULL. */
+void nnetkit_run(const Kernels *kernels, const Step *steps, int64_t count, const Context *context,
+                 double *seconds);
+
+static inline int64_t product_depth(const Step *step) {
+  int64_t depth = 0;
+  for (int s = 0; s < step->segment_count; s++) depth += step->segments[s].view.cols;
+  return depth;
+}
+
+#endif

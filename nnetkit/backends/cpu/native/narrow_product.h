@@ -1,0 +1,180 @@
+/* The product in bfloat16 or int8, for weights that are not transposed.
+ *
+ * Each row of the left operand is converted by itself, its segments side by side, so a result
+ * does not depend on the other rows. In int8 a row's range is spread over 256 codes, and each
+ * output's weights over -127 to 127. Packed weights are their units, their sums, then panels.
+ */
+
+#if FORMAT == INT8_QUADS
+typedef uint8_t code;
+#else
+typedef uint16_t code;
+#endif
+typedef code codes __attribute__((vector_size(LANES * sizeof(code))));
+
+#if FORMAT == INT8_QUADS && defined(__aarch64__)
+enum { LOWEST_CODE = -128 }; /* both operands of the dot product are signed */
+#else
+enum { LOWEST_CODE = 0 };
+#endif
+
+enum { CODES_PER_WORD = 4 / sizeof(code), FEW_ROWS = 8 * TILE_ROWS };
+
+INLINE int64_t depth_in_words(const Step *step) {
+  return parts(product_depth(step), CODES_PER_WORD);
+}
+
+/* Leaves room to store a whole vector past the end, and avoids strides of a power of two. */
+INLINE int64_t code_stride(const Step *step) {
+  return round_up(depth_in_words(step) + LANES, LINE) | LINE;
+}
+
+/* Stores the codes of (x - origin) * gain + first_code. bfloat16 takes x as it is. */
+INLINE void store_codes(code *to, vec x, float origin, float gain, int first_code) {
+#if FORMAT == BFLOAT16
+  (void)origin, (void)gain, (void)first_code;
+  codes narrow = (codes)_mm512_cvtneps_pbh(x);
+#else
+  ivec rounded = (ivec)mul_add(x - origin, splat(gain), splat(ROUNDER + first_code));
+  codes narrow = __builtin_convertvector(rounded, codes);
+#endif
+  memcpy(to, &narrow, sizeof narrow);
+}
+
+typedef struct {
+  vec low, high, poison; /* the last is NaN once a value is not finite */
+} Range;
+
+INLINE Range empty_range(void) { return (Range){splat(INFINITY), splat(-INFINITY), splat(0)}; }
+
+INLINE void widen_range(Range *range, const float *row, int cols) {
+  int j = 0;
+  for (; j + 4 * LANES <= cols; j += 4 * LANES) {
+    vec a = load(row + j), b = load(row + j + LANES);
+    vec c = load(row + j + 2 * LANES), d = load(row + j + 3 * LANES);
+    range->low = smaller(range->low, smaller(smaller(a, b), smaller(c, d)));
+    range->high = larger(range->high, larger(larger(a, b), larger(c, d)));
+    range->poison = mul_add(mul_add(a, b, mul_add(c, d, splat(0))), splat(0), range->poison);
+  }
+  for (; j < cols; j += LANES) {
+    int n = (int)least(LANES, cols - j);
+    vec x = choose(first_lanes(n), load_n(row + j, n), splat(row[j]));
+    range->low = smaller(range->low, x);
+    range->high = larger(range->high, x);
+    range->poison = mul_add(x, splat(0), range->poison);
+  }
+}
+
+INLINE float gain_for(float span, int steps) { return span > 1e-30f ? steps / span : 0; }
+
+static int64_t header_size(const Step *step) {
+  return QUANTIZED ? 2 * round_up(step->out.cols, LINE) : 0;
+}
+
+static int64_t packed_size(const Step *step) {
+  return header_size(step) + round_up(round_up(step->out.cols, LANES) * depth_in_words(step), LINE);
+}
+
+static void convert_weights(const Step *step, const float *row, code *to, float *unit, float *sum) {
+  const Segment *end = step->segments + step->segment_count;
+  float gain = 1;
+  if (QUANTIZED) {
+    Range range = empty_range();
+    for (const Segment *s = step->segments; s < end; s++)
+      widen_range(&range, row + s->weight_col, s->view.cols);
+    float reach = lane_max(larger(splat(0), larger(range.high, -range.low)));
+    gain = gain_for(reach, 127);
+    *unit = reach / 127 + lane_sum(range.poison);
+  }
+  vec total = splat(0);
+  for (const Segment *s = step->segments; s < end; to += s++->view.cols)
+    EACH_VECTOR(s->view.cols, {
+      vec x = load_n(row + s->weight_col + j, n);
+      store_codes(to + j, x, 0, gain, 0);
+      total += mul_add(x, splat(gain), splat(ROUNDER)) - ROUNDER;
+    });
+  memset(to, 0, sizeof(float));
+  *sum = lane_sum(total);
+}
+
+static void pack_weights(const Step *step, const Context *context, float *packed) {
+  const Matrix weights = matrix_of(&step->in[WEIGHTS], context);
+  const Panels panels = {packed + header_size(step), step->out.cols, depth_in_words(step)};
+  const Matrix words = plain_matrix(context->scratch, LANES, (int)panels.depth, code_stride(step));
+  for (int col = 0; col < panels.cols; col += LANES) {
+    float units[LANES] = {0}, sums[LANES] = {0};
+    int count = (int)least(LANES, panels.cols - col);
+    for (int i = 0; i < count; i++)
+      convert_weights(step, row_of(&weights, col + i), (code *)row_of(&words, i), &units[i],
+                      &sums[i]);
+    transpose_rows(&words, 0, count, 0, panels.depth, panel_place(&panels, 0, col),
+                   panel_width(&panels, col));
+    if (QUANTIZED) {
+      store(packed + col, load(units));
+      store(packed + header_size(step) / 2 + col, load(sums));
+    }
+  }
+}
+
+INLINE void convert_input(const Step *step, const Rows *segments, int row, code *to, float *base,
+                          float *unit) {
+  const Rows *end = segments + step->segment_count;
+  float low = 0, gain = 1;
+  if (QUANTIZED) {
+    Range range = empty_range();
+    for (const Rows *s = segments; s < end; s++)
+      widen_range(&range, picked_row(s, row), s->matrix.cols);
+    float high = lane_max(range.high);
+    low = -lane_max(-range.low);
+    if (low > high) low = high = 0; /* no columns at all */
+    gain = gain_for(high - low, 255);
+    *unit = (high - low) / 255 + lane_sum(range.poison);
+    *base = low - LOWEST_CODE * *unit;
+  }
+  for (const Rows *s = segments; s < end; to += s++->matrix.cols) {
+    const float *from = picked_row(s, row);
+    const int cols = s->matrix.cols;
+    EACH_VECTOR(cols, store_codes(to + j, load_n(from + j, n), low, gain, LOWEST_CODE));
+  }
+  memset(to, 0, sizeof(float));
+}
+
+/* Few rows at a time if the weights stay in the cache; otherwise enough to pay for fetching them. */
+static int converted_rows(const Step *step, int64_t cache) {
+  int64_t limit = packed_size(step) <= cache / 2 + header_size(step) ? FEW_ROWS : 6 * FEW_ROWS;
+  return (int)even_part(step->out.height, limit, TILE_ROWS);
+}
+
+static int64_t product_scratch_size(const Step *step, int64_t cache) {
+  int64_t rows = round_up(converted_rows(step, cache), LINE);
+  return multiply_scratch_size(1) + rows * (2 + code_stride(step)) +
+         floats_for(step->segment_count * (int64_t)sizeof(Rows));
+}
+
+static void run_product(const Step *step, const Context *context, const float *packed) {
+  const int block_rows = converted_rows(step, context->cache);
+  const int64_t room = round_up(block_rows, LINE), stride = code_stride(step);
+  float *bases = context->scratch + multiply_scratch_size(1), *units = bases + room;
+  float *words = units + room;
+  Rows *segments = (Rows *)(words + room * stride);
+  for (int s = 0; s < step->segment_count; s++)
+    segments[s] = rows_of(&step->segments[s].view, step->segments[s].index, context);
+
+  Multiplication m = multiplication_of(step, context);
+  m.depth = depth_in_words(step);
+  Operand operand = {{plain_matrix(words, block_rows, (int)m.depth, stride), NULL, NULL}, m.depth};
+  m.operands = &operand;
+  m.operand_count = 1;
+  m.packed = packed + header_size(step);
+  m.tile.row_base = bases;
+  m.tile.row_unit = units;
+  m.tile.col_unit = packed;
+  m.tile.col_sum = packed + header_size(step) / 2;
+  for (; m.first_row < step->out.height; m.first_row += m.height) {
+    m.height = (int)least(block_rows, step->out.height - m.first_row);
+    for (int i = 0; i < m.height; i++)
+      convert_input(step, segments, m.first_row + i, (code *)(words + i * stride), &bases[i],
+                    &units[i]);
+    multiply(&m);
+  }
+}

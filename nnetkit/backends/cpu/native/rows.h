@@ -1,0 +1,71 @@
+/* Gather, Scatter and Softmax. */
+
+INLINE void put_row(float *to, const float *from, int cols, float alpha, int accumulate) {
+  EACH_VECTOR(cols, put(to + j, load_n(from + j, n), n, alpha, accumulate));
+}
+
+static void run_gather(const Step *step, const Context *context) {
+  const Matrix out = matrix_of(&step->out, context), source = matrix_of(&step->in[0], context);
+  const int32_t *index = step->index.values;
+  const float alpha = step->alpha;
+  const int accumulate = step->accumulate;
+  for (int row = 0; row < out.height; row++) {
+    float *to = row_of(&out, row);
+    if (step->variant) {
+      const float *from = row_of(&source, row);
+      for (int j = 0; j < out.cols; j++) {
+        float x = index[j] < 0 ? 0 : alpha * from[index[j]];
+        to[j] = accumulate ? to[j] + x : x;
+      }
+    } else if (index[row] >= 0) {
+      put_row(to, row_of(&source, index[row]), out.cols, alpha, accumulate);
+    } else if (!accumulate) {
+      memset(to, 0, out.cols * sizeof(float));
+    }
+  }
+}
+
+static void run_scatter(const Step *step, const Context *context) {
+  const Matrix out = matrix_of(&step->out, context), source = matrix_of(&step->in[0], context);
+  const int32_t *index = step->index.values;
+  const float alpha = step->alpha;
+  const int accumulate = step->accumulate;
+  for (int row = 0; row < source.height; row++) {
+    const float *from = row_of(&source, row);
+    if (step->variant) {
+      float *to = row_of(&out, row);
+      for (int j = 0; j < source.cols; j++)
+        if (index[j] >= 0) to[index[j]] = alpha * from[j] + (accumulate ? to[index[j]] : 0);
+    } else if (index[row] >= 0) {
+      put_row(row_of(&out, index[row]), from, out.cols, alpha, accumulate);
+    }
+  }
+}
+
+INLINE vec load_or(const float *from, int n, float filler) {
+  return n == LANES ? load(from) : choose(first_lanes(n), load_n(from, n), splat(filler));
+}
+
+static void run_softmax(const Step *step, const Context *context) {
+  const Matrix out = matrix_of(&step->out, context), source = matrix_of(&step->in[0], context);
+  const int cols = out.cols, take_log = step->variant;
+  for (int row = 0; row < out.height; row++) {
+    const float *from = row_of(&source, row);
+    float *to = row_of(&out, row);
+    vec highest = splat(-INFINITY), sum = splat(0);
+    EACH_VECTOR(cols, highest = larger(highest, load_or(from + j, n, -INFINITY)));
+    const float top = lane_max(highest);
+    EACH_VECTOR(cols, {
+      vec term = exponential(load_or(from + j, n, -INFINITY) - top);
+      sum += term;
+      if (!take_log) store_n(to + j, term, n);
+    });
+    const float total = lane_sum(sum);
+    if (take_log) {
+      const vec log_total = logarithm(splat(total));
+      EACH_VECTOR(cols, store_n(to + j, load_n(from + j, n) - top - log_total, n));
+    } else {
+      put_row(to, to, cols, 1 / total, 0);
+    }
+  }
+}

@@ -1,0 +1,214 @@
+/* The inner kernel of every product: a few rows times one panel of packed weights, in registers.
+ *
+ * A panel is PANEL output columns, or fewer whole vectors at the right edge, stored depth-major.
+ */
+
+#if LANES == 16
+#define TILE_ROWS 6
+#define TILE_VECTORS 4
+#elif defined(__aarch64__) /* 20 sums, 4 vectors of weights and 5 of inputs, in 32 registers */
+#define TILE_ROWS 5
+#define TILE_VECTORS 4
+#else
+#define TILE_ROWS 6
+#define TILE_VECTORS 2
+#endif
+
+#define QUANTIZED (FORMAT == INT8_PAIRS || FORMAT == INT8_QUADS)
+
+enum { PANEL = TILE_VECTORS * LANES, UNROLL = 4 };
+
+/* A run of the depth: where it starts in each row of the left operand, and its length in words. */
+typedef struct {
+  const float *rows[TILE_ROWS];
+  int64_t depth;
+} Piece;
+
+typedef struct {
+  const Piece *pieces;
+  int piece_count;
+  const float *panel;
+  const char *ahead; /* memory to fetch meanwhile, `ahead_step` bytes for each UNROLL words */
+  int64_t ahead_step;
+  const float *resume; /* the sums of earlier passes over the depth, or NULL */
+  float *suspend;      /* where sums wait for a later pass, or NULL to finish */
+  /* The epilogue. Pointers are to column 0, and NULL where a stage is off. */
+  int64_t col;
+  float *out[TILE_ROWS];
+  const float *bypass[TILE_ROWS], *bias, *scale, *offset;
+  float alpha, bypass_scale;
+  int accumulate, relu;
+  /* For integers: an input is row_base + row_unit * code, and a weight is col_unit * code. */
+  const float *row_base, *row_unit, *col_unit, *col_sum;
+} Tile;
+
+/* sum + the dot product of the values within each word. Integers travel as the bits of floats. */
+INLINE vec dot(vec sum, vec a, vec b) {
+#if FORMAT == FLOAT32
+  return mul_add(a, b, sum);
+#elif FORMAT == BFLOAT16
+  return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
+#elif FORMAT == INT8_QUADS && LANES == 16
+  __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b)); /* GCC copies with the intrinsic */
+  return sum;
+#elif FORMAT == INT8_QUADS && LANES == 8
+  __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+  return sum;
+#elif FORMAT == INT8_QUADS
+  __asm__(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b));
+  return sum;
+#elif defined(X86)
+  sum = (vec)((ivec)sum + (ivec)X86(madd_epi16)((x86_ints)a, (x86_ints)b));
+  __asm__("" : "+v"(sum)); /* or additions are regrouped until the registers run out */
+  return sum;
+#else
+  ivec low = ((ivec)((uvec)a << 16) >> 16) * ((ivec)((uvec)b << 16) >> 16);
+  return (vec)((ivec)sum + low + ((ivec)a >> 16) * ((ivec)b >> 16));
+#endif
+}
+
+INLINE vec splat_word(const float *from) {
+  int32_t word;
+  memcpy(&word, from, sizeof word);
+  return (vec)(word + (ivec){0});
+}
+
+#define EACH_ROW UNROLLED for (int i = 0; i < height; i++)
+#define EACH_COLUMN UNROLLED for (int v = 0; v < vectors; v++)
+#define EACH_SUM EACH_ROW EACH_COLUMN
+
+typedef vec Sums[TILE_ROWS][TILE_VECTORS];
+
+INLINE void add_word(Sums sums, int height, int vectors, const float *const *rows, int64_t k,
+                     const float *weights) {
+  vec b[TILE_VECTORS];
+  EACH_COLUMN b[v] = load(weights + v * LANES);
+  EACH_ROW {
+    vec a = splat_word(rows[i] + k);
+    EACH_COLUMN sums[i][v] = dot(sums[i][v], a, b[v]);
+  }
+}
+
+INLINE void add_words(Sums sums, int height, int vectors, const float *const *rows, int64_t k,
+                      const float *weights) {
+#if defined(__aarch64__) /* one load serves four words, since a product can name a lane */
+  vec a[TILE_ROWS];
+  EACH_ROW a[i] = load(rows[i] + k);
+  UNROLLED for (int u = 0; u < UNROLL; u++) {
+    EACH_COLUMN {
+      vec b = load(weights + (u * vectors + v) * LANES);
+      EACH_ROW sums[i][v] = dot(sums[i][v], (vec){a[i][u], a[i][u], a[i][u], a[i][u]}, b);
+    }
+    __asm__ volatile("" ::: "memory"); /* or all loads move up, and sums spill */
+  }
+#else
+  UNROLLED for (int u = 0; u < UNROLL; u++)
+    add_word(sums, height, vectors, rows, k + u, weights + u * vectors * LANES);
+#endif
+}
+
+INLINE void finish(Sums sums, int height, int vectors, const Tile *t) {
+  const int64_t col = t->col;
+#define AT(row) load((row) + col + v * LANES)
+#if QUANTIZED
+  EACH_SUM sums[i][v] = mul_add(to_floats((ivec)sums[i][v]), splat(t->row_unit[i]),
+                                t->row_base[i] * AT(t->col_sum)) * AT(t->col_unit);
+#endif
+  if (t->alpha != 1) EACH_SUM sums[i][v] *= t->alpha;
+  if (t->accumulate) EACH_SUM sums[i][v] += AT(t->out[i]);
+  if (t->bias) EACH_SUM sums[i][v] += AT(t->bias);
+  if (t->relu) EACH_SUM sums[i][v] = larger(splat(0), sums[i][v]);
+  if (t->scale && t->offset) {
+    EACH_SUM sums[i][v] = mul_add(sums[i][v], AT(t->scale), AT(t->offset));
+  } else if (t->scale) {
+    EACH_SUM sums[i][v] *= AT(t->scale);
+  } else if (t->offset) {
+    EACH_SUM sums[i][v] += AT(t->offset);
+  }
+  if (t->bypass[0])
+    EACH_SUM sums[i][v] = mul_add(splat(t->bypass_scale), AT(t->bypass[i]), sums[i][v]);
+#undef AT
+  EACH_ROW {
+    float *out = t->out[i] + col;
+    EACH_COLUMN store(out + v * LANES, sums[i][v]);
+  }
+}
+
+INLINE void compute_tile(int height, int vectors, const Tile *t) {
+  Sums sums;
+  EACH_SUM sums[i][v] = splat(0);
+  if (t->resume) EACH_SUM sums[i][v] = load(t->resume + i * PANEL + v * LANES);
+  const float *weights = t->panel;
+  const char *ahead = t->ahead;
+  const int64_t ahead_step = t->ahead_step;
+  for (const Piece *piece = t->pieces; piece < t->pieces + t->piece_count; piece++) {
+    const float *rows[TILE_ROWS];
+    EACH_ROW rows[i] = piece->rows[i];
+    int64_t k = 0;
+    for (; k + UNROLL <= piece->depth; k += UNROLL, weights += UNROLL * vectors * LANES) {
+      __builtin_prefetch(ahead, 0, 2);
+      if (LANES == 16) __builtin_prefetch(ahead + 64, 0, 2);
+      ahead += ahead_step;
+      add_words(sums, height, vectors, rows, k, weights);
+    }
+    PRAGMA(GCC unroll 1)
+    for (; k < piece->depth; k++, weights += vectors * LANES)
+      add_word(sums, height, vectors, rows, k, weights);
+  }
+  if (t->suspend) {
+    float *to = t->suspend;
+    EACH_SUM store(to + i * PANEL + v * LANES, sums[i][v]);
+  } else {
+    finish(sums, height, vectors, t);
+  }
+}
+
+#if TILE_ROWS == 6
+#define HEIGHTS(X, v) X(1, v) X(2, v) X(3, v) X(4, v) X(5, v) X(6, v)
+#else
+#define HEIGHTS(X, v) X(1, v) X(2, v) X(3, v) X(4, v) X(5, v)
+#endif
+#if TILE_VECTORS == 4
+#define TILE_SHAPES(X) HEIGHTS(X, 1) HEIGHTS(X, 2) HEIGHTS(X, 3) HEIGHTS(X, 4)
+#else
+#define TILE_SHAPES(X) HEIGHTS(X, 1) HEIGHTS(X, 2)
+#endif
+
+#define DEFINE_TILE(h, v) \
+  static void tile_##h##x##v(const Tile *t) { compute_tile(h, v, t); }
+#define LIST_TILE(h, v) [h - 1][v - 1] = tile_##h##x##v,
+
+TILE_SHAPES(DEFINE_TILE)
+static void (*const TILES[TILE_ROWS][TILE_VECTORS])(const Tile *) = {TILE_SHAPES(LIST_TILE)};
+
+static const float *padded_copy(float *to, const float *row, int64_t col, int width) {
+  if (!row) return NULL;
+  EACH_VECTOR(width, store(to + j, load_n(row + col + j, n)));
+  return to;
+}
+
+/* A tile that ends within a vector works on padded copies of what its epilogue touches. */
+static void run_ragged_tile(const Tile *t, int height, int width) {
+  float out[TILE_ROWS][PANEL], bypass[TILE_ROWS][PANEL], rows[3][PANEL];
+  Tile padded = *t;
+  padded.col = 0;
+  padded.bias = padded_copy(rows[0], t->bias, t->col, width);
+  padded.scale = padded_copy(rows[1], t->scale, t->col, width);
+  padded.offset = padded_copy(rows[2], t->offset, t->col, width);
+  if (QUANTIZED) padded.col_unit += t->col, padded.col_sum += t->col;
+  for (int i = 0; i < height; i++) {
+    padded.out[i] = out[i];
+    if (t->accumulate) padded_copy(out[i], t->out[i], t->col, width);
+    if (t->bypass[0]) padded.bypass[i] = padded_copy(bypass[i], t->bypass[i], t->col, width);
+  }
+  TILES[height - 1][width / LANES](&padded);
+  for (int i = 0; i < height; i++)
+    EACH_VECTOR(width, store_n(t->out[i] + t->col + j, load(out[i] + j), n));
+}
+
+INLINE void run_tile(const Tile *t, int height, int width) {
+  if (width % LANES && !t->suspend)
+    run_ragged_tile(t, height, width);
+  else
+    TILES[height - 1][parts(width, LANES) - 1](t);
+}
