@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -122,6 +123,15 @@ class InputBuffer:
             done += got
         self._bytes_before = start + size
         return raw.view(dtype)
+
+    def take_at_most(self, count: int | None = None) -> bytes:
+        """Up to `count` bytes, or all that remain."""
+        parts, missing = [], sys.maxsize if count is None else count
+        while missing and (self._at < len(self._data) or self._fill(min(missing, 1 << 20))):
+            parts.append(self._data[self._at : self._at + missing])
+            self._at += len(parts[-1])
+            missing -= len(parts[-1])
+        return b"".join(parts)
 
     def skip_space(self) -> bytes:
         """Consume white space, and return the byte after it without consuming that."""

@@ -39,6 +39,10 @@ class CompressedMatrix(NamedTuple):
     cols: int
     data: NDArray[np.uint8]
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows, self.cols
+
     def to_dense(self) -> FloatArray:
         values = np.empty((self.rows, self.cols), np.float32)
         if not values.size:

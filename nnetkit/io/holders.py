@@ -48,6 +48,14 @@ def _rest_of_line(reader: Reader) -> bytes:
     return reader.until(b"\n")[0]
 
 
+def _read_undecoded(reader: Reader) -> Any:
+    if not reader.binary or reader.peek(2) != b"CM":
+        return reader.matrix()
+    from nnetkit.io.compressed import read_compressed
+
+    return read_compressed(reader)
+
+
 def _write_matrix(writer: Writer, value: Any) -> None:
     if not hasattr(value, "to_dense"):
         return writer.matrix(value)
@@ -174,12 +182,15 @@ DOUBLE_MATRIX: ObjectHolder[FloatArray] = ObjectHolder(
 STORED_MATRIX: ObjectHolder[FloatArray] = ObjectHolder(
     lambda reader: reader.matrix(None), _write_matrix, has_ranges=True
 )
+# Gives a CompressedMatrix where the file has one.
+UNDECODED_MATRIX = ObjectHolder(_read_undecoded, _write_matrix, has_ranges=True)
 VECTOR: ObjectHolder[FloatArray] = ObjectHolder(Reader.vector, Writer.vector, has_ranges=True)
 STORED_VECTOR: ObjectHolder[FloatArray] = ObjectHolder(
     lambda reader: reader.vector(None), Writer.vector, has_ranges=True
 )
 INT = _scalar(Reader.int, Writer.int)
 FLOAT = _scalar(Reader.float, Writer.float)
+DOUBLE = _scalar(Reader.double, Writer.double)
 INT_VECTOR = ObjectHolder(_read_int_vector, _write_int_vector)
 POSTERIOR = ObjectHolder(_read_posterior, _write_posterior)
 TOKEN = ObjectHolder(_read_token, _write_token, marked=False)

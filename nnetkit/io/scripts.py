@@ -80,7 +80,8 @@ class ValueLoader(Generic[T]):
             if not self._holder.has_ranges:
                 raise NnetkitError("only matrices and vectors can have a range")
             if self._whole is None or self._whole[0] != rxfilename:
-                self._whole = rxfilename, self._read(rxfilename)
+                whole: Any = self._read(rxfilename)
+                self._whole = rxfilename, whole.to_dense() if hasattr(whole, "to_dense") else whole
             part: Any = select_range(self._whole[1], range_text, line.key)
             return part
         except NnetkitError as error:
@@ -91,11 +92,7 @@ class ValueLoader(Generic[T]):
         path, offset = split_offset(rxfilename)
         if offset is not None:
             return self.read_at(path, offset)
-        with open_input(rxfilename, self._allow_commands) as stream:
-            reader = Reader(stream, False, input_name(rxfilename))
-            if self._holder.marked:
-                reader.header()
-            return self._holder.read_file(reader)
+        return read_value(rxfilename, self._holder, self._allow_commands)
 
     def read_at(self, path: str, offset: int) -> T:
         if self._archive is None or self._archive[0] != path or offset >= self._archive[2]:
@@ -111,3 +108,12 @@ class ValueLoader(Generic[T]):
         if self._holder.marked:
             reader.header()
         return self._holder.read(reader)
+
+
+def read_value(rxfilename: str, holder: ObjectHolder[T], allow_commands: bool = True) -> T:
+    """One value that is not in a table."""
+    with open_input(rxfilename, allow_commands) as stream:
+        reader = Reader(stream, False, input_name(rxfilename))
+        if holder.marked:
+            reader.header()
+        return holder.read(reader) if split_offset(rxfilename)[1] else holder.read_file(reader)

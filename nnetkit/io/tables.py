@@ -77,7 +77,8 @@ class TableReader(_Table, Generic[T]):
     def _from_archive(self, stream: BinaryIO, holder: ObjectHolder[T]) -> Iterator[tuple[str, T]]:
         try:
             with self._resources:
-                for key, value, self.offset in archive_entries(stream, self.name, holder):
+                for key, value, offset in archive_entries(stream, self.name, holder):
+                    self.offset = offset
                     yield key, value
         except NnetkitError as error:
             if not self.specifier.permissive:

@@ -1,0 +1,68 @@
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+
+import numpy as np
+
+from nnetkit.base import log
+from nnetkit.base.errors import NnetkitError, quoted
+from nnetkit.base.options import option
+from nnetkit.cli.tool import tool
+from nnetkit.features.scoring import word_errors
+from nnetkit.io.holders import TOKEN_VECTOR
+from nnetkit.io.tables import RandomAccessReader, TableReader
+
+
+@dataclass
+class Options:
+    mode: str = option(
+        "strict",
+        "A missing hypothesis is an error (strict), is left out (present) or is empty (all)",
+        choices=("strict", "present", "all"),
+    )
+    text: bool = option(False, "Accepted for old scripts; words are always compared as text")
+
+
+def _percent(part: int, whole: int) -> str:
+    if not whole:
+        return "inf" if part else "nan"
+    return f"{np.float32(100 * part / whole):.2f}"
+
+
+@tool(
+    usage="<reference-rspecifier> <hypothesis-rspecifier>",
+    example="compute-wer --mode=present ark:data/test/text ark:hyp.txt",
+    arguments=2,
+    options=[Options],
+)
+def main(arguments: list[str], options: Options) -> None:
+    """Print the word and sentence error rates."""
+    words = sentences = wrong = absent = 0
+    edits = np.zeros(3, np.int64)
+    with (
+        TableReader(arguments[0], TOKEN_VECTOR) as references,
+        RandomAccessReader(arguments[1], TOKEN_VECTOR) as hypotheses,
+    ):
+        for key, reference in log.progress(references):
+            hypothesis = hypotheses.get(key)
+            if hypothesis is None:
+                if options.mode == "strict":
+                    raise NnetkitError(
+                        f"{hypotheses.name} has no hypothesis for {quoted(key, 200)}; "
+                        "--mode=present leaves such keys out, and --mode=all counts them as errors"
+                    )
+                absent += 1
+                if options.mode == "present":
+                    continue
+            errors = word_errors(reference, hypothesis or [])
+            edits += errors
+            words, sentences, wrong = words + len(reference), sentences + 1, wrong + any(errors)
+    inserted, deleted, substituted = edits.tolist()
+    total = inserted + deleted + substituted
+    sys.stdout.write(
+        f"%WER {_percent(total, words)} [ {total} / {words}, {inserted} ins, {deleted} del, "
+        f"{substituted} sub ]{' [PARTIAL]' if absent else ''}\n"
+        f"%SER {_percent(wrong, sentences)} [ {wrong} / {sentences} ]\n"
+        f"Scored {sentences} sentences, {absent} not present in hyp.\n"
+    )
