@@ -1,3 +1,32 @@
-"""Run Kaldi nnet3 models from Python."""
+"""Run Kaldi nnet3 models from Python. Only the names in `__all__` are public."""
+
+from __future__ import annotations
+
+from importlib import import_module
 
 __version__ = "0.1.0"
+__all__ = ["Model", "NnetkitError", "TableReader", "TableWriter", "load"]
+
+TYPE_CHECKING = False  # importing `typing` would slow every tool's start
+if TYPE_CHECKING:
+    from nnetkit.api.model import Model, load
+    from nnetkit.api.tables import TableReader, TableWriter
+    from nnetkit.base.errors import NnetkitError
+
+_HOMES = {
+    "Model": "api.model",
+    "load": "api.model",
+    "TableReader": "api.tables",
+    "TableWriter": "api.tables",
+    "NnetkitError": "base.errors",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'nnetkit' has no attribute {name!r}")
+    return getattr(import_module(f"nnetkit.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

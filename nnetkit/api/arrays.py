@@ -1,0 +1,35 @@
+"""Turns what a caller passes into float32 arrays, or says what is wrong with it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from nnetkit.base.arrays import FloatArray
+from nnetkit.base.errors import NnetkitError
+
+
+def as_floats(what: str, given: Any) -> FloatArray:
+    try:
+        values = np.asarray(given)
+        if values.dtype.kind not in "fiub":
+            raise TypeError
+    except (TypeError, ValueError):
+        raise NnetkitError(f"{what} must be an array of real numbers") from None
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32, copy=False)
+
+
+def as_frames(what: str, given: Any) -> FloatArray:
+    values = as_floats(what, given)
+    if values.ndim != 2:
+        raise NnetkitError(f"{what} must be frames x dimension, but have the shape {values.shape}")
+    return values
+
+
+def is_batch(given: Any) -> bool:
+    """Whether it holds several matrices, and is not one matrix as an array or nested lists."""
+    if isinstance(given, list | tuple):
+        return not given or as_floats("the features", given[0]).ndim == 2
+    return np.ndim(given) == 3

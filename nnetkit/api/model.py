@@ -1,0 +1,189 @@
+"""A loaded model, which is called on arrays."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import astuple, replace
+from typing import Any, TypeVar, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nnetkit.api.arrays import as_floats, as_frames, is_batch
+from nnetkit.base.errors import NnetkitError
+from nnetkit.nnet import model_file
+from nnetkit.nnet.loading import load_model_or_config, save_model
+from nnetkit.nnet.network import Nnet, NodeKind
+from nnetkit.nnet.surgery import with_output
+from nnetkit.nnet.weights import get_weights, set_weights, sharing_weights
+from nnetkit.runtime.backends import make_backend
+from nnetkit.runtime.inference import ChunkOptions, Inference
+from nnetkit.runtime.jobs import Utterance
+from nnetkit.runtime.planner import CompileOptions
+from nnetkit.runtime.xvectors import XvectorExtractor, XvectorOptions
+
+T = TypeVar("T")
+Array = NDArray[np.float32]
+
+
+def load(path: str | os.PathLike[str], *, allow_commands: bool = False) -> Model:
+    """Read a .raw or .mdl model, text or binary, or initialize one from a config or an xconfig.
+
+    A path such as `gunzip -c final.mdl.gz |` runs only with `allow_commands`.
+    """
+    return Model(load_model_or_config(os.fspath(path), allow_commands=allow_commands))
+
+
+class _Snapshot:
+    """One version of the weights in test mode, with all that has been compiled for it."""
+
+    def __init__(self, nnet: Nnet) -> None:
+        self.nnet = sharing_weights(nnet)
+        self.nnet.set_test_mode(True)
+        self.backend = make_backend(self.nnet)
+        self._made: dict[object, Any] = {}
+        self._lock = threading.Lock()
+
+    def runner(self, node: str, key: object, make: Callable[[Nnet], T]) -> T:
+        with self._lock:
+            if (node, key) not in self._made:
+                nnet = self.nnet if node == "output" else with_output(self.nnet, node)
+                self._made[node, key] = make(nnet)
+            made: T = self._made[node, key]
+            return made
+
+
+class Model:
+    """A network, made by `load`. Any number of threads may use one at the same time."""
+
+    def __init__(self, stored: model_file.Model) -> None:
+        self._stored = stored
+        self._snapshot = _Snapshot(stored.nnet)
+        self._lock = threading.Lock()
+
+    def __repr__(self) -> str:
+        count = sum(each.num_parameters for each in self._stored.nnet.components)
+        return f"<nnetkit.Model: {len(self.nodes)} nodes, {count:,} parameters>"
+
+    @property
+    def nodes(self) -> dict[str, int]:
+        """The dimension of each node, by name."""
+        nnet = self._stored.nnet
+        return {
+            node.name: nnet.node_dim(index)
+            for index, node in enumerate(nnet.nodes)
+            if node.kind is not NodeKind.COMPONENT_INPUT
+        }
+
+    @property
+    def priors(self) -> Array:
+        """The pdf priors of an acoustic model. Empty if it has none."""
+        return np.array(self._stored.priors, np.float32)
+
+    @overload
+    def __call__(self, features: NDArray[Any], **options: Any) -> Array: ...
+
+    @overload
+    def __call__(self, features: Sequence[NDArray[Any]], **options: Any) -> list[Array]: ...
+
+    def __call__(  # type: ignore[misc]
+        self,
+        features: Any,
+        *,
+        node: str = "output",
+        ivectors: Any = None,
+        ivector_period: int = 10,
+        frame_subsampling_factor: int = 1,
+        frames_per_chunk: int = 50,
+        extra_left_context: int = 0,
+        extra_right_context: int = 0,
+        extra_left_context_initial: int = -1,
+        extra_right_context_final: int = -1,
+    ) -> Array | list[Array]:
+        """The frames of a node for one matrix of features, or for each in a list.
+
+        For each matrix, `ivectors` has a vector, or a matrix with a row for every
+        `ivector_period` frames. The other options are those of nnet-compute.
+        """
+        options = ChunkOptions(
+            frame_subsampling_factor,
+            frames_per_chunk,
+            extra_left_context,
+            extra_right_context,
+            extra_left_context_initial,
+            extra_right_context_final,
+        )
+        snapshot = self._snapshot
+        inference = snapshot.runner(
+            node,
+            astuple(options),
+            lambda nnet: Inference(nnet, snapshot.backend, options, CompileOptions()),
+        )
+        utterances = _utterances(features, ivectors, ivector_period)
+        online = any(each.ivector_period for each in utterances)
+        for each in utterances:
+            each.expect(0, inference.output_dim)
+        list(inference.compute((each for each in utterances if len(each.features)), online))
+        return _like(features, [each.output for each in utterances])
+
+    def embed(
+        self,
+        features: Any,
+        *,
+        node: str = "output",
+        chunk_size: int = -1,
+        min_chunk_size: int = 100,
+    ) -> Any:
+        """One vector for a matrix of features, or for each in a list, as nnet-xvector-compute."""
+        options, snapshot = XvectorOptions(chunk_size, min_chunk_size), self._snapshot
+        extractor = snapshot.runner(
+            node,
+            astuple(options),
+            lambda nnet: XvectorExtractor(nnet, snapshot.backend, options, CompileOptions()),
+        )
+        utterances = _utterances(features, None, 0)
+        if not all(len(each.features) for each in utterances):
+            raise NnetkitError("an utterance without frames has no embedding")
+        return _like(features, [vector for _, vector in extractor.compute(utterances)])
+
+    def get_weights(self) -> dict[str, Array]:
+        """Copies of the weights, under names such as `tdnn1.affine.weights`."""
+        weights = get_weights(self._stored.nnet)
+        return {name: np.array(values, np.float32) for name, values in weights.items()}
+
+    def set_weights(self, weights: Mapping[str, ArrayLike]) -> None:
+        """Replace any of the weights. Calls that are under way finish with the old ones."""
+        with self._lock:
+            nnet = sharing_weights(self._stored.nnet)
+            set_weights(nnet, weights)
+            self._stored, self._snapshot = replace(self._stored, nnet=nnet), _Snapshot(nnet)
+
+    def save(self, path: str | os.PathLike[str], *, binary: bool = True) -> None:
+        """Write the model in Kaldi's format: .mdl if it was read from one, and otherwise .raw."""
+        save_model(self._stored, os.fspath(path), binary, allow_commands=False)
+
+
+def _like(features: Any, results: list[Any]) -> Any:
+    return results if is_batch(features) else results[0]
+
+
+def _utterances(features: Any, ivectors: Any, period: int) -> list[Utterance]:
+    if not is_batch(features):
+        features, ivectors = [features], [ivectors]
+    elif ivectors is None:
+        ivectors = [None] * len(features)
+    elif len(ivectors) != len(features):
+        raise NnetkitError(f"there are {len(ivectors)} i-vectors for {len(features)} utterances")
+    utterances = []
+    for number, (frames, given) in enumerate(zip(features, ivectors)):
+        utterance = Utterance(str(number), as_frames("the features", frames))
+        if given is not None and as_floats("the i-vectors", given).ndim == 1:
+            utterance.ivectors = as_floats("the i-vectors", given)[None]
+        elif given is not None:
+            if period < 1:
+                raise NnetkitError(f"ivector_period must be positive, not {period}")
+            utterance.ivectors, utterance.ivector_period = as_frames("the i-vectors", given), period
+        utterances.append(utterance)
+    return utterances

@@ -1,0 +1,12 @@
+"""Kaldi's recorded cases, through the tools in bin/."""
+
+import pytest
+
+GROUPS = ["core", "models", "tables", "features", "zoo", "xconfig"]
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_every_case_passes(group, shared, shell):
+    cases = shared / "kaldi-cases" / group
+    count = len(list(cases.glob("*/case.json")))
+    assert f"{count} of {count}" in shell(f"python '{shared}/tools/conformance' '{cases}'").stdout
