@@ -64,6 +64,8 @@ class Backward(NamedTuple):
 class Component:
     """A layer type. The class has Kaldi's name for it."""
 
+    backward_reads_signs_only = False  # whether `backward` asks of y only where it is positive
+
     @property
     def type_name(self) -> str:
         return type(self).__name__

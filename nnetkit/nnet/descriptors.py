@@ -5,8 +5,9 @@ A forwarding expression maps each index to one row of one node. Nodes are named 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -83,3 +84,18 @@ def walk(descriptor: Descriptor) -> Iterator[Part]:
     for part in descriptor:
         yield part
         yield from walk(operands(part))
+
+
+def renumbered(descriptor: Descriptor, numbers: Mapping[int, int]) -> Descriptor:
+    """The same descriptor, reading node `numbers[n]` in place of each node n."""
+
+    def visit(part: Any) -> Any:
+        if isinstance(part, NodeRef):
+            return NodeRef(numbers[part.node], part.scale)
+        if isinstance(part, Switch):
+            return Switch(tuple(map(visit, part.sources)))
+        if isinstance(part, Sum | Failover):
+            return type(part)(visit(part.first), visit(part.second))
+        return part if isinstance(part, Const) else replace(part, source=visit(part.source))
+
+    return tuple(map(visit, descriptor))

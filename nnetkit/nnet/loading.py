@@ -9,7 +9,9 @@ from nnetkit.io.tokens import Reader, read_object, write_object
 from nnetkit.nnet.config import apply_config, random_generator
 from nnetkit.nnet.model_file import Model, read_model, write_model
 from nnetkit.nnet.network import Nnet, NodeKind
+from nnetkit.nnet.transitions import TransitionModel
 from nnetkit.nnet.validation import warn_of_orphans
+from nnetkit.nnet.wrong_files import explaining_damage, not_a_model, starts_as_model
 
 MAX_CONFIG_BYTES = 1 << 24
 
@@ -18,6 +20,19 @@ def load_model(rxfilename: str, allow_commands: bool = True) -> Model:
     """A .raw or .mdl model, in text or binary."""
     with read_object(rxfilename, allow_commands) as reader:
         return read_model(reader)
+
+
+def load_transitions(rxfilename: str) -> TransitionModel:
+    """The transition model at the head of any of Kaldi's acoustic models."""
+    with read_object(rxfilename) as reader:
+        if reader.peek_token() == "<Nnet3>":
+            raise NnetkitError(
+                f"{reader.source}: this is a raw network, without a transition model; give a .mdl"
+            )
+        if not starts_as_model(reader):
+            raise not_a_model(reader)
+        with explaining_damage(reader):
+            return TransitionModel.read(reader)
 
 
 def load_model_or_config(rxfilename: str, seed: int = 0, allow_commands: bool = True) -> Model:
