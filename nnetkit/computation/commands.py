@@ -46,3 +46,35 @@ class Command(NamedTuple):
     arg6: int = -1
     arg7: int = -1
     alpha: float = 1.0
+
+
+_T = CommandType
+BACKPROPS = (_T.BACKPROP, _T.BACKPROP_NO_MODEL_UPDATE)
+BLOCK_COMMANDS = (_T.MATRIX_COPY, _T.MATRIX_ADD)
+ROW_COMMANDS = (_T.COPY_ROWS, _T.ADD_ROWS)
+GATHER_COMMANDS = (_T.COPY_ROWS_MULTI, _T.ADD_ROWS_MULTI)
+SCATTER_COMMANDS = (_T.COPY_TO_ROWS_MULTI, _T.ADD_TO_ROWS_MULTI)
+MULTI_COMMANDS = GATHER_COMMANDS + SCATTER_COMMANDS
+COMPRESSIONS = (_T.COMPRESS_MATRIX, _T.DECOMPRESS_MATRIX)
+TRANSFERS = (_T.ACCEPT_INPUT, _T.PROVIDE_OUTPUT)
+
+# For each type, which arguments are submatrices.
+SUBMATRIX_ARGUMENTS: dict[CommandType, tuple[int, ...]] = {
+    **dict.fromkeys(CommandType, ()),
+    **dict.fromkeys((_T.ALLOC_MATRIX, _T.DEALLOC_MATRIX, _T.SET_CONST), (1,)),
+    **dict.fromkeys((*MULTI_COMMANDS, *COMPRESSIONS, *TRANSFERS), (1,)),
+    **dict.fromkeys((_T.SWAP_MATRIX, *BLOCK_COMMANDS, *ROW_COMMANDS, _T.ADD_ROW_RANGES), (1, 2)),
+    _T.PROPAGATE: (3, 4),
+    **dict.fromkeys(BACKPROPS, (3, 4, 5, 6)),
+}
+
+KALDI_NAMES = tuple("k" + kind.name.title().replace("_", "") for kind in CommandType)
+
+
+class Compression(IntEnum):
+    """The second argument of COMPRESS_MATRIX. UINT8 with a range of 0 keeps only the signs."""
+
+    INT8 = 1
+    UINT8 = 2
+    INT16 = 3
+    UINT16 = 4

@@ -1,0 +1,78 @@
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from nnetkit.base import log
+from nnetkit.base.errors import NnetkitError
+from nnetkit.base.options import option
+from nnetkit.cli.tool import tool
+from nnetkit.computation.options import NO_MAX_TIME, NO_MIN_TIME
+from nnetkit.computation.program import read_program, write_program, write_program_as_cache
+from nnetkit.computation.summary import describe_change
+from nnetkit.optimize.options import OptimizeOptions
+from nnetkit.optimize.pipeline import optimize
+
+
+@dataclass
+class Options:
+    binary: bool = option(True, "Write the program in binary")
+    write_cache: str = option("", "Also write a cache for Kaldi's nnet3-train --read-cache")
+    binary_write_cache: bool = option(True, "Write that cache in binary")
+    check: bool = option(False, "Run the checker after every pass")
+
+
+@tool(
+    usage="<program-in> <program-out>",
+    example="nnet-compile --training final.raw - | nnet-optimize --extend-matrices=false - program",
+    arguments=2,
+    options=[Options, OptimizeOptions],
+)
+def main(arguments: list[str], own: Options, options: OptimizeOptions) -> None:
+    """Optimize a program's computation, and log what each pass changed.
+
+    The passes, their order and their switches are Kaldi's. A switch that is off skips its pass,
+    and does not undo the work of an earlier run.
+    """
+    options.validate()
+    program = read_program(arguments[0])
+    now, recorded = _account_for(program.options, options)
+    effects = optimize(
+        program.model.nnet, program.computation, now, program.last_output_time, own.check
+    )
+    for effect in effects:
+        log.info(effect.describe())
+    log.info(f"In all: {describe_change(effects[0].before, effects[-1].after)}")
+    program.options = recorded
+    program.passes += effects
+    if own.write_cache:
+        write_program_as_cache(program, own.write_cache, own.binary_write_cache)
+    write_program(program, arguments[1], own.binary)
+
+
+def _with_limits(options: OptimizeOptions, limits: tuple[int, int, int]) -> OptimizeOptions:
+    first, last, relative = limits
+    return replace(
+        options, min_deriv_time=first, max_deriv_time=last, max_deriv_time_relative=relative
+    )
+
+
+def _account_for(
+    earlier: OptimizeOptions | None, asked: OptimizeOptions
+) -> tuple[OptimizeOptions, OptimizeOptions]:
+    """The options to run with, and those that then describe the computation."""
+    if earlier is None or not (earlier.optimize or earlier.limits_derivs):
+        return asked, asked
+    if asked.limits_derivs and asked.deriv_limits != earlier.deriv_limits:
+        raise NnetkitError(
+            "derivative limits come before all other passes, and this program has been optimized "
+            "already; start from the output of nnet-compile"
+        )
+    recorded = replace(
+        _with_limits(asked, earlier.deriv_limits),
+        optimize=asked.optimize or earlier.optimize,
+        extend_min_proportion=min(asked.extend_min_proportion, earlier.extend_min_proportion),
+    )
+    now = _with_limits(asked, (NO_MIN_TIME, NO_MAX_TIME, NO_MAX_TIME))
+    if not asked.optimize:  # no pass pads, and the checker must accept the earlier padding
+        now.extend_min_proportion = recorded.extend_min_proportion
+    return now, recorded

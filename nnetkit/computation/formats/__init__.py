@@ -1,0 +1,1 @@
+"""Computations, requests and options in files."""

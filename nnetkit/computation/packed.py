@@ -1,0 +1,146 @@
+"""A computation with its commands and shapes as arrays, so that work on them is vectorized."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nnetkit.base.arrays import BoolArray, IntArray
+from nnetkit.computation.commands import SUBMATRIX_ARGUMENTS, Command, CommandType
+from nnetkit.computation.computation import (
+    Matrix,
+    NnetComputation,
+    PrecomputedEntry,
+    RowLabels,
+    SubMatrix,
+)
+
+Table = NDArray[np.int64]
+
+_TYPES = list(CommandType)
+_IS_SUBMATRIX = np.array(
+    [[column in SUBMATRIX_ARGUMENTS[kind] for column in range(8)] for kind in CommandType]
+)
+
+
+def table_of(records: Sequence[Sequence[Any]], width: int, dtype: type = np.int64) -> NDArray[Any]:
+    return np.fromiter(chain.from_iterable(records), dtype, len(records) * width).reshape(-1, width)
+
+
+def command_table(commands: Sequence[Command]) -> tuple[Table, NDArray[np.float64]]:
+    table = table_of(commands, 9, np.float64)
+    return table[:, :8].astype(np.int64), table[:, 8].copy()
+
+
+def spans(starts: IntArray, counts: IntArray) -> Table:
+    """range(start, start + count) for each pair, end to end."""
+    ends = np.cumsum(counts)
+    joined: Table = np.repeat(starts - ends + counts, counts) + np.arange(counts.sum())
+    return joined
+
+
+@dataclass(eq=False)
+class PackedComputation:
+    """The columns of the three tables are the fields of Command, Matrix and SubMatrix."""
+
+    commands: Table
+    alphas: NDArray[np.float64]
+    matrices: Table
+    submatrices: Table
+    row_labels: list[RowLabels]
+    precomputed: list[PrecomputedEntry]
+    indexes: list[IntArray]
+    indexes_multi: list[IntArray]
+    indexes_ranges: list[IntArray]
+    need_model_derivative: bool
+
+    @classmethod
+    def of(cls, computation: NnetComputation) -> PackedComputation:
+        return cls(
+            *command_table(computation.commands),
+            table_of(computation.matrices, 3),
+            table_of(computation.submatrices, 5),
+            list(computation.row_labels),
+            list(computation.precomputed),
+            list(computation.indexes),
+            list(computation.indexes_multi),
+            list(computation.indexes_ranges),
+            computation.need_model_derivative,
+        )
+
+    def unpack(self) -> NnetComputation:
+        rows, cols, contiguous = self.matrices.T.tolist()
+        return NnetComputation(
+            list(map(Matrix, rows, cols, map(bool, contiguous))),
+            self.row_labels,
+            list(map(SubMatrix._make, self.submatrices.tolist())),
+            self.precomputed,
+            self.indexes,
+            self.indexes_multi,
+            self.indexes_ranges,
+            list(self._records(slice(None))),
+            self.need_model_derivative,
+        )
+
+    def _records(self, positions: Table | slice) -> Iterator[Command]:
+        types, *arguments = self.commands[positions].T.tolist()
+        fields = zip(map(_TYPES.__getitem__, types), *arguments, self.alphas[positions].tolist())
+        return map(Command._make, fields)
+
+    @property
+    def types(self) -> Table:
+        return self.commands[:, 0]
+
+    def is_any(self, *kinds: CommandType) -> BoolArray:
+        wanted = np.zeros(len(_TYPES), bool)
+        wanted[list(kinds)] = True
+        return wanted[self.types]
+
+    def find(self, *kinds: CommandType) -> Table:
+        """The positions of the commands of these types."""
+        return self.is_any(*kinds).nonzero()[0]
+
+    def at(self, positions: Table) -> Iterable[tuple[int, Command]]:
+        return zip(positions.tolist(), self._records(positions))
+
+    def submatrix_arguments(self) -> BoolArray:
+        """Which cells of `commands` hold submatrix numbers."""
+        return _IS_SUBMATRIX[self.types]
+
+    def matrix_at(self, positions: IntArray | BoolArray, argument: int = 1) -> Table:
+        """The matrix behind one argument of some commands."""
+        return self.submatrices[self.commands[positions, argument], 0]
+
+    def is_whole(self) -> BoolArray:
+        """For each submatrix."""
+        parts = self.submatrices
+        shapes = self.matrices[parts[:, 0]]
+        whole: BoolArray = (parts[:, 2] == shapes[:, 0]) & (parts[:, 4] == shapes[:, 1])
+        return whole
+
+    def whole_submatrices(self) -> Table:
+        """For each matrix a submatrix that is all of it, or 0."""
+        numbers = self.is_whole().nonzero()[0]
+        wholes = np.zeros(len(self.matrices), np.int64)
+        wholes[self.submatrices[numbers, 0]] = numbers
+        return wholes
+
+    def is_zeroing(self) -> BoolArray:
+        zeroing: BoolArray = (self.types == CommandType.SET_CONST) & (self.alphas == 0)
+        return zeroing
+
+    def select(self, positions: IntArray | BoolArray) -> None:
+        """Keep these commands, in this order."""
+        self.commands, self.alphas = self.commands[positions], self.alphas[positions]
+
+    def insert(self, positions: Sequence[int] | Table, commands: Sequence[Command]) -> None:
+        """Put each command before the one that is now at its position."""
+        if commands:
+            table, alphas = command_table(commands)
+            self.commands = np.insert(self.commands, positions, table, axis=0)
+            self.alphas = np.insert(self.alphas, positions, alphas)

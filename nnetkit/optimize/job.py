@@ -1,0 +1,35 @@
+"""What a pass works on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from nnetkit.computation.accesses import Accesses, component_properties, list_accesses
+from nnetkit.computation.analysis import Analysis
+from nnetkit.computation.packed import PackedComputation, Table
+from nnetkit.nnet.network import Nnet
+from nnetkit.optimize.options import OptimizeOptions
+
+
+@dataclass
+class Job:
+    """A pass changes `packed` and returns how many changes it made.
+
+    It may leave no-ops and unused matrices and lists behind: the pipeline renumbers.
+    """
+
+    nnet: Nnet
+    packed: PackedComputation
+    options: OptimizeOptions
+    max_output_time: int | None = None
+
+    @cached_property
+    def properties(self) -> Table:
+        return component_properties(self.nnet)
+
+    def accesses(self) -> Accesses:
+        return list_accesses(self.properties, self.packed)
+
+    def analysis(self) -> Analysis:
+        return Analysis(self.properties, self.packed)

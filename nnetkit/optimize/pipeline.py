@@ -1,0 +1,101 @@
+"""Runs the passes in Kaldi's order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from nnetkit.base.errors import located
+from nnetkit.computation.computation import NnetComputation
+from nnetkit.computation.packed import PackedComputation
+from nnetkit.computation.summary import PassEffect, packed_size
+from nnetkit.nnet.network import Nnet
+from nnetkit.optimize.job import Job
+from nnetkit.optimize.layout import restore_layout
+from nnetkit.optimize.options import OptimizeOptions
+from nnetkit.optimize.passes.allocate_from_other import allocate_from_other
+from nnetkit.optimize.passes.compress_memory import compress_memory
+from nnetkit.optimize.passes.consolidate_io import consolidate_io
+from nnetkit.optimize.passes.consolidate_updates import consolidate_updates
+from nnetkit.optimize.passes.convert_addition import convert_addition
+from nnetkit.optimize.passes.extend_matrices import extend_matrices
+from nnetkit.optimize.passes.limit_derivatives import limit_derivatives
+from nnetkit.optimize.passes.merge_variables import merge_variables
+from nnetkit.optimize.passes.move_sizing import move_sizing
+from nnetkit.optimize.passes.remove_zeroing import remove_zeroing
+from nnetkit.optimize.passes.replace_row_ops import replace_row_ops
+from nnetkit.optimize.passes.snip_row_ops import snip_row_ops
+from nnetkit.optimize.passes.split_row_ops import split_row_ops
+from nnetkit.optimize.renumber import renumber
+
+
+class Pass(NamedTuple):
+    """It runs if any of its switches is on, and --optimize too unless it is `essential`."""
+
+    name: str
+    run: Callable[[Job], int]
+    switches: tuple[str, ...] = ()
+    essential: bool = False
+
+    def is_enabled(self, options: OptimizeOptions) -> bool:
+        switched_on = not self.switches or any(getattr(options, each) for each in self.switches)
+        return switched_on and (self.essential or options.optimize)
+
+
+_MERGE_SWITCHES = ("remove_assignments", "propagate_in_place", "backprop_in_place")
+_RESTORE = Pass("RestoreLayout", restore_layout, essential=True)
+
+PASSES = (
+    Pass("LimitDerivativeTimes", limit_derivatives, ("limits_derivs",), essential=True),
+    Pass("ConsolidateModelUpdate", consolidate_updates, ("consolidate_model_update",)),
+    Pass("ConvertAdditionToAssignment", convert_addition, ("convert_addition",)),
+    Pass("SnipRowOps", snip_row_ops, ("snip_row_ops",)),
+    Pass("SplitRowOps", split_row_ops, ("split_row_ops",)),
+    Pass("ReplaceRowWithMatrixOps", replace_row_ops, ("optimize_row_ops",)),
+    Pass("MatrixExtender", extend_matrices, ("extend_matrices",)),
+    Pass("VariableMerging", merge_variables, _MERGE_SWITCHES),
+    Pass("RemoveUnnecessaryZeroing", remove_zeroing, ("initialize_undefined",)),
+    Pass("MoveSizingCommands", move_sizing, ("move_sizing_commands",)),
+    Pass("RemoveUnnecessaryAllocation", allocate_from_other, ("allocate_from_other",)),
+    Pass("ConsolidateIoOperations", consolidate_io, essential=True),
+    Pass("OptimizeMemoryCompression", compress_memory, ("memory_compression_level",), True),
+)
+
+
+def optimize(
+    nnet: Nnet,
+    computation: NnetComputation,
+    options: OptimizeOptions,
+    max_output_time: int | None = None,
+    check: bool = False,
+) -> list[PassEffect]:
+    """Optimize in place, and return what each pass that ran did.
+
+    `max_output_time` is the last t of the request's outputs; by default their row labels give it.
+    With `check`, the checker runs after every pass that changes something. Derivative limits need
+    a computation that has not been optimized.
+    """
+    options.validate()
+    job = Job(nnet, PackedComputation.of(computation), options, max_output_time)
+    effects, size = [], packed_size(job.packed)
+    for each in (_RESTORE, *PASSES):
+        if not each.is_enabled(options):
+            continue
+        before, changes = size, each.run(job)
+        if changes:
+            renumber(job.packed)
+            size = packed_size(job.packed)
+            if check:
+                _check_after(each, job)
+        if changes or each is not _RESTORE:
+            effects.append(PassEffect(each.name, changes, before, size))
+    vars(computation).update(vars(job.packed.unpack()))
+    return effects
+
+
+def _check_after(finished: Pass, job: Job) -> None:
+    from nnetkit.computation.checker import check_computation
+
+    with located(f"after {finished.name}"):
+        proportion = job.options.extend_min_proportion
+        check_computation(job.nnet, job.packed.unpack(), min_proportion=proportion)
