@@ -1,0 +1,90 @@
+"""Checks that all sides of each job agree, times them in turn, and prints the results."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import timing
+import workload
+from jobs import JOBS, Job
+
+import nnetkit
+
+_BAR_WIDTH = 30
+
+
+def filled(command: str, data: str, out: str) -> str:
+    ivectors = workload.online_ivectors(data) if "{ivectors}" in command else ""
+    return command.format(features=workload.features(data), ivectors=ivectors, out=out)
+
+
+def check_outputs(name: str, job: Job) -> None:
+    """The difference is the RMS of the error over the RMS of our output."""
+    (_, ours), *peers = job.sides.items()
+    timing.run(filled(ours, "check", "ark:ours.out"))
+    for label, command in peers:
+        if label in job.unlike:
+            continue
+        timing.run(filled(command, "check", "ark:peer.out"))
+        both = (nnetkit.TableReader(f"{side}.out", job.kind) for side in ("ours", "peer"))
+        for (key, a), (other_key, b) in zip(*both, strict=True):
+            same = key == other_key and a.shape == b.shape and np.any(a)
+            if not (same and np.linalg.norm(a - b) <= job.tolerance * np.linalg.norm(a)):
+                sys.exit(f"ERROR (benchmark) {name}: {label} gives another output for {key}")
+    workload.remove("ours.out")
+    workload.remove("peer.out")
+
+
+def measure(job: Job, rounds: int, clock: str) -> dict[str, timing.Cost]:
+    costs: dict[str, list[timing.Cost]] = {label: [] for label in job.sides}
+    for _ in range(rounds):
+        for label, command in job.sides.items():
+            cost = timing.run(filled(command, job.data, "ark:/dev/null"))
+            costs[label].append(cost._replace(seconds=cost.cpu_seconds) if clock == "cpu" else cost)
+    return {label: min(each) for label, each in costs.items()}
+
+
+def report(job: Job, costs: dict[str, timing.Cost], peak: float) -> None:
+    ours, slowest = next(iter(costs.values())).seconds, max(costs.values()).seconds
+    for label, (seconds, _, megabytes) in costs.items():
+        share = f"{job.gflop / seconds / peak:.0%}" if job.gflop else ""
+        bar = "#" * max(round(_BAR_WIDTH * seconds / slowest), 1)
+        figures = f"{seconds:8.3f} {seconds / ours:7.2f}x {megabytes:6.0f} {share:>7}"
+        print(f"  {label:<26}{figures}  {bar}", flush=True)
+
+
+def main() -> None:
+    listed = "\n".join(f"  {name:<18}{make.__doc__}" for name, make in JOBS.items())
+    parser = argparse.ArgumentParser(
+        "run.sh", epilog=f"jobs:\n{listed}", formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("jobs", nargs="*", metavar="JOB", help="all of them if none is named")
+    parser.add_argument("--rounds", type=int, default=3, help="the best of so many counts")
+    parser.add_argument(
+        "--clock", choices=["wall", "cpu"], default="wall", help="cpu on a busy machine"
+    )
+    parser.add_argument(
+        "--dir", type=Path, default=Path(__file__).parent / "exp", help="work folder"
+    )
+    options = parser.parse_args()
+    if options.rounds < 1 or not JOBS.keys() >= set(options.jobs):
+        parser.error(f"--rounds must be positive, and the jobs are {', '.join(JOBS)}")
+    options.dir.mkdir(parents=True, exist_ok=True)
+    os.chdir(options.dir)
+    os.environ.setdefault("NNETKIT_CACHE", os.path.abspath("plans"))
+    peak = timing.peak_gflops()
+    print(f"{timing.cpu_name()}, {peak} GFLOP/s on one core; best of {options.rounds}")
+    print(f"{'':<28}{'seconds':>8} {'vs ours':>8} {'MB':>6} {'of peak':>7}")
+    for name in options.jobs or JOBS:
+        print(f"{name}: {JOBS[name].__doc__}", flush=True)
+        job = JOBS[name]()
+        check_outputs(name, job)
+        report(job, measure(job, options.rounds, options.clock), peak)
+
+
+if __name__ == "__main__":
+    main()

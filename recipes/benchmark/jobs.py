@@ -1,0 +1,210 @@
+"""The benchmark's jobs. Each side is a command, and the first side is ours."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+from collections.abc import Callable
+from typing import NamedTuple
+
+import timing
+import workload
+
+PYTHON = shlex.quote(sys.executable)
+CHAIN = "--frame-subsampling-factor=3"
+
+
+class Job(NamedTuple):
+    """In a command, {features}, {ivectors} and {out} stand for tables.
+
+    Sides whose label is in `unlike` compute something else, so their output is not compared.
+    """
+
+    sides: dict[str, str]
+    data: str = "speech"
+    gflop: float = 0
+    tolerance: float = 1e-3
+    unlike: tuple[str, ...] = ()
+    kind: str = "matrix"
+
+
+JOBS: dict[str, Callable[[], Job]] = {}
+
+
+def job(make: Callable[[], Job]) -> Callable[[], Job]:
+    JOBS[make.__name__.replace("_", "-")] = make
+    return make
+
+
+def kaldi(tool: str) -> str:
+    return shlex.quote(os.path.join(os.environ["KALDI_BIN"], tool))
+
+
+def _ours(network: str, options: str = CHAIN) -> str:
+    return f"nnet-compute {options} {workload.model(network)} {{features}} {{out}}"
+
+
+def _kaldi(network: str, options: str, tool: str = "nnet3-compute") -> str:
+    return f"{kaldi(tool)} --use-gpu=no {options} {workload.model(network)} {{features}} {{out}}"
+
+
+def _chunk_sizes(network: str, options: str = CHAIN, sizes: str = "150 300 600") -> dict[str, str]:
+    return {
+        f"Kaldi, chunks of {size}": _kaldi(network, f"{options} --frames-per-chunk={size}")
+        for size in sizes.split()
+    }
+
+
+@job
+def tdnnf() -> Job:
+    """The TDNN-F on ten minutes of speech"""
+    sides = {"nnetkit": _ours("tdnnf"), **_chunk_sizes("tdnnf", sizes="51 150 300 600 1500")}
+    return Job(sides, gflop=workload.needed_gflop("tdnnf", "speech", 3))
+
+
+def _with_ivectors(chunk: int) -> Job:
+    options = f"{CHAIN} --online-ivectors={{ivectors}} --online-ivector-period=10"
+    ours = _ours("tdnnf_ivector", f"{options} --frames-per-chunk={chunk}")
+    sides = {"nnetkit": ours, **_chunk_sizes("tdnnf_ivector", options, str(chunk))}
+    return Job(sides, gflop=workload.needed_gflop("tdnnf_ivector", "speech", 3))
+
+
+@job
+def ivectors_default() -> Job:
+    """With online i-vectors and LDA, where the chunk size changes the output: 50 frames"""
+    return _with_ivectors(50)
+
+
+@job
+def ivectors_300() -> Job:
+    """The same in chunks of 300"""
+    return _with_ivectors(300)
+
+
+@job
+def lstm() -> Job:
+    """The LSTM, in chunks of 150 with 40 frames to warm up"""
+    options = f"{CHAIN} --frames-per-chunk=150 --extra-left-context=40"
+    batch = {
+        f"Kaldi, batches of {size}": _kaldi(
+            "lstm", f"{options} --minibatch-size={size}", "nnet3-compute-batch"
+        )
+        for size in (64, 128)
+    }
+    sides = {"nnetkit": _ours("lstm", options), "Kaldi": _kaldi("lstm", options), **batch}
+    # nnet3-compute-batch overlaps its chunks differently, which changes a recurrence's output.
+    return Job(sides, gflop=workload.needed_gflop("lstm", "speech", 3), unlike=tuple(batch))
+
+
+@job
+def xvector() -> Job:
+    """The x-vector network"""
+    arguments = f"{workload.model('xvector')} {{features}} {{out}}"
+    sides = {
+        "nnetkit": f"nnet-xvector-compute {arguments}",
+        "Kaldi": f"{kaldi('nnet3-xvector-compute')} {arguments}",
+    }
+    return Job(sides, kind="vector")
+
+
+@job
+def cnn() -> Job:
+    """The CNN-TDNN"""
+    return Job({"nnetkit": _ours("cnn_tdnn"), **_chunk_sizes("cnn_tdnn", sizes="150 300")})
+
+
+@job
+def attention() -> Job:
+    """The TDNN with attention"""
+    return Job({"nnetkit": _ours("attention"), **_chunk_sizes("attention", sizes="300 600")})
+
+
+@job
+def short() -> Job:
+    """The TDNN-F on 3,000 utterances of half a second"""
+    return Job({"nnetkit": _ours("tdnnf"), "Kaldi": _kaldi("tdnnf", CHAIN)}, "short")
+
+
+@job
+def avx2() -> Job:
+    """The TDNN-F with both sides held to AVX2"""
+    peers = {k: f"OPENBLAS_CORETYPE=Haswell {v}" for k, v in _chunk_sizes("tdnnf").items()}
+    return Job({"nnetkit": f"NNETKIT_ISA=avx2 {_ours('tdnnf')}", **peers})
+
+
+def _at_precision(precision: str, tolerance: float) -> Job:
+    ours = _ours("tdnnf", f"{CHAIN} --precision={precision}")
+    return Job({"nnetkit": ours, **_chunk_sizes("tdnnf", sizes="300")}, tolerance=tolerance)
+
+
+@job
+def int8() -> Job:
+    """The TDNN-F with --precision=int8"""
+    return _at_precision("int8", 0.1)
+
+
+@job
+def bf16() -> Job:
+    """The TDNN-F with --precision=bf16"""
+    return _at_precision("bf16", 0.05)
+
+
+def _on_two_threads(data: str) -> Job:
+    two = _ours("tdnnf", f"{CHAIN} --num-threads=2")
+    return Job({"nnetkit": two, "nnetkit, one thread": _ours("tdnnf")}, data, tolerance=0)
+
+
+@job
+def threads_long() -> Job:
+    """Two threads on one recording of ten minutes"""
+    return _on_two_threads("long")
+
+
+@job
+def threads_short() -> Job:
+    """Two threads on 3,000 short utterances"""
+    return _on_two_threads("short")
+
+
+@job
+def latency() -> Job:
+    """One utterance of three seconds, with no plan cache"""
+    sides = {
+        "nnetkit": f"NNETKIT_CACHE=off {_ours('tdnnf')}",
+        **_chunk_sizes("tdnnf", sizes="51 300"),
+        "import numpy": f"{PYTHON} -c 'import numpy'",
+    }
+    return Job(sides, "one", unlike=("import numpy",))
+
+
+@job
+def start_up() -> Job:
+    """A table tool on one small matrix"""
+    sides = {
+        "nnetkit": "copy-feats {features} {out}",
+        "import numpy": f"{PYTHON} -c 'import numpy'",
+    }
+    return Job(sides, "one", unlike=("import numpy",))
+
+
+@job
+def mfcc() -> Job:
+    """MFCCs of an hour of audio"""
+    arguments = f"--dither=0 {workload.audio()} {{out}}"
+    tool = "compute-mfcc-feats"
+    return Job({"nnetkit": f"{tool} {arguments}", "Kaldi": f"{kaldi(tool)} {arguments}"})
+
+
+@job
+def compressed() -> Job:
+    """Copying ten hours of compressed features"""
+    source = workload.features("speech")
+    timing.run(f"copy-feats --compress=true {source} ark,scp:compressed.ark,compressed.scp")
+    with open("compressed.scp") as lines, open("repeated.scp", "w") as repeated:
+        entries = list(lines)
+        repeated.writelines(f"{copy}-{entry}" for copy in range(60) for entry in entries)
+    arguments = "scp:repeated.scp {out}"
+    return Job(
+        {"nnetkit": f"copy-feats {arguments}", "Kaldi": f"{kaldi('copy-feats')} {arguments}"}
+    )

@@ -1,0 +1,123 @@
+"""Makes the benchmark's models and inputs, each when it is first asked for."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+import nnetkit
+from nnetkit.compiler.compile import compile_computation
+from nnetkit.compiler.requests import chunk_request
+from nnetkit.io.tokens import write_object
+from nnetkit.lowering.lower import lower
+from nnetkit.nnet.loading import load_model, load_model_or_config, save_model
+from nnetkit.nnet.weights import get_weights, set_weights
+from nnetkit.plan.flops import flops
+
+CONF = Path(__file__).resolve().parents[2] / "conf"
+IVECTOR_PERIOD = 10
+
+
+def speech_lengths() -> list[int]:
+    """Ten minutes in utterances of 2 to 15 seconds."""
+    rng, lengths = np.random.default_rng(0), [0]
+    while sum(lengths) < 60_000:
+        lengths.append(int(rng.integers(200, 1500)))
+    return lengths[1:]
+
+
+LENGTHS = {
+    "speech": speech_lengths(),
+    "check": [120, 333, 407],
+    "short": [50] * 3000,
+    "one": [300],
+    "long": [60_000],
+}
+
+
+def _once(path: str, make: Callable[[], None]) -> str:
+    if not os.path.exists(path):
+        make()
+    return path
+
+
+def features(name: str) -> str:
+    """Random frames, since the values do not affect the speed."""
+
+    def make() -> None:
+        rng = np.random.default_rng(1)
+        with nnetkit.TableWriter(f"{name}.ark") as writer:
+            for number, frames in enumerate(LENGTHS[name]):
+                writer.write(f"u{number:05}", rng.standard_normal((frames, 40), np.float32))
+
+    return "ark:" + _once(f"{name}.ark", make)
+
+
+def online_ivectors(name: str) -> str:
+    def make() -> None:
+        rng = np.random.default_rng(2)
+        with nnetkit.TableWriter(f"{name}.ivectors") as writer:
+            for number, frames in enumerate(LENGTHS[name]):
+                rows = math.ceil(frames / IVECTOR_PERIOD)
+                writer.write(f"u{number:05}", rng.standard_normal((rows, 100), np.float32))
+
+    return "ark:" + _once(f"{name}.ivectors", make)
+
+
+def audio() -> str:
+    """An hour of noise at 16 kHz, as six minutes that are listed ten times."""
+
+    def make() -> None:
+        import soundfile
+
+        rng = np.random.default_rng(3)
+        for number in range(36):
+            soundfile.write(f"noise{number}.wav", 0.1 * rng.standard_normal(160_000), 16_000)
+        Path("wav.scp").write_text("".join(f"u{n:03} noise{n % 36}.wav\n" for n in range(360)))
+
+    return "scp:" + _once("wav.scp", make)
+
+
+def model(name: str) -> str:
+    """A fresh model has a zero output layer and no batch norm statistics, so both are drawn."""
+
+    def make() -> None:
+        rng = np.random.default_rng(4)
+        with write_object("lda.mat", True) as writer:
+            writer.matrix(rng.standard_normal((220, 221), np.float32) / 15)
+        made = load_model_or_config(str(CONF / f"{name}.xconfig"))
+        for key, values in get_weights(made.nnet).items():
+            if values.ndim == 2 and not values.any():
+                set_weights(made.nnet, {key: rng.normal(0, values.shape[1] ** -0.5, values.shape)})
+        for component in made.nnet.components:
+            if component.type_name == "BatchNormComponent":
+                mean = rng.uniform(0, 0.8, component.output_dim)[: component.block_dim]
+                component.count, component.stats_sum = 1.0, mean
+                component.stats_sumsq = mean**2 + rng.uniform(1, 2, mean.size)
+        save_model(made, f"{name}.raw", True)
+
+    return _once(f"{name}.raw", make)
+
+
+def needed_gflop(name: str, data: str, subsampling: int) -> float:
+    """The products that the outputs need, with each utterance as one chunk."""
+    nnet = load_model(model(name)).nnet
+    nnet.set_test_mode(True)
+
+    def count(outputs: int) -> int:
+        request = chunk_request(nnet, outputs * subsampling, 1, subsampling)
+        plan = lower(nnet, compile_computation(nnet, request))
+        return sum(map(flops, plan.sections[0].primitives))
+
+    at_20, each = count(20), (count(40) - count(20)) / 20
+    return sum(at_20 + each * (math.ceil(n / subsampling) - 20) for n in LENGTHS[data]) / 1e9
+
+
+def remove(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)
