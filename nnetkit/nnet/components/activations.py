@@ -45,6 +45,8 @@ class TanhComponent(_Squashing):
 
 
 class RectifiedLinearComponent(NonlinearComponent):
+    backward_reads_signs_only = True
+
     @property
     def properties(self) -> Property:
         flags = _COMMON | Property.PROPAGATE_IN_PLACE
