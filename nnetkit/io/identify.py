@@ -10,10 +10,10 @@ _FILES = [
     (rb"(RIFF|RIFX|RF64)....WAVE", "WAV audio"),
     (rb"fLaC", "FLAC audio"),
     (rb"OggS", "Ogg audio"),
-    (rb"ID3[\2-\4]", "MP3 audio"),
+    (rb"ID3[\x02-\x04]", "MP3 audio"),
     (rb"NIST_1A\n", "SPHERE audio"),
     (rb"\x1f\x8b", "gzip data (read it through a pipe: 'gunzip -c FILE |')"),
-    (rb"PK\3\4", "a zip file"),
+    (rb"PK\x03\x04", "a zip file"),
     (rb"\x93NUMPY", "a NumPy file"),
     (rb"\x89HDF", "an HDF5 file"),
     (rb"\xd6\xfd\xb2\x7e", "an OpenFst graph"),
@@ -36,8 +36,8 @@ _OBJECTS = [
     (rb"(\0B)?<NnetkitProgram>", "a program"),
     (rb"(\0B)?<NnetOptimizeOptions>", "a Kaldi computation cache"),
     (rb"(\0B)?ContextDependency ", "a decision tree"),
-    (rb"\0B\4....\4....\4....\4....\4", "an integer vector or a posterior"),
-    (rb"\0B\4", "an integer or an integer vector"),
+    (rb"\0B\x04....\x04....\x04....\x04....\x04", "an integer vector or a posterior"),
+    (rb"\0B\x04", "an integer or an integer vector"),
 ]
 _SCRIPT_LINE = rb"[ \t]*[^\r\n\0]*(:\d+(\[[\d:,]*\])?|\||\.(wav|flac|sph|mat|ark))[ \t\r]*(\n|$)"
 
