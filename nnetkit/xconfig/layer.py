@@ -1,0 +1,91 @@
+"""A layer while it is expanded: its options and input, and the config lines written so far."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from enum import Flag, auto
+from typing import NamedTuple
+
+from nnetkit.xconfig.options import Option, Options
+from nnetkit.xconfig.parts import Part
+from nnetkit.xconfig.signals import Signal
+
+
+class Config(Flag):
+    """The config files that a line goes to."""
+
+    FINAL = auto()
+    REF = auto()
+    INIT = auto()
+    NETWORK = FINAL | REF
+    ALL = FINAL | REF | INIT
+
+
+class Layer:
+    """Names are given without the layer's own in front, and "" is the layer's name itself."""
+
+    def __init__(self, kind: str, name: str, options: Options, source: Signal) -> None:
+        self.kind, self.name, self.options, self.input = kind, name, options, source
+        self.steps = kind.split("-")[:-1]  # relu-batchnorm-layer is relu, then batchnorm
+        self.configs = Config.NETWORK  # where the next lines go
+        self.lines: list[tuple[Config, str]] = []
+        self.nodes: dict[str, Signal] = {}
+        self.files: dict[str, str] = {}  # contents by path, for the files that the layer makes
+        self.needed_files: list[str] = []
+        self._output_dims: dict[str, int] = {}
+
+    def full_name(self, name: str) -> str:
+        return f"{self.name}.{name}" if name else self.name
+
+    def write(self, line: str) -> None:
+        self.lines.append((self.configs, line))
+
+    def signal(self, name: str, dim: int) -> Signal:
+        """One of this layer's nodes, which may be written later."""
+        return Signal(self.full_name(name), dim)
+
+    def declare(self, name: str, part: Part) -> None:
+        self._output_dims[name] = part.output_dim
+        self.write(f"component name={self.full_name(name)} {part.text}")
+
+    def node(self, name: str, component: str, source: Signal) -> Signal:
+        """Apply a declared component."""
+        signal = self.signal(name, self._output_dims[component])
+        options = f"component={self.full_name(component)} input={source}"
+        return self.write_node("component", signal, options)
+
+    def add(self, name: str, part: Part, source: Signal) -> Signal:
+        """Declare a component, and apply it in a node of the same name."""
+        self.declare(name, part)
+        return self.node(name, name, source)
+
+    def columns(self, name: str, source: Signal, start: int, dim: int) -> Signal:
+        options = f"input-node={source} dim-offset={start} dim={dim}"
+        return self.write_node("dim-range", self.signal(name, dim), options)
+
+    def write_node(self, kind: str, signal: Signal, options: str) -> Signal:
+        self.write(f"{kind}-node name={signal} {options}")
+        if self.configs & Config.FINAL:
+            self.nodes[signal.text] = signal
+        return signal
+
+    def add_named(self, full_name: str, part: Part, source: Signal) -> Signal:
+        """Like `add`, for the layers whose names Kaldi does not form with a dot."""
+        self.write(f"component name={full_name} {part.text}")
+        signal = Signal(full_name, part.output_dim)
+        return self.write_node("component", signal, f"component={full_name} input={source}")
+
+
+class LayerType(NamedTuple):
+    """`build` writes a layer's lines and returns its output, or None if it cannot be read."""
+
+    build: Callable[[Layer], Signal | None]
+    options: Mapping[str, Option]
+    has_input: bool = True
+
+
+def family(
+    names: str, build: Callable[[Layer], Signal], options: Mapping[str, Option]
+) -> dict[str, LayerType]:
+    """Layer types that share a builder. `names` leaves out their `-layer`."""
+    return {f"{name}-layer": LayerType(build, options) for name in names.split()}

@@ -1,0 +1,1 @@
+"""The layer families. Each module maps its layer names to their options and their builder."""
