@@ -17,12 +17,14 @@ def extension(source: str) -> Extension:
     Those called build_*.c are compiled by themselves, since each picks its own instruction set.
     """
     native = os.path.join(os.path.dirname(source), "native")
+    builds = sorted(glob(os.path.join(native, "build_*.c")))
+    level = "-O2" if builds else "-O3"  # these are vectorized by hand; -O3 only builds slower
     return Extension(
         source.removesuffix(".pyx").replace(os.sep, "."),
-        [source, *sorted(glob(os.path.join(native, "build_*.c")))],
+        [source, *builds],
         include_dirs=[native],
         depends=sorted(glob(os.path.join(native, "*"))),
-        extra_compile_args=["-O3", "-fno-math-errno", "-g" if DEBUG else "-g0"],
+        extra_compile_args=[level, "-fno-math-errno", "-g" if DEBUG else "-g0"],
     )
 
 

@@ -17,6 +17,7 @@ typedef struct {
   Rows bypass;
   int first_row, height; /* the part of `out` and `bypass` to compute */
   Tile tile;             /* holds the rest of the epilogue */
+  Upcoming *upcoming;    /* what the caller will read next, or NULL */
   float *scratch;
   int64_t cache;
 } Multiplication;
@@ -62,15 +63,6 @@ INLINE int list_pieces(const Multiplication *m, const Block *block, int row, int
   return count;
 }
 
-/* The epilogue's lines arrive while the tile multiplies. */
-INLINE void prefetch_epilogue(const Tile *t, int height, int width) {
-  for (int i = 0; i < height; i++)
-    for (int j = 0; j < width; j += LINE) {
-      __builtin_prefetch(t->out[i] + t->col + j, 1, 3);
-      if (t->bypass[0]) __builtin_prefetch(t->bypass[i] + t->col + j, 0, 3);
-    }
-}
-
 static void multiply_block(const Multiplication *m, const Block *block) {
   float *waiting = m->scratch;
   Piece *pieces = (Piece *)(m->scratch + MAX_BLOCK_ROWS * PANEL);
@@ -79,13 +71,17 @@ static void multiply_block(const Multiplication *m, const Block *block) {
   int tiles = (int)parts(block->row_end - block->row, TILE_ROWS);
   Tile t = m->tile;
   t.pieces = pieces;
+  const float *wishes[2 * TILE_ROWS + MAX_WISHES];
+  t.wishes = wishes;
+  const int64_t all_tiles = parts(m->height, TILE_ROWS) * parts(m->out.cols, PANEL);
+  const int64_t quota = m->upcoming ? least(parts(m->upcoming->chunks, all_tiles), MAX_WISHES) : 0;
 
   /* The tiles share the fetching of the next block's weights, which follow this one's. */
   const int last = finishing && block->col_end == m->out.cols;
   t.ahead = (const char *)(m->packed + (last ? 0 : (block->col_end - PANEL) * m->depth));
   if (!last && block->col_end % PANEL == 0) {
     t.ahead += block->word_end * PANEL * sizeof(float);
-    t.ahead_step = least(parts(UNROLL * PANEL * sizeof(float), tiles), LANES == 16 ? 128 : 64);
+    t.ahead_step = least(parts(UNROLL * PANEL * sizeof(float), tiles), 64);
   }
 
   for (int row = block->row, height; row < block->row_end; row += height, tiles--) {
@@ -101,23 +97,25 @@ static void multiply_block(const Multiplication *m, const Block *block) {
     for (t.col = block->col; t.col < block->col_end; t.col += PANEL) {
       int width = (int)least(PANEL, block->col_end - t.col);
       t.panel = m->packed + t.col * m->depth + block->word * round_up(width, LANES);
-      if (finishing) prefetch_epilogue(&t, height, width);
+      t.wishes_end = wishes;
+      for (int i = 0; i < height && finishing; i++) {
+        if (t.bypass[0]) *t.wishes_end++ = t.bypass[i] + t.col;
+        *t.wishes_end++ = t.out[i] + t.col;
+      }
+      if (quota) t.wishes_end = deal(m->upcoming, quota, t.wishes_end);
       run_tile(&t, height, width);
       t.ahead += words / UNROLL * t.ahead_step;
     }
   }
 }
 
-#include <stdlib.h>
-static int64_t TUNE(const char *name, int64_t usual) { char *v = getenv(name); return v ? atoi(v) : usual; }
-
 static void multiply(const Multiplication *m) {
-  const int64_t cols = m->out.cols, room = m->cache / TUNE("ROOM", 2);
+  const int64_t cols = m->out.cols, room = m->cache / 2;
   const int block_rows = (int)even_part(m->height, MAX_BLOCK_ROWS, TILE_ROWS);
   /* A panel too deep for the cache takes several passes. */
   const int64_t block_words = even_part(m->depth, room / PANEL, UNROLL);
   /* Inputs that stay in the cache meet one panel at a time. Others meet as many as fit. */
-  const int one_panel = block_words < m->depth || m->height * m->depth <= room / TUNE("SMALL", 2);
+  const int one_panel = block_words < m->depth || m->height * m->depth <= room / 2;
   const int64_t block_cols =
       PANEL * (one_panel ? 1 : even_part(parts(cols, PANEL), room / (PANEL * block_words), 1));
   Block b;

@@ -10,8 +10,10 @@
 
 #include "engine.h"
 
-#if defined(__x86_64__)
+#if LANES > 4
 #include <immintrin.h>
+#elif defined(__x86_64__)
+#include <emmintrin.h>
 #elif defined(__aarch64__)
 #include <arm_neon.h>
 #endif
@@ -19,8 +21,9 @@
 /* A 32-bit word of an operand holds one value, two or four. */
 #define FLOAT32 1
 #define BFLOAT16 2
-#define INT8_PAIRS 3 /* widened to 16 bits, since the 8-bit multiply-add of AVX2 saturates */
-#define INT8_QUADS 4
+#define INT8_PAIRS 3  /* widened to 16 bits */
+#define INT8_QUADS 4  /* with an instruction for their dot product */
+#define INT8_HALVES 5 /* quads too, but each half is summed in 16 bits first */
 
 #define PRAGMA(text) _Pragma(#text)
 #if defined(__clang__)
@@ -39,8 +42,10 @@ USE_TARGET(TARGET)
 
 #include "tile.h"
 
-#include "blocking.h"
 #include "pack.h"
+#include "prefetch.h"
+
+#include "blocking.h"
 
 #if FORMAT == FLOAT32
 #include "functions.h"
@@ -51,6 +56,8 @@ USE_TARGET(TARGET)
 #include "product.h"
 #include "rows.h"
 #include "sums.h"
+
+#include "outer.h"
 
 static int64_t kernel_scratch_size(const Step *step, int64_t cache) {
   if (step->kind == OUTER) return outer_scratch_size(cache);

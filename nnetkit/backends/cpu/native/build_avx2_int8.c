@@ -1,7 +1,7 @@
 #if defined(__x86_64__)
 #define NAME nnetkit_avx2_int8
 #define LANES 8
-#define FORMAT INT8_PAIRS
+#define FORMAT INT8_HALVES
 #define TARGET "avx2,fma"
 #include "build.h"
 #endif

@@ -5,12 +5,15 @@
  * output's weights over -127 to 127. Packed weights are their units, their sums, then panels.
  */
 
-#if FORMAT == INT8_QUADS
+#if FORMAT >= INT8_QUADS
 typedef uint8_t code;
+typedef byte_vec codes;
+#define LOW_BITS low_bytes
 #else
 typedef uint16_t code;
+typedef short_vec codes;
+#define LOW_BITS low_shorts
 #endif
-typedef code codes __attribute__((vector_size(LANES * sizeof(code))));
 
 #if FORMAT == INT8_QUADS && defined(__aarch64__)
 enum { LOWEST_CODE = -128 }; /* both operands of the dot product are signed */
@@ -18,7 +21,7 @@ enum { LOWEST_CODE = -128 }; /* both operands of the dot product are signed */
 enum { LOWEST_CODE = 0 };
 #endif
 
-enum { CODES_PER_WORD = 4 / sizeof(code), FEW_ROWS = 8 * TILE_ROWS };
+enum { CODES_PER_WORD = 4 / sizeof(code), FEW_ROWS = 4 * TILE_ROWS };
 
 INLINE int64_t depth_in_words(const Step *step) {
   return parts(product_depth(step), CODES_PER_WORD);
@@ -36,7 +39,7 @@ INLINE void store_codes(code *to, vec x, float origin, float gain, int first_cod
   codes narrow = (codes)_mm512_cvtneps_pbh(x);
 #else
   ivec rounded = (ivec)mul_add(x - origin, splat(gain), splat(ROUNDER + first_code));
-  codes narrow = __builtin_convertvector(rounded, codes);
+  codes narrow = LOW_BITS(rounded);
 #endif
   memcpy(to, &narrow, sizeof narrow);
 }
@@ -54,7 +57,9 @@ INLINE void widen_range(Range *range, const float *row, int cols) {
     vec c = load(row + j + 2 * LANES), d = load(row + j + 3 * LANES);
     range->low = smaller(range->low, smaller(smaller(a, b), smaller(c, d)));
     range->high = larger(range->high, larger(larger(a, b), larger(c, d)));
-    range->poison = mul_add(mul_add(a, b, mul_add(c, d, splat(0))), splat(0), range->poison);
+    vec quarter = splat(0.25f);
+    vec mean = mul_add(a, quarter, mul_add(b, quarter, mul_add(c, quarter, d * quarter)));
+    range->poison = mul_add(mean, splat(0), range->poison);
   }
   for (; j < cols; j += LANES) {
     int n = (int)least(LANES, cols - j);
@@ -75,25 +80,36 @@ static int64_t packed_size(const Step *step) {
   return header_size(step) + round_up(round_up(step->out.cols, LANES) * depth_in_words(step), LINE);
 }
 
-static void convert_weights(const Step *step, const float *row, code *to, float *unit, float *sum) {
-  const Segment *end = step->segments + step->segment_count;
-  float gain = 1;
-  if (QUANTIZED) {
-    Range range = empty_range();
-    for (const Segment *s = step->segments; s < end; s++)
-      widen_range(&range, row + s->weight_col, s->view.cols);
-    float reach = lane_max(larger(splat(0), larger(range.high, -range.low)));
-    gain = gain_for(reach, 127);
-    *unit = reach / 127 + lane_sum(range.poison);
+/* The magnitude that gets the code 127. `row` has a zero after its end. */
+static float reach_of(const float *row, int64_t depth) {
+  vec reach = splat(0), poison = splat(0);
+  EACH_VECTOR(depth, {
+    vec x = load_n(row + j, n);
+    reach = larger(reach, absolute(x));
+    /* Neighbours whose codes add up to at most 128 cannot saturate 16 bits with inputs of 255. */
+    if (FORMAT == INT8_HALVES) reach = larger(reach, absolute(x + load_n(row + j + 1, n)));
+    poison += x * 0;
+  });
+  return lane_max(reach) + lane_sum(poison);
+}
+
+static void convert_weights(const Step *step, const float *row, float *joined, code *to,
+                            float *unit, float *sum) {
+  int64_t depth = 0;
+  for (const Segment *s = step->segments; s < step->segments + step->segment_count; s++) {
+    memcpy(joined + depth, row + s->weight_col, s->view.cols * sizeof(float));
+    depth += s->view.cols;
   }
+  joined[depth] = 0;
+  const float reach = QUANTIZED ? reach_of(joined, depth) : 0, gain = gain_for(reach, 127);
   vec total = splat(0);
-  for (const Segment *s = step->segments; s < end; to += s++->view.cols)
-    EACH_VECTOR(s->view.cols, {
-      vec x = load_n(row + s->weight_col + j, n);
-      store_codes(to + j, x, 0, gain, 0);
-      total += mul_add(x, splat(gain), splat(ROUNDER)) - ROUNDER;
-    });
-  memset(to, 0, sizeof(float));
+  EACH_VECTOR(depth, {
+    vec x = load_n(joined + j, n);
+    store_codes(to + j, x, 0, gain, 0);
+    total += mul_add(x, splat(gain), splat(ROUNDER)) - ROUNDER;
+  });
+  memset(to + depth, 0, sizeof(float));
+  *unit = reach / 127;
   *sum = lane_sum(total);
 }
 
@@ -101,12 +117,13 @@ static void pack_weights(const Step *step, const Context *context, float *packed
   const Matrix weights = matrix_of(&step->in[WEIGHTS], context);
   const Panels panels = {packed + header_size(step), step->out.cols, depth_in_words(step)};
   const Matrix words = plain_matrix(context->scratch, LANES, (int)panels.depth, code_stride(step));
+  float *joined = words.data + LANES * words.step;
   for (int col = 0; col < panels.cols; col += LANES) {
     float units[LANES] = {0}, sums[LANES] = {0};
     int count = (int)least(LANES, panels.cols - col);
     for (int i = 0; i < count; i++)
-      convert_weights(step, row_of(&weights, col + i), (code *)row_of(&words, i), &units[i],
-                      &sums[i]);
+      convert_weights(step, row_of(&weights, col + i), joined, (code *)row_of(&words, i),
+                      &units[i], &sums[i]);
     transpose_rows(&words, 0, count, 0, panels.depth, panel_place(&panels, 0, col),
                    panel_width(&panels, col));
     if (QUANTIZED) {
@@ -141,14 +158,15 @@ INLINE void convert_input(const Step *step, const Rows *segments, int row, code 
 
 /* Few rows at a time if the weights stay in the cache; otherwise enough to pay for fetching them. */
 static int converted_rows(const Step *step, int64_t cache) {
-  int64_t limit = packed_size(step) <= cache / 2 + header_size(step) ? FEW_ROWS : 6 * FEW_ROWS;
+  int64_t limit = packed_size(step) <= cache / 2 + header_size(step) ? FEW_ROWS : 12 * FEW_ROWS;
   return (int)even_part(step->out.height, limit, TILE_ROWS);
 }
 
 static int64_t product_scratch_size(const Step *step, int64_t cache) {
   int64_t rows = round_up(converted_rows(step, cache), LINE);
-  return multiply_scratch_size(1) + rows * (2 + code_stride(step)) +
-         floats_for(step->segment_count * (int64_t)sizeof(Rows));
+  int64_t to_pack = (LANES + CODES_PER_WORD) * code_stride(step);
+  return most(to_pack, multiply_scratch_size(1) + rows * (2 + code_stride(step)) +
+                           floats_for(step->segment_count * (int64_t)sizeof(Rows)));
 }
 
 static void run_product(const Step *step, const Context *context, const float *packed) {
@@ -163,6 +181,10 @@ static void run_product(const Step *step, const Context *context, const float *p
   Multiplication m = multiplication_of(step, context);
   m.depth = depth_in_words(step);
   Operand operand = {{plain_matrix(words, block_rows, (int)m.depth, stride), NULL, NULL}, m.depth};
+  /* The segments of a splice overlap, and the last one reaches new rows first. */
+  const Rows *leading = step->segment_count ? &segments[step->segment_count - 1] : NULL;
+  Upcoming upcoming;
+  m.upcoming = &upcoming;
   m.operands = &operand;
   m.operand_count = 1;
   m.packed = packed + header_size(step);
@@ -175,6 +197,9 @@ static void run_product(const Step *step, const Context *context, const float *p
     for (int i = 0; i < m.height; i++)
       convert_input(step, segments, m.first_row + i, (code *)(words + i * stride), &bases[i],
                     &units[i]);
+    upcoming = (Upcoming){0};
+    if (leading && !leading->index)
+      expect(&upcoming, &leading->matrix, m.first_row + m.height, block_rows, 0, INT32_MAX);
     multiply(&m);
   }
 }

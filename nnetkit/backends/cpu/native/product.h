@@ -1,4 +1,4 @@
-/* Product and Outer in float32. Packed weights hold the segments' columns one after another. */
+/* The product in float32. Packed weights hold the segments' columns one after another. */
 
 static int64_t packed_size(const Step *step) {
   return round_up(round_up(step->out.cols, LANES) * product_depth(step), LINE);
@@ -61,46 +61,4 @@ static void run_product(const Step *step, const Context *context, const float *p
   m.depth = product_depth(step);
   m.packed = packed;
   multiply(&m);
-}
-
-/* Outer takes OUTER_DEPTH rows at a time. It packs b's, and transposes a's a strip at a time. */
-enum { OUTER_DEPTH = 256, OUTER_STRIDE = OUTER_DEPTH + LINE, OUTER_STRIP = 16 * TILE_ROWS };
-
-static int64_t outer_block_cols(int64_t cache) { return round_up(cache / 2 / OUTER_DEPTH, PANEL); }
-
-static int64_t outer_scratch_size(int64_t cache) {
-  return OUTER_STRIP * OUTER_STRIDE + OUTER_DEPTH * outer_block_cols(cache) +
-         multiply_scratch_size(1);
-}
-
-static void run_outer(const Step *step, const Context *context) {
-  const Matrix a = matrix_of(&step->in[0], context), b = matrix_of(&step->in[1], context);
-  const Matrix out = matrix_of(&step->out, context);
-  const int64_t block_cols = even_part(out.cols, outer_block_cols(context->cache), PANEL);
-  const int block_depth = (int)even_part(a.height, OUTER_DEPTH, LANES);
-  float *strip = context->scratch, *packed = strip + OUTER_STRIP * OUTER_STRIDE;
-  Operand operand = {{plain_matrix(strip, OUTER_STRIP, OUTER_DEPTH, OUTER_STRIDE), NULL, NULL}, 0};
-  Multiplication m = {.operands = &operand,
-                      .operand_count = 1,
-                      .packed = packed,
-                      .out = out,
-                      .tile = {.alpha = step->alpha, .accumulate = 1},
-                      .scratch = packed + OUTER_DEPTH * block_cols,
-                      .cache = context->cache};
-  for (int row = 0; row < a.height; row += block_depth) {
-    const int depth = (int)least(block_depth, a.height - row);
-    m.depth = operand.depth = depth;
-    for (int64_t col = 0; col < out.cols; col += block_cols) {
-      m.out.data = out.data + col;
-      m.out.cols = (int)least(block_cols, out.cols - col);
-      pack_rows(&b, row, depth, col, &(Panels){packed, m.out.cols, depth}, 0);
-      for (m.first_row = 0; m.first_row < out.height; m.first_row += m.height) {
-        m.height = (int)least(OUTER_STRIP, out.height - m.first_row);
-        for (int k = 0; k < depth; k += LANES)
-          transpose_rows(&a, row + k, (int)least(LANES, depth - k), m.first_row, m.height,
-                         strip + k, OUTER_STRIDE);
-        multiply(&m);
-      }
-    }
-  }
 }

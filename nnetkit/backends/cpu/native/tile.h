@@ -9,14 +9,20 @@
 #elif defined(__aarch64__) /* 20 sums, 4 vectors of weights and 5 of inputs, in 32 registers */
 #define TILE_ROWS 5
 #define TILE_VECTORS 4
-#else
+#elif LANES == 8 && FORMAT == INT8_HALVES /* needs two more registers */
+#define TILE_ROWS 5
+#define TILE_VECTORS 2
+#elif LANES == 8
 #define TILE_ROWS 6
 #define TILE_VECTORS 2
+#else /* registers are left for the products, which are not fused */
+#define TILE_ROWS 3
+#define TILE_VECTORS 3
 #endif
 
-#define QUANTIZED (FORMAT == INT8_PAIRS || FORMAT == INT8_QUADS)
+#define QUANTIZED (FORMAT >= INT8_PAIRS)
 
-enum { PANEL = TILE_VECTORS * LANES, UNROLL = 4 };
+enum { PANEL = TILE_VECTORS * LANES, UNROLL = LANES == 16 ? 2 : 4 };
 
 /* A run of the depth: where it starts in each row of the left operand, and its length in words. */
 typedef struct {
@@ -28,8 +34,10 @@ typedef struct {
   const Piece *pieces;
   int piece_count;
   const float *panel;
-  const char *ahead; /* memory to fetch meanwhile, `ahead_step` bytes for each UNROLL words */
+  /* Memory to fetch meanwhile. Each turn takes `ahead_step` bytes of weights, and one wish. */
+  const char *ahead;
   int64_t ahead_step;
+  const float **wishes, **wishes_end;
   const float *resume; /* the sums of earlier passes over the depth, or NULL */
   float *suspend;      /* where sums wait for a later pass, or NULL to finish */
   /* The epilogue. Pointers are to column 0, and NULL where a stage is off. */
@@ -42,35 +50,43 @@ typedef struct {
   const float *row_base, *row_unit, *col_unit, *col_sum;
 } Tile;
 
-/* sum + the dot product of the values within each word. Integers travel as the bits of floats. */
+/* sum + the dot product of the values within each word. Integers travel as the bits of floats.
+ * Assembly pins each sum to its register; with intrinsics, compilers move sums about and spill. */
 INLINE vec dot(vec sum, vec a, vec b) {
-#if FORMAT == FLOAT32
-  return mul_add(a, b, sum);
+#define X86_DOT(name) __asm__ volatile(name " %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
+#if FORMAT == FLOAT32 && LANES > 4
+  X86_DOT("vfmadd231ps");
+#elif FORMAT == FLOAT32
+  sum = mul_add(a, b, sum);
 #elif FORMAT == BFLOAT16
-  return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
+  X86_DOT("vdpbf16ps");
 #elif FORMAT == INT8_QUADS && LANES == 16
-  __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b)); /* GCC copies with the intrinsic */
-  return sum;
+  X86_DOT("vpdpbusd");
 #elif FORMAT == INT8_QUADS && LANES == 8
-  __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
-  return sum;
+  X86_DOT("%{vex%} vpdpbusd");
 #elif FORMAT == INT8_QUADS
   __asm__(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b));
-  return sum;
+#elif FORMAT == INT8_HALVES
+  vec halves;
+  __asm__ volatile("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+                   : "+v"(sum), "=&v"(halves)
+                   : "v"(a), "v"(b), "v"(0x10001 + (ivec){0}));
 #elif defined(X86)
   sum = (vec)((ivec)sum + (ivec)X86(madd_epi16)((x86_ints)a, (x86_ints)b));
-  __asm__("" : "+v"(sum)); /* or additions are regrouped until the registers run out */
-  return sum;
 #else
   ivec low = ((ivec)((uvec)a << 16) >> 16) * ((ivec)((uvec)b << 16) >> 16);
-  return (vec)((ivec)sum + low + ((ivec)a >> 16) * ((ivec)b >> 16));
+  sum = (vec)((ivec)sum + low + ((ivec)a >> 16) * ((ivec)b >> 16));
 #endif
+#if LANES == 4 && defined(X86)
+  __asm__ volatile("" : "+x"(sum));
+#endif
+  return sum;
 }
 
 INLINE vec splat_word(const float *from) {
   int32_t word;
   memcpy(&word, from, sizeof word);
-  return (vec)(word + (ivec){0});
+  return FORMAT == FLOAT32 ? splat(*from) : (vec)(word + (ivec){0});
 }
 
 #define EACH_ROW UNROLLED for (int i = 0; i < height; i++)
@@ -141,14 +157,19 @@ INLINE void compute_tile(int height, int vectors, const Tile *t) {
   const float *weights = t->panel;
   const char *ahead = t->ahead;
   const int64_t ahead_step = t->ahead_step;
+  const float **wish = t->wishes, **wishes_end = t->wishes_end;
   for (const Piece *piece = t->pieces; piece < t->pieces + t->piece_count; piece++) {
     const float *rows[TILE_ROWS];
     EACH_ROW rows[i] = piece->rows[i];
+    const int64_t whole_turns = piece->depth & -UNROLL;
     int64_t k = 0;
-    for (; k + UNROLL <= piece->depth; k += UNROLL, weights += UNROLL * vectors * LANES) {
+    for (; k < whole_turns; k += UNROLL, weights += UNROLL * vectors * LANES) {
       __builtin_prefetch(ahead, 0, 2);
-      if (LANES == 16) __builtin_prefetch(ahead + 64, 0, 2);
       ahead += ahead_step;
+      if (wish < wishes_end) {
+        UNROLLED for (int j = 0; j < PANEL; j += LINE) __builtin_prefetch(*wish + j, 0, 2);
+        wish++;
+      }
       add_words(sums, height, vectors, rows, k, weights);
     }
     PRAGMA(GCC unroll 1)
@@ -165,11 +186,15 @@ INLINE void compute_tile(int height, int vectors, const Tile *t) {
 
 #if TILE_ROWS == 6
 #define HEIGHTS(X, v) X(1, v) X(2, v) X(3, v) X(4, v) X(5, v) X(6, v)
-#else
+#elif TILE_ROWS == 5
 #define HEIGHTS(X, v) X(1, v) X(2, v) X(3, v) X(4, v) X(5, v)
+#else
+#define HEIGHTS(X, v) X(1, v) X(2, v) X(3, v)
 #endif
 #if TILE_VECTORS == 4
 #define TILE_SHAPES(X) HEIGHTS(X, 1) HEIGHTS(X, 2) HEIGHTS(X, 3) HEIGHTS(X, 4)
+#elif TILE_VECTORS == 3
+#define TILE_SHAPES(X) HEIGHTS(X, 1) HEIGHTS(X, 2) HEIGHTS(X, 3)
 #else
 #define TILE_SHAPES(X) HEIGHTS(X, 1) HEIGHTS(X, 2)
 #endif

@@ -109,6 +109,32 @@ INLINE vec square_root(vec x) { return (vec){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2
 /* Adding this to a float below 2^22 leaves the nearest integer in the low bits. */
 #define ROUNDER 0x1.8p23f
 
+typedef uint16_t short_vec __attribute__((vector_size(2 * LANES)));
+typedef uint8_t byte_vec __attribute__((vector_size(LANES)));
+
+/* The low bits of each lane. GCC would go from 32 bits to 8 one lane at a time. */
+INLINE short_vec low_shorts(ivec x) {
+#if LANES == 16
+  return (short_vec)_mm512_cvtepi32_epi16((__m512i)x);
+#else
+  return __builtin_convertvector(x, short_vec);
+#endif
+}
+
+INLINE byte_vec low_bytes(ivec x) {
+#if LANES == 16
+  return (byte_vec)_mm512_cvtepi32_epi8((__m512i)x);
+#elif LANES == 8
+  __m128i shorts = (__m128i)low_shorts(x & 255);
+  return (byte_vec)_mm_packus_epi16(shorts, shorts)[0];
+#elif defined(__aarch64__)
+  uint8x8_t bytes = vmovn_u16(vcombine_u16(low_shorts(x), low_shorts(x)));
+  return (byte_vec)vget_lane_u32(vreinterpret_u32_u8(bytes), 0);
+#else
+  return __builtin_convertvector(x, byte_vec);
+#endif
+}
+
 #if LANES == 16
 #define LOW_HALVES 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23
 #define HIGH_HALVES 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31
