@@ -40,11 +40,17 @@ def nnet_from_config(text: str, source: str = "config", seed: int = 0) -> Nnet:
 
 
 def apply_config(nnet: Nnet, text: str, source: str, rng: np.random.Generator) -> None:
-    """Add to a network, which a bad config leaves as it was.
+    apply_lines(nnet, numbered_lines(text, source), source, rng)
+
+
+def apply_lines(
+    nnet: Nnet, lines: Iterable[tuple[str, str]], source: str, rng: np.random.Generator
+) -> None:
+    """Add (place, line) pairs to a network, which a bad config leaves as it was.
 
     A component that is defined again keeps its place, and a node moves to the end.
     """
-    statements = _statements(numbered_lines(text, source))
+    statements = _statements(lines)
     components = dict(zip(nnet.component_names, nnet.components))
     for place, line, name in statements:
         if line.first_token == "component":

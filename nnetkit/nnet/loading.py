@@ -8,7 +8,7 @@ from nnetkit.io.text import decode_text
 from nnetkit.io.tokens import Reader, read_object, write_object
 from nnetkit.nnet.config import apply_config, random_generator
 from nnetkit.nnet.model_file import Model, read_model, write_model
-from nnetkit.nnet.network import Nnet, NodeKind
+from nnetkit.nnet.network import Nnet
 from nnetkit.nnet.transitions import TransitionModel
 from nnetkit.nnet.validation import warn_of_orphans
 from nnetkit.nnet.wrong_files import explaining_damage, not_a_model, starts_as_model
@@ -44,7 +44,7 @@ def load_model_or_config(rxfilename: str, seed: int = 0, allow_commands: bool = 
             return read_model(reader)
         text = _config_text(reader)
     nnet = Nnet()
-    _extend(nnet, text, reader.source, seed)
+    _extend(nnet, text, reader.source, seed, stand_ins=True)
     return Model(nnet)
 
 
@@ -74,17 +74,13 @@ def _config_text(reader: Reader) -> str:
     return text
 
 
-def _extend(nnet: Nnet, text: str, source: str, seed: int) -> None:
+def _extend(nnet: Nnet, text: str, source: str, seed: int, stand_ins: bool = False) -> None:
     from nnetkit.xconfig.detect import is_xconfig
 
     if is_xconfig(text):
-        from nnetkit.xconfig.expand import expand_xconfig
+        from nnetkit.nnet.from_xconfig import apply_xconfig
 
-        dims = {
-            node.name: nnet.node_dim(index)
-            for index, node in enumerate(nnet.nodes)
-            if node.kind is not NodeKind.COMPONENT_INPUT
-        }
-        text, source = expand_xconfig(text, source, dims or None).final, f"{source} once expanded"
-    apply_config(nnet, text, source, random_generator(seed))
+        apply_xconfig(nnet, text, source, seed, stand_ins)
+    else:
+        apply_config(nnet, text, source, random_generator(seed))
     warn_of_orphans(nnet)

@@ -59,7 +59,7 @@ class Expansion:
     def lines(self, config: Config) -> Iterator[tuple[str, str]]:
         """Each line of a config, after the place in the xconfig that it comes from."""
         for place, layer, _ in self.layers:
-            yield from ((place, line) for configs, line in layer.lines if configs & config)
+            yield from ((place, line) for line in layer.lines_of(config))
 
     def text(self, config: Config) -> str:
         return "".join(f"{line}\n" for _, line in self.lines(config))

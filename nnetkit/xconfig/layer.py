@@ -28,17 +28,20 @@ class Layer:
         self.kind, self.name, self.options, self.input = kind, name, options, source
         self.steps = kind.split("-")[:-1]  # relu-batchnorm-layer is relu, then batchnorm
         self.configs = Config.NETWORK  # where the next lines go
-        self.lines: list[tuple[Config, str]] = []
+        self._lines: list[tuple[Config, str]] = []
         self.nodes: dict[str, Signal] = {}
         self.files: dict[str, str] = {}  # contents by path, for the files that the layer makes
-        self.needed_files: list[str] = []
+        self.transform_file = ""  # a file that it reads and does not make
         self._output_dims: dict[str, int] = {}
 
     def full_name(self, name: str) -> str:
         return f"{self.name}.{name}" if name else self.name
 
     def write(self, line: str) -> None:
-        self.lines.append((self.configs, line))
+        self._lines.append((self.configs, line))
+
+    def lines_of(self, config: Config) -> list[str]:
+        return [line for configs, line in self._lines if configs & config]
 
     def signal(self, name: str, dim: int) -> Signal:
         """One of this layer's nodes, which may be written later."""

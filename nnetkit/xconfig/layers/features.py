@@ -55,7 +55,7 @@ def _fixed_affine(layer: Layer) -> Signal:
         layer.configs = Config.INIT
         seen = layer.add("delayed", same_dim("NoOp", x.dim), x) if options["delay"] else x
         layer.write(f"output-node name=output input={offset(seen, options['delay'])}")
-    layer.needed_files.append(path)
+    layer.transform_file = path
     layer.configs = Config.FINAL
     layer.declare("", part("FixedAffine", dim, matrix_option(path)))
     layer.configs = Config.REF

@@ -33,18 +33,20 @@ def _optional(*keys: str) -> dict[str, Option]:
     return dict.fromkeys(keys, OPTIONAL_NUMBER)
 
 
-def _wrapper(kind: str, passed: dict[str, Option], **own: Option) -> LayerType:
+def _wrapper(
+    kind: str, passed: dict[str, Option], own: dict[str, Option] | None = None
+) -> LayerType:
     """A component that takes the options in `passed`. With a `dim`, it changes the dimension."""
 
     def build(layer: Layer) -> Signal:
         options, x = layer.options, layer.input
-        if options.get("include-in-init"):
+        if options.if_changed("include-in-init"):
             layer.configs = Config.ALL
         if "dim" in options:
             return layer.add("", mapping(kind, x.dim, options["dim"], options.pairs(*passed)), x)
         return layer.add("", same_dim(kind, x.dim, options.pairs(*passed)), x)
 
-    return LayerType(build, {**passed, **{key.replace("_", "-"): own[key] for key in own}})
+    return LayerType(build, passed | (own or {}))
 
 
 def _affine_layer(layer: Layer) -> Signal:
@@ -101,12 +103,14 @@ _AFFINE_LAYER_OPTIONS = {
 TYPES = {
     "no-op-component": _wrapper("NoOp", {}),
     "renorm-component": _wrapper("Normalize", _TARGET_RMS),
-    "batchnorm-component": _wrapper("BatchNorm", _TARGET_RMS, include_in_init=flag(False)),
+    "batchnorm-component": _wrapper("BatchNorm", _TARGET_RMS, {"include-in-init": flag(False)}),
     "scale-component": _wrapper("NaturalGradientPerElementScale", _PER_ELEMENT),
     "offset-component": _wrapper("PerElementOffset", _PER_ELEMENT),
-    "linear-component": _wrapper("Linear", _WEIGHTS | _optional("learning-rate-factor"), dim=SIZE),
+    "linear-component": _wrapper(
+        "Linear", _WEIGHTS | _optional("learning-rate-factor"), {"dim": SIZE}
+    ),
     "affine-component": _wrapper(
-        "NaturalGradientAffine", _WEIGHTS | _optional("bias-stddev"), dim=SIZE
+        "NaturalGradientAffine", _WEIGHTS | _optional("bias-stddev"), {"dim": SIZE}
     ),
     "affine-layer": LayerType(_affine_layer, _AFFINE_LAYER_OPTIONS),
     "dim-range-component": LayerType(
