@@ -156,7 +156,7 @@ class NaturalGradientAffineComponent(AffineComponent):
 
     @classmethod
     def from_config(cls: type[A], line: ConfigLine, rng: np.random.Generator) -> A:
-        self: A = super().from_config(line, rng)  # type: ignore[misc]
+        self: A = super().from_config(line, rng)
         self.configure_ranks(line, 20, self.input_dim, self.output_dim)
         self.configure_history(line)
         self.configure_estimators(line, update_period=4)

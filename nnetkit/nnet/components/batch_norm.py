@@ -143,7 +143,8 @@ class BatchNormComponent(KeepsStatistics, SameDimComponent):
 
     def _transform(self) -> FloatArray:
         """The scale and the offset, as two rows."""
-        mean, variance = np.zeros(self.block_dim), np.ones(self.block_dim)
+        mean: FloatArray = np.zeros(self.block_dim)
+        variance: FloatArray = np.ones(self.block_dim)
         with np.errstate(all="ignore"):
             if self.count:
                 mean = self.stats_sum / self.count
