@@ -37,7 +37,7 @@ def check_node(nnet: Nnet, index: int) -> None:
     if node.kind is NodeKind.COMPONENT:
         check_node(nnet, index - 1)
         given, wanted = nnet.node_dim(index - 1), nnet.component_at(index).input_dim
-        if wanted not in (given, -1):  # -1 is a component that reads nothing
+        if given != wanted:
             name = quoted(nnet.component_names[node.component])
             raise NnetkitError(
                 f"dimension mismatch: the input has dimension {given}, but component {name} "

@@ -140,7 +140,7 @@ class Harness:
         self.inputs, self.outputs = component.reorder(inputs, outputs)
         self.precomputed = component.precompute(self.inputs, self.outputs, True)
         b = Builder(self._tensor_of)
-        self._x = x = b.temporary(len(self.inputs), max(component.input_dim, 1))
+        self._x = x = b.temporary(len(self.inputs), component.input_dim)
         self._y = y = b.temporary(len(self.outputs), component.output_dim)
         self._dx, self._dy = dx, dy = b.like(x), b.like(y)
 

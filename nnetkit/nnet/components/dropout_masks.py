@@ -38,16 +38,14 @@ def _continuous_mask(rng: np.random.Generator, shape: tuple[int, int], p: float)
     return rng.uniform(1 - 2 * p, 1 + 2 * p, shape).astype(np.float32)
 
 
-class DropoutMaskComponent(RandomComponent):
-    """Gives a mask and reads nothing, so any node may be named as its input."""
+class DropoutMaskComponent(RandomComponent, SameDimComponent):
+    """Gives a mask and reads nothing, so its node may name itself as its input."""
 
     properties = Property.RANDOM
-    input_dim = -1
-    output_dim = 0
     continuous = False
 
-    def __init__(self, output_dim: int, dropout_proportion: float) -> None:
-        self.output_dim = output_dim
+    def __init__(self, dim: int, dropout_proportion: float) -> None:
+        self.dim = dim
         self.dropout_proportion = dropout_proportion
 
     @property
