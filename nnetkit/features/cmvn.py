@@ -62,7 +62,7 @@ def parse_skip_dims(text: str) -> list[int]:
     return [int(dim) for dim in text.split(":") if dim]
 
 
-def mean_and_deviation(
+def _mean_and_deviation(
     moments: np.ndarray, skip_dims: Sequence[int] = ()
 ) -> tuple[np.ndarray, np.ndarray | float]:
     """From averages in the second last axis: of the values and, if present, of their squares."""
@@ -96,8 +96,22 @@ def apply_cmvn(
     count = stats[0, -1]
     if count < 1:
         raise NnetkitError(f"the CMVN statistics count {count:g} frames; at least 1 is needed")
-    mean, deviation = mean_and_deviation(stats[: 1 + norm_vars, :-1] / count, skip_dims)
+    return normalized(features, stats[: 1 + norm_vars, :-1], count, skip_dims, reverse)
+
+
+def normalized(
+    features: np.ndarray,
+    sums: np.ndarray,
+    counts: np.ndarray,
+    skip_dims: Sequence[int],
+    reverse: bool = False,
+) -> np.ndarray:
+    """By one set of sums, or one for each frame. Sums of squares, if given, scale the variance."""
+    shares = 1 / np.asarray(counts)[..., None, None]
+    if sums.shape[-2] == 1:  # Kaldi rounds here, and i-vectors are sensitive to the last bit
+        shares = shares.astype(np.float32)
+    mean, deviation = _mean_and_deviation(sums * shares, skip_dims)
     scale, offset = (deviation, mean) if reverse else (1 / deviation, -mean / deviation)
-    scaled = features * np.asarray(scale, np.float32) if norm_vars else features
+    scaled = features * np.asarray(scale, np.float32) if sums.shape[-2] > 1 else features
     result: np.ndarray = scaled + offset.astype(np.float32)
     return result

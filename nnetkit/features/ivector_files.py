@@ -13,18 +13,24 @@ MAX_IVECTOR_DIM = 2048
 
 
 class DiagonalGmm(NamedTuple):
-    """A frame's log-likelihoods are [frame, frame squared] @ weights + constants."""
+    """A frame's log-likelihoods are constants + frame @ linear + frame squared @ quadratic.
 
-    weights: np.ndarray
+    A Gaussian is kept or dropped at a threshold, where the last bit can matter. So the sums
+    here are rounded in the order that Kaldi's are.
+    """
+
     constants: np.ndarray
+    linear: np.ndarray
+    quadratic: np.ndarray
 
     @property
     def dim(self) -> int:
-        return len(self.weights) // 2
+        return len(self.linear)
 
     def log_likelihoods(self, frames: np.ndarray) -> np.ndarray:
-        result: np.ndarray = np.hstack([frames, frames * frames]) @ self.weights
+        result: np.ndarray = frames @ self.linear
         result += self.constants
+        result += (frames * frames) @ self.quadratic
         return result
 
 
@@ -52,12 +58,14 @@ def read_diagonal_gmm(reader: Reader) -> DiagonalGmm:
     if not 0 < len(shares) == len(precisions) or scaled_means.shape != precisions.shape:
         raise reader.error("the GMM's weights, means and variances differ in size")
     with np.errstate(all="ignore"):
-        terms = np.log(precisions / (2 * np.pi)) - scaled_means**2 / precisions
-        constants = (np.log(shares) + terms.sum(axis=1) / 2).astype(np.float32)
-        weights = np.vstack([scaled_means.T, -precisions.T / 2]).astype(np.float32, order="C")
+        log_shares, log_precisions = (np.log(each).astype("f4") for each in (shares, precisions))
+        constants = log_shares + np.float32(-np.log(2 * np.pi) * precisions.shape[1] / 2)
+        for term in ((log_precisions - scaled_means**2 / precisions) / 2).T:
+            constants = (constants + term).astype(np.float32)
+        weights = np.array([scaled_means.T, -precisions.T / 2], np.float32, order="C")
     if not (np.isfinite(weights).all() and np.isfinite(constants.max())):
         raise reader.error("the GMM has NaN, infinity, or a negative weight or variance")
-    return DiagonalGmm(weights, constants)
+    return DiagonalGmm(constants, *weights)
 
 
 def read_subspace(reader: Reader) -> Subspace:

@@ -156,7 +156,4 @@ class OnlineCmvn:
                 averages = stats[: sums.shape[1], :-1] / stats[0, -1]
                 sums[short] += borrowed[:, None, None] * averages
                 counts[short] += borrowed
-        sums /= counts[:, None, None]
-        mean, deviation = cmvn.mean_and_deviation(sums, self._skip_dims)
-        centred: np.ndarray = block - mean
-        return centred / deviation if options.norm_vars else centred
+        return cmvn.normalized(block, sums, counts, self._skip_dims)

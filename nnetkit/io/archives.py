@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import io
 import re
 from collections.abc import Iterator
 from typing import BinaryIO, TypeVar
@@ -11,12 +12,13 @@ from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.io.buffer import MAX_WORD_BYTES
 from nnetkit.io.holders import ObjectHolder
 from nnetkit.io.numbers import shown
-from nnetkit.io.text import encode_text
-from nnetkit.io.tokens import Reader
+from nnetkit.io.text import UTF16_MARKS, decode_text, encode_text
+from nnetkit.io.tokens import BINARY_HEADER, Reader
 
 T = TypeVar("T")
 
 _KEY = re.compile(rb"[^\x00-\x20\x7f]{1,%d}" % MAX_WORD_BYTES)
+_USUAL_START = re.compile(rb"([!-~]{1,%d}) \0B" % MAX_WORD_BYTES)
 _HEAD_BYTES = 512
 
 
@@ -28,6 +30,11 @@ def encode_key(key: str) -> bytes:
             "without white space or control characters"
         )
     return word
+
+
+def _key_and_binary_mark(data: bytes, start: int) -> tuple[str, int] | None:
+    match = _USUAL_START.match(data, start)
+    return None if match is None else (match[1].decode(), match.end())
 
 
 def _read_key(reader: Reader) -> str | None:
@@ -50,6 +57,12 @@ def _read_key(reader: Reader) -> str | None:
     return word.decode("utf-8", "surrogateescape")
 
 
+def _is_foreign_text(head: bytes) -> bool:
+    """UTF-16, or lines that end in a bare carriage return: these are converted whole."""
+    bare_returns = b"\r" in head[:-1] and b"\n" not in head and b"\0" not in head
+    return bare_returns or head.startswith(UTF16_MARKS)
+
+
 def _other_kind(head: bytes, name: str) -> NnetkitError | None:
     """The error for a file that is no archive at all."""
     from nnetkit.io.identify import identify
@@ -67,19 +80,25 @@ def _other_kind(head: bytes, name: str) -> NnetkitError | None:
 
 def archive_entries(
     stream: BinaryIO, name: str, holder: ObjectHolder[T]
-) -> Iterator[tuple[str, T, int]]:
-    """Each key with its value and the value's offset."""
+) -> Iterator[tuple[str, T, int | None]]:
+    """Each key with its value and the value's offset, which converted text does not have."""
     reader = Reader(stream, False, name)
     head = bytes(reader.ready(1)[:_HEAD_BYTES])
+    has_offsets = not _is_foreign_text(bytes(reader.ready(1)))
+    if not has_offsets:
+        text = decode_text(reader.take_at_most(), name)
+        reader = Reader(io.BytesIO(encode_text(text)), False, name)
     while True:
         key = None
         try:
-            key = _read_key(reader)
-            if key is None:
+            if holder.marked and (key := reader.parsed(_key_and_binary_mark)):
+                reader.binary, offset = True, reader.offset - len(BINARY_HEADER)
+            elif key := _read_key(reader):
+                offset = reader.offset
+                if holder.marked:
+                    reader.header()
+            else:
                 return
-            offset = reader.offset
-            if holder.marked:
-                reader.header()
             value = holder.read(reader)
         except NnetkitError as error:
             if head and (other := _other_kind(head, name)):
@@ -88,4 +107,4 @@ def archive_entries(
                 raise
             raise NnetkitError(f"key {quoted(key)} in {error}") from None
         head = b""
-        yield key, value, offset
+        yield key, value, offset if has_offsets else None

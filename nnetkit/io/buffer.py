@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import re
 import sys
-from typing import Any, BinaryIO
+from collections.abc import Callable
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from nnetkit.base.errors import NnetkitError
 
+T = TypeVar("T")
+
 MAX_WORD_BYTES = 4096
 MAX_TEXT_BYTES = 1 << 31
 
-_CHUNK_BYTES = 1 << 14
+_CHUNK_BYTES = 1 << 16
 _TRUSTED_BYTES = 1 << 25  # a larger array grows only as its data arrives
 _WORD = re.compile(rb"\s*(\S*)")
 _SPACE = re.compile(rb"\s*")
@@ -82,6 +85,14 @@ class InputBuffer:
             self.peek(count)
         return memoryview(self._data)[self._at :]
 
+    def parsed(self, parse: Callable[[bytes, int], tuple[T, int] | None]) -> T | None:
+        """A shortcut for values that are wholly at hand; `parse` gives the value and its end."""
+        found = parse(self._data, self._at)
+        if found is None:
+            return None
+        value, self._at = found
+        return value
+
     def skip(self, count: int) -> None:
         """Consume bytes that have been peeked at."""
         self._at += count
@@ -104,6 +115,8 @@ class InputBuffer:
         if count < 0:
             raise self.error(f"{what} has a negative size, {count}; the file is damaged")
         size = count * np.dtype(dtype).itemsize
+        if size < _CHUNK_BYTES:  # keeps the values after it at hand
+            self.peek(size)
         done = len(self._data) - self._at
         if size <= done:
             values = np.frombuffer(self._data, dtype, count, self._at).copy()

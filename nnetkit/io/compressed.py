@@ -26,7 +26,7 @@ _METHODS: dict[int, tuple[bytes, tuple[float, float] | None]] = {
     6: (ONE_BYTE, (0.0, 255.0)),
     7: (ONE_BYTE, (0.0, 1.0)),
 }
-_HEADER = struct.Struct("<ffii")
+_HEADER, _FLOAT = struct.Struct("<ffii"), struct.Struct("f")
 _COLUMN_HEADER_BYTES = 8
 _FLOAT_MAX = float(np.finfo(np.float32).max)
 
@@ -51,7 +51,7 @@ class CompressedMatrix(NamedTuple):
             _quantize.decode_by_column(self.data, self.low, self.span, values)
             return values
         codes = self.data.view(np.uint16 if self.form == TWO_BYTES else np.uint8)
-        step = np.float32(self.span * (1 / np.iinfo(codes.dtype).max))
+        step = np.float32(self.span * (1 / (256**codes.itemsize - 1)))
         with np.errstate(over="ignore", invalid="ignore"):
             np.multiply(codes.reshape(values.shape), step, out=values, dtype=np.float32)
             values += np.float32(self.low)
@@ -65,12 +65,12 @@ def _data_size(form: bytes, rows: int, cols: int) -> int:
 
 
 def _value_range(matrix: FloatArray) -> tuple[float, float]:
-    low, high = float(matrix.min()), float(matrix.max())
+    low, high = _quantize.finite_range(matrix) or (0.0, np.inf)
     if high == low:
-        high = low + (1.0 + abs(low))
-    if not (high - low <= _FLOAT_MAX and high <= _FLOAT_MAX):
+        high = float(np.float32(min(low + (1.0 + abs(low)), _FLOAT_MAX)))
+    if not 0 < high - low <= _FLOAT_MAX:
         raise NnetkitError("cannot compress a matrix that holds NaN, infinity or values near it")
-    return low, float(np.float32(high) - np.float32(low))
+    return low, _FLOAT.unpack(_FLOAT.pack(high - low))[0]
 
 
 def check_method(method: int) -> None:

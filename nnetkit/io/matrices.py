@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError
+from nnetkit.io import _quantize
 from nnetkit.io.buffer import InputBuffer
 from nnetkit.io.numbers import format_rows, parse_rows, shown
 
@@ -20,6 +21,7 @@ MAX_ELEMENTS = (1 << 31) - 1
 Write = Callable[[Any], Any]
 
 _STORED_TYPES = {b"F": np.float32, b"D": np.float64}
+_FLOAT32 = np.dtype(np.float32)
 _VECTOR_SIZE = struct.Struct("<3sBi")
 _MATRIX_SIZE = struct.Struct("<3sBiBi")
 _TEXT_BLOCK_VALUES = 1 << 16
@@ -94,6 +96,8 @@ def read_matrix(source: InputBuffer, dtype: DTypeLike | None = np.float32) -> Fl
     """A plain or compressed matrix. With a dtype of None, binary data keeps its precision."""
     if not source.binary:
         return matrix_from_text(source, bracketed(source, "a matrix"), dtype or np.float32)
+    if (values := source.parsed(_quantize.matrix_in_buffer)) is not None:
+        return _converted(values, dtype)
     if source.peek(2) == b"CM":
         from nnetkit.io.compressed import read_compressed
 
@@ -139,6 +143,8 @@ def read_packed_matrix(source: InputBuffer, dtype: DTypeLike = np.float32) -> Fl
 def _storable(values: Any, ndim: int) -> tuple[FloatArray, bytes]:
     """A contiguous float or double array, and the letter of its type."""
     array = np.asarray(values)
+    if array.dtype is _FLOAT32 and array.ndim == ndim and array.flags.c_contiguous:
+        return array, b"F"
     if array.ndim != ndim or array.dtype.kind not in "fiub":
         kind = "vector" if ndim == 1 else "matrix"
         raise NnetkitError(f"cannot write {array.dtype} of shape {array.shape} as a {kind}")

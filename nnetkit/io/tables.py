@@ -46,7 +46,7 @@ class TableReader(_Table, Generic[T]):
     ) -> None:
         self.specifier = parse_rspecifier(rspecifier)
         self.name = input_name(self.specifier.filename)
-        self.offset = 0  # of the last value from an archive
+        self.offset: int | None = None  # of the last value from an archive
         self._resources = ExitStack()
         stream = self._resources.enter_context(open_input(self.specifier.filename, allow_commands))
         self._stream = stream
@@ -133,6 +133,8 @@ class _ArchiveLookup(Generic[T]):
                 break
             self._check_order(entry[0])
             if not specifier.called_sorted or self._last_read >= wanted:
+                if self._reader.offset is None:
+                    self._loader = None
                 self._passed[entry[0]] = self._reader.offset if self._loader else entry[1]
             if entry[0] == key:
                 return [entry[1]]
@@ -253,6 +255,7 @@ class TableWriter(_Table, Generic[T]):
             self._archive = resources.enter_context(open_output(archive, allow_commands))
             if script is not None and (_is_stream(archive) or not self._archive.seekable()):
                 raise NnetkitError(f"a script cannot point into {self.name}: it is not a file")
+            self._writer = Writer(self._archive, specifier.binary)
             resources.push(self._flush_script)
             self._resources = resources.pop_all()
 
@@ -271,15 +274,14 @@ class TableWriter(_Table, Generic[T]):
             return self._write_own_file(key, value)
         self._archive.write(word)
         offset = self._archive.tell() if self._script else 0
-        self._write_value(self._archive, key, value)
+        self._write_value(self._writer, key, value)
         if self._script:
             line = b"%s%s:%d\n" % (word, encode_text(self._specifier.archive or ""), offset)
             (self._script.write if self._held_lines is None else self._held_lines.append)(line)
         if self._flush:
             self._archive.flush()
 
-    def _write_value(self, stream: BinaryIO, key: str, value: Any) -> None:
-        writer = Writer(stream, self._specifier.binary)
+    def _write_value(self, writer: Writer, key: str, value: Any) -> None:
         try:
             if self._holder.marked:
                 writer.header()
@@ -291,7 +293,7 @@ class TableWriter(_Table, Generic[T]):
         line = self._targets.get(key)
         if line is not None:
             with open_output(line.location, self._allow_commands) as stream:
-                self._write_value(stream, key, value)
+                self._write_value(Writer(stream, self._specifier.binary), key, value)
         elif self._specifier.permissive:
             log.warn(f"{self.name} names no file for {quoted(key)}; skipped because of 'p'")
         else:

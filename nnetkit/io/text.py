@@ -13,7 +13,7 @@ from nnetkit.io.files import input_name, open_input
 
 MAX_LINE_LENGTH = 1 << 20
 
-_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def _not_text(data: bytes, source: str) -> NnetkitError:
@@ -24,7 +24,7 @@ def _not_text(data: bytes, source: str) -> NnetkitError:
 
 def decode_text(data: bytes, source: str) -> str:
     """Text with plain newlines. Bytes that are not UTF-8 survive as surrogate escapes."""
-    if data.startswith(_UTF16_MARKS):
+    if data.startswith(UTF16_MARKS):
         text = data.decode("utf-16", "replace")
     else:
         text = data.decode("utf-8", "surrogateescape").replace("\n\ufeff", "\n")
@@ -40,7 +40,7 @@ def encode_text(text: str) -> bytes:
 def read_text(rxfilename: str, allow_commands: bool = True) -> str:
     with open_input(rxfilename, allow_commands) as stream:
         data = stream.read(4096)
-        if b"\0" not in data or data.startswith(_UTF16_MARKS):  # else refused without the rest
+        if b"\0" not in data or data.startswith(UTF16_MARKS):  # else refused without the rest
             data += stream.read()
     return decode_text(data, input_name(rxfilename))
 
@@ -54,7 +54,7 @@ def read_lines(rxfilename: str, allow_commands: bool = True) -> list[str]:
 def stream_lines(stream: Any, source: str) -> Iterator[str]:
     """The lines of a buffered stream as they arrive, for files too long to hold."""
     head = stream.peek(2)
-    wide = head.startswith(_UTF16_MARKS)
+    wide = head.startswith(UTF16_MARKS)
     if not wide and b"\0" in head:
         raise _not_text(head, source)
     encoding, errors = ("utf-16", "replace") if wide else ("utf-8", "surrogateescape")

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -34,22 +34,29 @@ class Tally:
     def __init__(self, source: str) -> None:
         self.source = source
         self.done = self.skipped = 0
+        self._key = ""
 
     def skip(self, key: str, reason: str) -> None:
         self.skipped += 1
         log.warn(f"skipping {quoted(key, 200)}: {reason}")
 
-    @contextmanager
-    def entry(self, key: str) -> Iterator[None]:
-        """Count the block as done, or as skipped if it raises Skip. Errors get the key."""
-        try:
-            yield
-        except Skip as reason:
-            self.skip(key, str(reason))
-        except NnetkitError as error:
-            raise NnetkitError(f"{self.source}, key {quoted(key, 200)}: {error}") from None
-        else:
+    def entry(self, key: str) -> Tally:
+        """Counts a `with` block as done, or as skipped if it raises Skip. Errors get the key."""
+        self._key = key
+        return self
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if error is None:
             self.done += 1
+        elif isinstance(error, Skip):
+            self.skip(self._key, str(error))
+            return True
+        elif isinstance(error, NnetkitError):
+            raise NnetkitError(f"{self.source}, key {quoted(self._key, 200)}: {error}") from None
+        return False
 
     def finish(self, may_be_empty: bool = False) -> None:
         if not self.done and not may_be_empty:
@@ -74,11 +81,8 @@ def map_table(
     ):
         tally = Tally(reader.name)
         for key, value in log.progress(reader):
-            skipped = tally.skipped
             with tally.entry(key):
-                result = function(key, value)
-            if tally.skipped == skipped:
-                writer.write(key, result)
+                writer.write(key, function(key, value))
         tally.finish(may_be_empty)
 
 

@@ -3,8 +3,10 @@
  * Files must equal Kaldi's byte for byte, so which steps round to float and which to double is
  * part of the format, and no multiply may fuse with an add.
  */
-#include <stddef.h>
+#include <math.h>
 #include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
 
 #ifdef __clang__
 #pragma STDC FP_CONTRACT OFF
@@ -12,10 +14,30 @@
 #pragma GCC optimize("fp-contract=off", "no-trapping-math")
 #endif
 
-enum { KNOTS = 4, TOP_CODE = 65535 };
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
+#define CLONED __attribute__((target_clones("avx2", "default")))
+#else
+#define CLONED
+#endif
 
-/* A column's bytes run linearly between its minimum, two quartiles and maximum. */
-static const int KNOT_BYTE[KNOTS] = {0, 64, 192, 255};
+/* A column's bytes run linearly between four knots: its minimum at 0, its quartiles at 64 and
+   192, and its maximum at 255. */
+enum { KNOTS = 4, TOP_CODE = 65535, BAND = 8, RUN = 32, LONGEST_COUNT = 1 << 15 };
+
+/* The least and the greatest value. Returns 0 if any is NaN or infinite. */
+CLONED static int value_range(const float *values, size_t count, float *range) {
+    int32_t ends[2] = {INT32_MAX, INT32_MIN};
+    for (size_t i = 0; i < count; i++) { /* as integers of the same order, which vectorize */
+        int32_t bits;
+        memcpy(&bits, values + i, sizeof bits);
+        bits ^= bits >> 31 & INT32_MAX;
+        ends[0] = bits < ends[0] ? bits : ends[0];
+        ends[1] = bits > ends[1] ? bits : ends[1];
+    }
+    for (int k = 0; k < 2; k++) ends[k] ^= ends[k] >> 31 & INT32_MAX;
+    memcpy(range, ends, sizeof ends);
+    return isfinite(range[0]) && isfinite(range[1]);
+}
 
 static inline int even_code(float value, float low, float range, float top) {
     float share = (value - low) / range;
@@ -24,38 +46,38 @@ static inline int even_code(float value, float low, float range, float top) {
     return (int)(share * top + 0.499);
 }
 
-static void encode_words(const float *restrict values, size_t count, float low, float range,
-                         uint16_t *restrict codes) {
+CLONED static void encode_words(const float *restrict values, size_t count, float low, float range,
+                                uint16_t *restrict codes) {
     for (size_t i = 0; i < count; i++) codes[i] = even_code(values[i], low, range, TOP_CODE);
 }
 
-static void encode_bytes(const float *restrict values, size_t count, float low, float range,
-                         uint8_t *restrict codes) {
+CLONED static void encode_bytes(const float *restrict values, size_t count, float low, float range,
+                                uint8_t *restrict codes) {
     for (size_t i = 0; i < count; i++) codes[i] = even_code(values[i], low, range, 255);
 }
 
-/* The bucket that holds the item of this rank, which becomes the rank within the bucket. */
-static int bucket_of(const uint32_t *counts, size_t *rank) {
-    int bucket = 0;
-    while (*rank >= counts[bucket]) *rank -= counts[bucket++];
-    return bucket;
-}
-
-/* The codes at two ranks, by counting high bytes and then low bytes: no sorting. */
-static void select_pair(const uint16_t *codes, size_t count, size_t rank[2], int found[2]) {
-    uint32_t high[256] = {0}, low[2][256] = {{0}};
-    for (size_t i = 0; i < count; i++) high[codes[i] >> 8]++;
-    int first = bucket_of(high, &rank[0]), second = bucket_of(high, &rank[1]);
-    for (size_t i = 0; i < count; i++) {
-        int top = codes[i] >> 8;
-        if (top == first) low[0][codes[i] & 255]++;
-        if (top == second) low[1][codes[i] & 255]++;
+/* The codes at two ranks, bit by bit: each is the largest number that at most `rank` codes lie
+   below. Counting vectorizes, which sorting does not. */
+CLONED static void select_pair(const uint16_t *codes, size_t count, const size_t *rank, int *found) {
+    found[0] = found[1] = 0;
+    for (int bit = 1 << 15; bit; bit >>= 1) {
+        const uint16_t first = found[0] | bit, second = found[1] | bit;
+        size_t below[2] = {0, 0};
+        for (size_t start = 0; start < count; start += LONGEST_COUNT) {
+            const size_t size = count - start < LONGEST_COUNT ? count - start : LONGEST_COUNT;
+            uint16_t under_first = 0, under_second = 0;
+            for (size_t i = 0; i < (size + RUN - 1) / RUN * RUN; i++) {
+                under_first += codes[start + i] < first;
+                under_second += codes[start + i] < second;
+            }
+            below[0] += under_first;
+            below[1] += under_second;
+        }
+        for (int k = 0; k < 2; k++) found[k] |= below[k] <= rank[k] ? bit : 0;
     }
-    found[0] = first << 8 | bucket_of(low[0], &rank[0]);
-    found[1] = second << 8 | bucket_of(low[1], &rank[1]);
 }
 
-static void choose_knots(const uint16_t *codes, size_t rows, uint16_t *knots) {
+CLONED static void choose_knots(const uint16_t *codes, size_t rows, uint16_t *knots) {
     int wanted[KNOTS] = {TOP_CODE, 0, 0, 0};
     for (size_t i = 0; i < rows; i++) {
         wanted[0] = codes[i] < wanted[0] ? codes[i] : wanted[0];
@@ -78,8 +100,8 @@ static void knot_values(const uint16_t *knots, float low, float range, float *va
     for (int k = 0; k < KNOTS; k++) values[k] = low + range * (float)(1.0 / TOP_CODE) * knots[k];
 }
 
-static void encode_column(const float *restrict column, size_t rows, const float *at,
-                          uint8_t *restrict bytes) {
+CLONED static void encode_column(const float *restrict column, size_t rows, const float *at,
+                                 uint8_t *restrict bytes) {
     const float lowest = at[0], lower = at[1], upper = at[2], highest = at[3];
     for (size_t i = 0; i < rows; i++) {
         float value = column[i], from = upper, to = highest, steps = 63, first = 192;
@@ -93,9 +115,10 @@ static void encode_column(const float *restrict column, size_t rows, const float
     }
 }
 
-/* `column` and `codes` are scratch space for one column. */
+/* `column` and `codes` are scratch space for one column; `codes` has RUN more places. */
 static void encode_columns(const float *values, size_t rows, size_t cols, float low, float range,
                            uint16_t *knots, uint8_t *bytes, float *column, uint16_t *codes) {
+    for (int i = 0; i < RUN; i++) codes[rows + i] = TOP_CODE; /* never counted */
     for (size_t c = 0; c < cols; c++) {
         float at[KNOTS];
         for (size_t r = 0; r < rows; r++) column[r] = values[r * cols + c];
@@ -106,18 +129,43 @@ static void encode_columns(const float *values, size_t rows, size_t cols, float 
     }
 }
 
-static void decode_columns(const uint16_t *knots, const uint8_t *bytes, size_t rows, size_t cols,
-                           float low, float range, float *restrict values) {
-    for (size_t c = 0; c < cols; c++) {
-        float at[KNOTS], table[256];
-        knot_values(knots + c * KNOTS, low, range, at);
-        table[0] = at[0];
-        for (int k = 0; k + 1 < KNOTS; k++) {
-            int steps = KNOT_BYTE[k + 1] - KNOT_BYTE[k];
-            float from = at[k], width = at[k + 1] - at[k];
-            for (int step = 1; step <= steps; step++)
-                table[KNOT_BYTE[k] + step] = from + width * step * (1.0 / steps);
+/* Only the top piece needs double precision; the others scale by a power of two. */
+CLONED static void decode_run(const uint8_t *restrict bytes, const float *at,
+                              float *restrict values) {
+    const float lowest = at[0], lower = at[1], upper = at[2], highest = at[3];
+    for (int i = 0; i < RUN; i++) {
+        float byte = bytes[i];
+        float first = lowest + (lower - lowest) * byte * (1.0f / 64);
+        float second = lower + (upper - lower) * (byte - 64) * (1.0f / 128);
+        float third = upper + (highest - upper) * (byte - 192) * (1.0 / 63);
+        values[i] = byte <= 64 ? first : byte <= 192 ? second : third;
+    }
+}
+
+/* Bytes lie by column and values by row, so both are taken in tiles. */
+CLONED static void decode_columns(const uint8_t *knots, const uint8_t *bytes, size_t rows,
+                                  size_t cols, float low, float range, float *restrict values) {
+    for (size_t c = 0; c < cols; c += BAND) {
+        const size_t width = cols - c < BAND ? cols - c : BAND;
+        float at[BAND][KNOTS], tile[BAND][RUN];
+        uint16_t codes[BAND][KNOTS];
+        memcpy(codes, knots + c * sizeof *codes, width * sizeof *codes);
+        for (size_t k = 0; k < width; k++) knot_values(codes[k], low, range, at[k]);
+        for (size_t r = 0; r < rows; r += RUN) {
+            const size_t height = rows - r < RUN ? rows - r : RUN;
+            for (size_t k = 0; k < width; k++) {
+                const size_t start = (c + k) * rows + r;
+                uint8_t last[RUN] = {0};
+                const int fits = start + RUN <= rows * cols;
+                if (!fits) memcpy(last, bytes + start, height);
+                decode_run(fits ? bytes + start : last, at[k], tile[k]);
+            }
+            float *out = values + r * cols + c;
+            for (size_t i = 0; i < height; i++, out += cols)
+                if (width == BAND)
+                    for (size_t k = 0; k < BAND; k++) out[k] = tile[k][i];
+                else
+                    for (size_t k = 0; k < width; k++) out[k] = tile[k][i];
         }
-        for (size_t r = 0; r < rows; r++) values[r * cols + c] = table[bytes[c * rows + r]];
     }
 }

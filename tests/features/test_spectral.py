@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+from nnetkit.base.errors import NnetkitError
+from nnetkit.features.frames import FrameOptions, window
+from nnetkit.features.mel import mel_filters
+from nnetkit.features.resample import Resampler
+from nnetkit.features.spectral import Fbank, FbankOptions, Mfcc, MfccOptions
+
+NOISE = np.random.default_rng(0).normal(0, 1000, 4000).astype("f4")
+
+
+@pytest.mark.parametrize(("length", "size"), [(400, 512), (400, 400), (154, 154), (200, 256)])
+def test_fbank_agrees_with_numpys_transform(length, size):
+    frame = FrameOptions(dither=0.0, frame_length=length / 16, round_to_power_of_two=size > length)
+    options = FbankOptions(frame=frame)
+    frames = np.lib.stride_tricks.sliding_window_view(NOISE.astype(float), length)[::160]
+    frames = frames - frames.mean(axis=1, keepdims=True)
+    frames -= 0.97 * np.hstack([frames[:, :1], frames[:, :-1]])
+    power = abs(np.fft.rfft(frames * window(frame, length), size)[:, :-1]) ** 2
+    expected = np.log(power @ mel_filters(options.mel, 16000, size).T)
+    np.testing.assert_allclose(Fbank(options)(NOISE, 16000), expected, atol=1e-3)
+
+
+def test_dither_depends_on_the_key_alone():
+    mfcc, silence = Mfcc(MfccOptions()), np.zeros(16000)
+    first, other, again = (mfcc(silence, 16000, key) for key in "aba")
+    np.testing.assert_array_equal(first, again)
+    assert (first != other).mean() > 0.99
+    assert np.exp(first[:, 0]).mean() / 400 == pytest.approx(1, abs=0.03)  # its variance
+
+
+def test_a_wrong_rate_gives_both():
+    with pytest.raises(NnetkitError, match=r"is 8000 Hz.*for 16000 Hz.*--allow-upsample"):
+        Mfcc(MfccOptions())(NOISE, 8000)
+
+
+@pytest.mark.parametrize(("old", "new"), [(44100, 16000), (8000, 16000)])
+def test_resampling_keeps_a_tone(old, new):
+    before, after = (np.sin(2 * np.pi * 440 * np.arange(rate) / rate) for rate in (old, new))
+    np.testing.assert_allclose(Resampler(old, new)(before)[50:-50], after[50:-50], atol=5e-3)
