@@ -12,8 +12,7 @@ from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, located, quoted
 from nnetkit.computation.checker import check_computation
 from nnetkit.computation.computation import NnetComputation
-from nnetkit.computation.formats import fields, kaldi_cache
-from nnetkit.computation.formats.compact import read_compact, write_compact
+from nnetkit.computation.formats import compact, fields, kaldi_cache
 from nnetkit.computation.formats.kaldi_computation import read_computation, write_computation
 from nnetkit.computation.formats.kaldi_request import read_request, write_request
 from nnetkit.computation.options import EXTEND_MIN_PROPORTION, OptimizeOptions
@@ -85,8 +84,11 @@ def _read_program(reader: Reader) -> Program:
         with located(reader.source):
             options.validate()
     passes = [_read_effect(reader) for _ in range(fields.read_int(reader, "<NumPasses>"))]
-    model, request = read_model(reader), read_request(reader)
-    computation = read_compact(reader) if reader.binary else read_computation(reader)
+    model = read_model(reader)
+    if reader.binary:
+        request, computation = read_request(reader, compact.read_rows), compact.read_compact(reader)
+    else:
+        request, computation = read_request(reader), read_computation(reader)
     reader.expect("</NnetkitProgram>")
     return Program(model, request, computation, factor, options, passes)
 
@@ -117,8 +119,12 @@ def write_program(
         _write_heading(writer, program)
         write_model(writer, program.model)
         writer.newline()
-        write_request(writer, program.request)
-        (write_compact if binary else write_computation)(writer, program.computation)
+        if binary:
+            write_request(writer, program.request, compact.write_rows)
+            compact.write_compact(writer, program.computation)
+        else:
+            write_request(writer, program.request)
+            write_computation(writer, program.computation)
         fields.write_line(writer, "</NnetkitProgram>")
 
 

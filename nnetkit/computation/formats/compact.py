@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nnetkit.base.arrays import IntArray
+from nnetkit.base.indexes import Indexes
 from nnetkit.computation.commands import CommandType
 from nnetkit.computation.computation import NnetComputation, RowLabels
 from nnetkit.computation.formats import fields
@@ -64,6 +65,20 @@ def _read_lists(reader: Reader, tag: str, dtype: str, *shape: int) -> list[IntAr
     return [distinct[number] for number in chosen.tolist()]
 
 
+def write_rows(writer: Writer, indexes: Indexes) -> None:
+    _write_array(writer, indexes, _INT64)
+
+
+def read_rows(reader: Reader) -> Indexes:
+    return _valid_rows(reader, _read_array(reader, _INT64, "the rows of a request"))
+
+
+def _valid_rows(reader: Reader, indexes: Indexes) -> Indexes:
+    if indexes.min(initial=0) < 0:
+        raise reader.error("a row label is out of range; the file is damaged")
+    return indexes
+
+
 def write_compact(writer: Writer, computation: NnetComputation) -> None:
     packed, labels = PackedComputation.of(computation), computation.row_labels
     writer.token("<CompactComputation>")
@@ -103,8 +118,8 @@ def read_compact(reader: Reader) -> NnetComputation:
     is_deriv = (table("<IsDeriv>", _INT32) != 0).tolist()
     nodes = _read_lists(reader, "<RowNodes>", _INT32)
     indexes: list[Any] = _read_lists(reader, "<RowIndexes>", _INT64)
-    if any(each.min(initial=0) < 0 for each in {id(each): each for each in indexes}.values()):
-        raise reader.error("a row label is out of range; the file is damaged")
+    for distinct in {id(each): each for each in indexes}.values():
+        _valid_rows(reader, distinct)
     packed = PackedComputation(
         commands,
         alphas,

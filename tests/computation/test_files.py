@@ -1,0 +1,111 @@
+import contextlib
+import os
+
+import numpy as np
+import pytest
+
+from nnetkit.base import indexes as ix
+from nnetkit.base.errors import NnetkitError
+from nnetkit.computation.formats.kaldi_cache import Cache, write_cache
+from nnetkit.computation.formats.kaldi_labels import read_labels, write_labels
+from nnetkit.computation.listing import listing
+from nnetkit.computation.options import OptimizeOptions
+from nnetkit.computation.program import (
+    program_from_cache,
+    read_program,
+    write_program,
+    write_program_as_cache,
+)
+from nnetkit.io.tokens import read_object, write_object
+from nnetkit.nnet.loading import load_model
+from nnetkit.optimize.pipeline import optimize
+from nnetkit.runtime.computer import Computer
+from tests.support.differential import random_data
+
+MUTATIONS = int(os.environ.get("NNETKIT_FUZZ_ROUNDS", 100))
+
+
+def assert_rewritten_exactly(model, path, copy):
+    write_program_as_cache(program_from_cache(model, str(path)), str(copy), path.suffix == ".cache")
+    assert copy.read_bytes() == path.read_bytes(), path
+
+
+@pytest.mark.parametrize("name", ["unoptimized.cache", "default.cache", "default.txt"])
+def test_kaldis_caches_are_written_byte_for_byte(data, model, name, tmp_path):
+    assert_rewritten_exactly(model, data / name, tmp_path / "copy")
+
+
+def test_the_shared_caches_are_written_byte_for_byte(shared, tmp_path):
+    folder = shared / "kaldi-cases" / "computations"
+    paths = [*folder.glob("*/*.cache"), *folder.glob("*/*.txt")]
+    assert len(paths) == 18
+    for path in paths:
+        assert_rewritten_exactly(
+            load_model(str(path.parent / "model.raw")), path, tmp_path / "copy"
+        )
+
+
+@pytest.mark.parametrize("binary", [True, False])
+@pytest.mark.parametrize("first", [124, -124, 125, ix.NO_TIME])
+def test_row_labels_at_the_edges_of_the_short_forms(binary, first, tmp_path):
+    nodes = np.array([3, 3, 3, 3, 124, 124, 0, 0], np.int32)
+    n, t, x = [0, 0, 0, 1, 1, 0, 0, 0], [first, 0, 123, 123, -1, -1, ix.NO_TIME, 5], [0] * 7 + [2]
+    with write_object(str(tmp_path / "labels"), binary) as writer:
+        write_labels(writer, nodes, ix.pack(n, t, x))
+    with read_object(str(tmp_path / "labels")) as reader:
+        found = read_labels(reader)
+    assert [each.tolist() for each in found] == [nodes.tolist(), ix.pack(n, t, x).tolist()]
+
+
+@pytest.mark.parametrize("name", ["program.v1", "program.v1.txt"])
+def test_frozen_programs(data, name, tmp_path):
+    program = read_program(str(data / name))
+    lines = list(listing(program.model.nnet, program.computation))
+    assert lines == (data / "listing.txt").read_text().splitlines()
+    assert program.options == OptimizeOptions()
+    assert program.passes[-1] == ("OptimizeMemoryCompression", 1, (89, 19, 904), (91, 19, 840))
+    write_program(program, str(tmp_path / "copy"), binary=name == "program.v1")
+    assert (tmp_path / "copy").read_bytes() == (data / name).read_bytes()
+
+
+def test_a_cache_of_several_computations(program, model, tmp_path):
+    path = str(tmp_path / "cache")
+    with write_object(path, True) as writer:
+        write_cache(writer, Cache(program.options, [(program.request, program.computation)] * 2))
+    assert program_from_cache(model, path, 1).computation.commands == program.computation.commands
+    with pytest.raises(NnetkitError, match="holds 2 computations, so it has no entry 2"):
+        program_from_cache(model, path, 2)
+
+
+def mutated(original, rng):
+    data, start = bytearray(original), 0 if rng.random() < 0.1 else original.index(b"<Computation")
+    for _ in range(rng.integers(1, 3)):
+        at = rng.integers(start, len(data))
+        while original[:2] != b"\0B" and not chr(data[at]).isdigit() and rng.random() < 0.98:
+            at = rng.integers(start, len(data))
+        data[at] = rng.choice([*b"0123456789-", 0, 1, 2, 3, 127, 255, (data[at] + 1) % 256])
+    return data[: rng.integers(len(data))] if rng.random() < 0.05 else data
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", ["program.v1", "program.v1.txt", "unoptimized.cache"])
+def test_a_damaged_file_is_refused_or_safe_to_optimize_and_run(data, model, name, tmp_path):
+    original, path, refused = (data / name).read_bytes(), tmp_path / "damaged", 0
+    for seed in range(MUTATIONS):
+        path.write_bytes(mutated(original, np.random.default_rng(seed)))
+        try:
+            is_cache = name.endswith(".cache")
+            program = program_from_cache(model, str(path)) if is_cache else read_program(str(path))
+        except NnetkitError:
+            refused += 1
+            continue
+        nnet, computation = program.model.nnet, program.computation
+        inputs, derivs = random_data(nnet, program.request)
+        for _ in ("as read", "optimized"):
+            assert list(listing(nnet, computation))
+            with contextlib.suppress(NnetkitError):
+                computer = Computer(nnet, computation)
+                computer.forward(inputs)
+                computer.backward(derivs)
+            optimize(nnet, computation, OptimizeOptions(), check=True)
+    assert 0 < refused < MUTATIONS
