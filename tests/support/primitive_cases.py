@@ -13,6 +13,8 @@ from tests.support.plans import plan_of
 HEIGHTS = [0, 1, 2, 3, 4, 5, 6, 7, 11, 12, 13, 18, 25, 50]
 WIDTHS = [1, 2, 3, 4, 7, 8, 9, 15, 16, 17, 31, 32, 40, 48, 63, 64, 65, 100, 128, 150]
 
+SMALL_CACHE = 8192  # floats; makes modest products take every path of the blocking
+
 
 class Case:
     """A plan under construction, with the first contents of its buffers."""
@@ -90,10 +92,13 @@ class Case:
         executable.run(0)
         return {view.buffer: executable.array(view) for view in self.contents}
 
-    def assert_matches_reference(self, backend, tolerance=2e-5):
+    def assert_matches_reference(self, backend):
+        self.assert_near_reference(self.results(backend))
+
+    def assert_near_reference(self, results, tolerance=2e-5):
         expected = self.results(ReferenceBackend(self.tensor_of, np.float64))
         writers = {each.out.buffer: each for each in self.builder.sections[0].primitives}
-        for number, got in self.results(backend).items():
+        for number, got in results.items():
             wanted = expected[number]
             close = np.abs(got - wanted) <= tolerance * (np.abs(wanted) + _typical(wanted))
             assert close.all(), (writers.get(number), got[~close][:5], wanted[~close][:5])
@@ -103,7 +108,7 @@ def _typical(values):
     return max(1, np.sqrt(np.mean(values**2))) if values.size else 1
 
 
-def product(case, height=None, width=None, depths=None, *, packed=None, transposed=None):
+def product(case, height=None, width=None, depths=None):
     height = case.pick(HEIGHTS) if height is None else height
     width = width or case.pick(WIDTHS)
     depths = depths or [case.pick([0, *WIDTHS]) for _ in range(case.pick([0, 1, 1, 2, 3, 9]))]
@@ -112,18 +117,41 @@ def product(case, height=None, width=None, depths=None, *, packed=None, transpos
         depth += case.pick([0, 0, 2])
         segments.append(prim.Segment(case.rows(height, cols), depth))
         depth += cols
-    transposed = case.flip() if transposed is None else transposed
+    transposed = case.flip()
     weights = case.view(
         *((depth, width) if transposed else (width, depth)),
-        make=case.parameter if packed or case.flip() else case.given,
+        make=case.pick([case.parameter, case.given]),
         shape=lambda values: values / np.sqrt(depth + 1),
     )
-    out = case.out(height, width)
-    bias, scale, offset = (case.maybe(lambda: case.view(1, width)) for _ in range(3))
-    bypass = case.maybe(lambda: case.pick([prim.Rows(out), case.rows(height, width)]))
+    _emit_product(case, case.out(height, width), segments, weights, transposed)
+
+
+def _emit_product(case, out, segments, weights, transposed):
+    bias, scale, offset = (case.maybe(lambda: case.view(1, out.cols)) for _ in range(3))
+    bypass = case.maybe(lambda: case.pick([prim.Rows(out), case.rows(out.height, out.cols)]))
     epilogue = (case.alpha(), case.flip(), bias, case.flip(), scale, offset, bypass, case.alpha())
     order = tuple(segments[:: case.pick([1, -1])])
     case.emit(prim.Product(out, order, weights, transposed, *epilogue))
+
+
+def _exact_product(case, height, width, depths):
+    """Integers times powers of two, with ranges that make the codes those integers."""
+    segments, weights = [], []
+    units = 2.0 ** case.random.integers(-9, -5, (height, 1))
+    lows = case.random.integers(-255, 1, (height, 1))
+    for cols in depths:
+        codes = case.random.integers(0, 256, (height, cols))
+        weights.append(case.random.integers(-63, 64, (width, cols)))
+        if not segments:
+            codes[:, :2], weights[0][:, :3] = (0, 255), (0, 127, 0)
+        order = case.random.permutation(height)
+        values = (codes + lows) * units
+        rows = case.pick([(values, None), (values[np.argsort(order)], order)])
+        segments.append(
+            prim.Segment(prim.Rows(case.given(rows[0]), rows[1]), sum(depths[: len(segments)]))
+        )
+    matrix = np.hstack(weights) * 2.0 ** case.random.integers(-11, -8, (width, 1))
+    _emit_product(case, case.out(height, width), segments, case.parameter(matrix), False)
 
 
 def outer(case, height=None, a_cols=None, b_cols=None):
@@ -228,3 +256,33 @@ MAKERS = {
     lstm: 25,
     compression: 50,
 }
+
+
+def many_uses(make):
+    case = Case(1)
+    for _ in range(MAKERS[make]):
+        make(case)
+    return case
+
+
+def large_products():
+    case = Case(2)
+    for _ in range(2):
+        product(case, 1100, 70, [40, 33])
+        product(case, 200, 300, [24])
+        product(case, 14, 83, [1500, 1, 1100])
+        outer(case, 530, 110, 75)
+        outer(case, 20, 7, 1100)
+        outer(case, 20, 700, 9)
+    return case
+
+
+def exact_in_eight_bits():
+    """Products that bfloat16 and int8 can do without loss."""
+    case = Case(3)
+    for _ in range(60):
+        depths = [2 + case.pick(WIDTHS), *(case.pick(WIDTHS) for _ in range(case.pick([0, 1, 3])))]
+        _exact_product(case, case.pick(HEIGHTS), case.pick(WIDTHS), depths)
+    _exact_product(case, 320, 150, [90, 41])
+    _exact_product(case, 14, 83, [1500, 1, 1100])
+    return case
