@@ -97,11 +97,16 @@ class Speaker:
 class IvectorExtractor:
     """Holds the models, and no state: one object serves many speakers and threads."""
 
-    def __init__(self, options: IvectorOptions, allow_commands: bool = False) -> None:
+    def __init__(
+        self,
+        options: IvectorOptions,
+        allow_commands: bool = False,
+        splice: transforms.SpliceOptions | None = None,  # in place of `splice_config`
+    ) -> None:
         options.check()
         self.options = options
         self._cmvn = _configured(OnlineCmvnOptions(), options.cmvn_config, allow_commands)
-        self._splice = _configured(
+        self._splice = splice or _configured(
             transforms.SpliceOptions(), options.splice_config, allow_commands
         )
         self._lda = read_value(options.lda_matrix, MATRIX, allow_commands)

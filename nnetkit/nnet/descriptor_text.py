@@ -81,7 +81,7 @@ def inside_sums(wrap: Callable[[Forwarding], Forwarding], part: Part) -> Part:
 def shifted(source: Forwarding, t: int, x: int) -> Forwarding:
     """Offset(source, t, x) in normal form."""
     if isinstance(source, Offset):
-        source, t, x = source.source, t + source.t, x + source.x
+        return shifted(source.source, t + source.t, x + source.x)
     if max(abs(t), abs(x)) > MAX_OFFSET:
         raise NnetkitError(f"an offset adds up to more than the limit of {MAX_OFFSET}")
     return Offset(source, t, x) if t or x else source

@@ -5,8 +5,8 @@ A forwarding expression maps each index to one row of one node. Nodes are named 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace, replace
 from typing import Any
 
 
@@ -99,3 +99,17 @@ def renumbered(descriptor: Descriptor, numbers: Mapping[int, int]) -> Descriptor
         return part if isinstance(part, Const) else replace(part, source=visit(part.source))
 
     return tuple(map(visit, descriptor))
+
+
+def rebuilt(descriptor: Descriptor, change: Callable[[Part], Part]) -> Descriptor:
+    """The descriptor with `change` applied to every expression, innermost first."""
+    parts = []
+    for part in descriptor:
+        inner = rebuilt(operands(part), change)
+        if isinstance(part, Sum | Failover):
+            part = type(part)(*inner)
+        elif inner:
+            fields = {"sources": inner} if isinstance(part, Switch) else {"source": inner[0]}
+            part = replace(part, **fields)  # type: ignore[arg-type]
+        parts.append(change(part))
+    return tuple(parts)

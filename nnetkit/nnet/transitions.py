@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from nnetkit.base.arrays import FloatArray, IntArray
+from nnetkit.base.arrays import BoolArray, FloatArray, IntArray
 from nnetkit.io.tokens import Reader, Writer
 from nnetkit.nnet.topology import Topology
 
@@ -23,22 +24,43 @@ class TransitionModel:
     def num_pdfs(self) -> int:
         return int(self.tuples[:, 2:].max()) + 1
 
-    @property
+    # The arrays below have a value for each transition id. Element 0 is unused.
+
+    @cached_property
+    def state_of_transition(self) -> IntArray:
+        """The row in `tuples`."""
+        counts = [len(targets) for targets in self._targets()]
+        return np.append(0, np.repeat(np.arange(len(counts)), counts))
+
+    @cached_property
+    def is_self_loop(self) -> BoolArray:
+        loops: BoolArray = self._target_of_transition == self.tuples[self.state_of_transition, 1]
+        return loops
+
+    @cached_property
+    def ends_phone(self) -> BoolArray:
+        """Whether it leads to the last state of its phone's HMM."""
+        entries, entry_of = self.topology.entries, self.topology.entry_of_phone
+        last = np.array([len(entries[entry_of[phone]]) - 1 for phone in self.tuples[:, 0].tolist()])
+        ends: BoolArray = self._target_of_transition == last[self.state_of_transition]
+        return ends
+
+    @cached_property
     def pdf_of_transition(self) -> IntArray:
-        """The pdf of each transition id. Element 0 is unused."""
-        states, self_loops = self._transitions()
-        return np.append(0, self.tuples[states, 2 + self_loops])
+        return self.tuples[self.state_of_transition, 2 + self.is_self_loop]
 
-    def _transitions(self) -> tuple[IntArray, IntArray]:
-        """For transition ids from 1: the row in `tuples`, and 1 for a self-loop."""
-        loops = self._self_loops()
-        flags = np.array([flag for each in loops for flag in each], np.int32)
-        return np.repeat(np.arange(len(loops)), [len(each) for each in loops]), flags
+    @cached_property
+    def phone_of_transition(self) -> IntArray:
+        return self.tuples[self.state_of_transition, 0]
 
-    def _self_loops(self) -> list[list[bool]]:
-        """For each row of `tuples`, which of its transitions return to it."""
+    @cached_property
+    def _target_of_transition(self) -> IntArray:
+        return np.array([-1, *(to for targets in self._targets() for to in targets)])
+
+    def _targets(self) -> list[list[int]]:
+        """For each row of `tuples`, the HMM states that its transitions lead to."""
         of_entry = [
-            [[to == number for to, _ in state.transitions] for number, state in enumerate(entry)]
+            [[to for to, _ in state.transitions] for state in entry]
             for entry in self.topology.entries
         ]
         entry_of = self.topology.entry_of_phone
@@ -59,7 +81,7 @@ class TransitionModel:
         model = cls(topology, tuples, reader.vector())
         reader.expect("</LogProbs>", "</TransitionModel>")
         try:
-            count = sum(map(len, model._self_loops()))
+            count = sum(map(len, model._targets()))
         except LookupError:
             raise reader.error("the transition model has a state that its topology lacks") from None
         if len(model.log_probs) != count + 1:

@@ -1,0 +1,112 @@
+"""One HTML page about a program. It has no scripts, and loads nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from importlib.resources import files
+from itertools import islice
+
+from nnetkit.computation.listing import listing
+from nnetkit.computation.program import Program
+from nnetkit.computation.summary import PassEffect, Size
+from nnetkit.report.graph import printable
+from nnetkit.report.graph_picture import graph_picture
+from nnetkit.report.lifetimes import lifetime_chart
+from nnetkit.report.markup import Markup, element, with_unit
+from nnetkit.report.stats import program_stats
+
+_MOST_LINES = 5000
+_HEAD = Markup(
+    '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
+    '<meta http-equiv="Content-Security-Policy" '
+    "content=\"default-src 'none'; style-src 'unsafe-inline'\">"
+)
+
+
+def html_page(program: Program, name: str) -> str:
+    nnet, name = program.model.nnet, printable(name)
+    style = Markup(files("nnetkit.report").joinpath("page.css").read_text("utf-8"))
+    body = element(
+        "body",
+        element("h1", name),
+        _figures(program),
+        _section("Optimizer passes", _passes(program.passes)),
+        _section(
+            "Matrix lifetimes",
+            _note("Live bytes after each command, and a bar from each allocation to its release."),
+            _legend(value="values", deriv="derivatives"),
+            lifetime_chart(nnet, program.computation),
+        ),
+        _section(
+            "Network",
+            _note("Arrows carry offsets in time, and dashed ones close a recurrence."),
+            _legend(input="input", trained="trainable", fixed="fixed", output="output"),
+            element("div", graph_picture(nnet), class_="panel", tabindex=0),
+        ),
+        _section("Computation", _listing(program)),
+    )
+    head = element("head", _HEAD, element("title", f"{name} - nnetkit"), element("style", style))
+    return f"<!DOCTYPE html>\n{element('html', head, body, lang='en')}"
+
+
+def _section(title: str, *parts: Markup) -> Markup:
+    return element("section", element("h2", title), *parts)
+
+
+def _note(text: str) -> Markup:
+    return element("p", text, class_="note")
+
+
+def _legend(**labels: str) -> Markup:
+    keys = [element("span", text, class_=f"key {kind}") for kind, text in labels.items()]
+    return element("p", *keys, class_="note")
+
+
+def _figures(program: Program) -> Markup:
+    stats = program_stats(program)
+    figures = {
+        "commands": f"{stats['commands']:,}",
+        "matrices": f"{stats['matrices']:,}",
+        "peak of live matrices": with_unit(stats["peak-bytes"], "B"),
+        "in matrix products": with_unit(stats["flops"], "FLOP"),
+        "parameters": f"{stats['parameters']:,}",
+        "output rows": f"{stats['output-rows']:,}",
+    }
+    cards = [
+        element("div", element("b", value), element("span", label))
+        for label, value in figures.items()
+    ]
+    return element("div", *cards, class_="figures")
+
+
+def _passes(passes: Sequence[PassEffect]) -> Markup:
+    if not passes:
+        return _note("This program has not been optimized. Pipe it through nnet-optimize.")
+    first = passes[0].before
+    highest = max(1, first.peak_bytes, *(effect.after.peak_bytes for effect in passes))
+
+    def row(name: str, changes: object, before: Size, after: Size, kind: str) -> Markup:
+        cells = [element("th", printable(name), scope="row"), element("td", changes)]
+        for old, new in zip(before, after):
+            change = f"{new - old:+,}" if new != old else ""
+            cells.append(element("td", f"{new:,}"))
+            cells.append(element("td", change, class_="change " + ("up" if new > old else "down")))
+        bar = element("div", class_="bar", style=f"width:{100 * after.peak_bytes / highest:.1f}%")
+        return element("tr", *cells, element("td", bar, class_="bars"), class_=kind)
+
+    titles = [element("th", "Pass"), element("th", "Changes")]
+    for title in ("Commands", "Matrices", "Peak bytes"):
+        titles += [element("th", title), element("td")]
+    rows = [element("tr", *titles, element("td")), row("As compiled", "", first, first, "total")]
+    for name, changes, before, after in passes:
+        rows.append(row(name, f"{changes:,}", before, after, "active" if changes else "idle"))
+    rows.append(row("All passes", "", first, passes[-1].after, "total"))
+    return element("div", element("table", *rows), class_="wide")
+
+
+def _listing(program: Program) -> Markup:
+    lines = list(islice(listing(program.model.nnet, program.computation), _MOST_LINES + 1))
+    if len(lines) > _MOST_LINES:
+        lines[-1] = "... nnet-show --format=text lists the rest"
+    text = element("pre", "\n".join(map(printable, lines)), class_="panel")
+    return element("details", element("summary", "Matrices and commands"), text)
