@@ -187,8 +187,8 @@ class ModelFolder:
         if options.mfcc_config or options.fbank_config:
             kind = "mfcc" if options.mfcc_config else "fbank"
             return kind, options.mfcc_config or options.fbank_config
-        if path := self._stated(f"{kind}-config"):
-            return kind, path
+        if found := self._stated(f"{kind}-config"):
+            return kind, found
         patterns = [prefix + name for name in _FEATURE_CONFIGS for prefix in ("", "conf/")]
         if found := self._find("--mfcc-config", self._near + self._recipe, patterns, False):
             return "mfcc" if Path(found).name.startswith("mfcc") else "fbank", found

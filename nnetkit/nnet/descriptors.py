@@ -5,9 +5,8 @@ A forwarding expression maps each index to one row of one node. Nodes are named 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace, replace
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -86,21 +85,6 @@ def walk(descriptor: Descriptor) -> Iterator[Part]:
         yield from walk(operands(part))
 
 
-def renumbered(descriptor: Descriptor, numbers: Mapping[int, int]) -> Descriptor:
-    """The same descriptor, reading node `numbers[n]` in place of each node n."""
-
-    def visit(part: Any) -> Any:
-        if isinstance(part, NodeRef):
-            return NodeRef(numbers[part.node], part.scale)
-        if isinstance(part, Switch):
-            return Switch(tuple(map(visit, part.sources)))
-        if isinstance(part, Sum | Failover):
-            return type(part)(visit(part.first), visit(part.second))
-        return part if isinstance(part, Const) else replace(part, source=visit(part.source))
-
-    return tuple(map(visit, descriptor))
-
-
 def rebuilt(descriptor: Descriptor, change: Callable[[Part], Part]) -> Descriptor:
     """The descriptor with `change` applied to every expression, innermost first."""
     parts = []
@@ -110,6 +94,6 @@ def rebuilt(descriptor: Descriptor, change: Callable[[Part], Part]) -> Descripto
             part = type(part)(*inner)
         elif inner:
             fields = {"sources": inner} if isinstance(part, Switch) else {"source": inner[0]}
-            part = replace(part, **fields)  # type: ignore[arg-type]
+            part = replace(part, **fields)
         parts.append(change(part))
     return tuple(parts)

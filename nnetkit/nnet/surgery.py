@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.nnet.component import Component
-from nnetkit.nnet.descriptors import NodeRef, renumbered
+from nnetkit.nnet.descriptors import NodeRef, Part, rebuilt
 from nnetkit.nnet.network import Nnet, Node, NodeKind
 from nnetkit.nnet.validation import check_name, orphan_components, orphan_nodes
 
@@ -34,10 +34,14 @@ def with_output(nnet: Nnet, node_name: str) -> Nnet:
 
 def set_nodes(nnet: Nnet, nodes: Sequence[Node], numbers: Mapping[int, int]) -> None:
     """Give the network these nodes, which still refer to each other by the keys of `numbers`."""
+
+    def renumbered(part: Part) -> Part:
+        return NodeRef(numbers[part.node], part.scale) if isinstance(part, NodeRef) else part
+
     nnet.nodes = [
         replace(
             node,
-            descriptor=renumbered(node.descriptor, numbers),
+            descriptor=rebuilt(node.descriptor, renumbered),
             source=numbers[node.source] if node.kind is NodeKind.DIM_RANGE else -1,
         )
         for node in nodes

@@ -38,26 +38,37 @@ def graph_picture(nnet: Nnet) -> Markup:
 
 def _rows(boxes: Sequence[Box], arrows: Sequence[Arrow]) -> list[list[int]]:
     """Each node lies below those that it reads, except where an arrow closes a cycle."""
-    sources: dict[int, list[int]] = {box.node: [] for box in boxes}
-    for arrow in sorted(arrows, key=lambda arrow: bool(arrow.label)):
-        sources[arrow.target].append(arrow.source)
-    depth: dict[int, int] = {}
-    seen = set()
-    for box in reversed(boxes):
-        stack = [] if box.node in seen else [box.node]
-        seen.add(box.node)
-        while stack:
-            unseen = next((each for each in sources[stack[-1]] if each not in seen), None)
-            if unseen is None:
-                node = stack.pop()
-                depth[node] = 1 + max((depth.get(each, -1) for each in sources[node]), default=-1)
-            else:
-                seen.add(unseen)
-                stack.append(unseen)
+    readers: dict[int, list[int]] = {box.node: [] for box in boxes}
+    for arrow in arrows:
+        readers[arrow.source].append(arrow.target)
+    starts = sorted(boxes, key=lambda box: box.kind != "input")
+    finished = _finishing_order([box.node for box in starts], readers)
+    depth, placed = dict.fromkeys(readers, 0), set()
+    for node in reversed(finished):
+        placed.add(node)
+        for reader in set(readers[node]) - placed:
+            depth[reader] = max(depth[reader], depth[node] + 1)
+    for node in readers.keys() - {arrow.target for arrow in arrows}:  # just above its first use
+        depth[node] = min((depth[reader] for reader in readers[node]), default=1) - 1
     rows: list[list[int]] = [[] for _ in range(max(depth.values()) + 1)]
     for box in boxes:
         rows[depth[box.node]].append(box.node)
     return rows
+
+
+def _finishing_order(starts: Sequence[int], readers: Mapping[int, Sequence[int]]) -> list[int]:
+    """Of a depth-first search: a node follows its readers, except those on a cycle above it."""
+    order, seen, stack = [], set(), [(-1, iter(starts))]
+    while stack:
+        node, remaining = stack[-1]
+        unseen = next((each for each in remaining if each not in seen), None)
+        if unseen is None:
+            order.append(node)
+            stack.pop()
+        else:
+            seen.add(unseen)
+            stack.append((unseen, iter(readers[unseen])))
+    return order[:-1]
 
 
 def _top(row: int) -> float:

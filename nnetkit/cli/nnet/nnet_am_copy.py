@@ -14,6 +14,9 @@ from nnetkit.nnet.model_file import Model
 class Options(WriteOptions):
     raw: bool = option(False, "Write the network alone, without transition model and priors")
     set_raw_nnet: str = option("", "A network that replaces the model's, before any other change")
+    convert_repeated_to_block: bool = option(
+        False, "Turn each repeated affine component into a block affine one that computes the same"
+    )
 
 
 @tool(
@@ -29,6 +32,10 @@ def main(arguments: list[str], options: Options, editing: EditOptions) -> None:
     acoustic = None if options.raw else acoustic_part(model, source)
     nnet = load_model(options.set_raw_nnet).nnet if options.set_raw_nnet else model.nnet
     editing.apply_config(nnet)
+    if options.convert_repeated_to_block:
+        from nnetkit.nnet.unsharing import without_repeats
+
+        nnet.components = list(map(without_repeats, nnet.components))
     editing.apply_learning_rate(nnet)
     editing.apply_directives(nnet)
     scale_nnet(nnet, editing.scale)
