@@ -5,17 +5,20 @@ from __future__ import annotations
 from importlib import import_module
 
 __version__ = "0.1.0"
-__all__ = ["Model", "NnetkitError", "TableReader", "TableWriter", "load"]
+__all__ = ["Model", "NnetkitError", "Stream", "TableReader", "TableWriter", "feed_streams", "load"]
 
 TYPE_CHECKING = False  # importing `typing` would slow every tool's start
 if TYPE_CHECKING:
     from nnetkit.api.model import Model, load
+    from nnetkit.api.stream import Stream, feed_streams
     from nnetkit.api.tables import TableReader, TableWriter
     from nnetkit.base.errors import NnetkitError
 
 _HOMES = {
     "Model": "api.model",
     "load": "api.model",
+    "Stream": "api.stream",
+    "feed_streams": "api.stream",
     "TableReader": "api.tables",
     "TableWriter": "api.tables",
     "NnetkitError": "base.errors",

@@ -79,6 +79,19 @@ def _bash(folders, cwd):
 
 
 @pytest.fixture
+def model_file(tmp_path):
+    """Save one of tests.support.networks in tmp_path, and return its path."""
+    from nnetkit.nnet.loading import save_model
+    from tests.support.networks import small_model
+
+    def save(name):
+        save_model(small_model(name), str(tmp_path / f"{name}.raw"), True)
+        return tmp_path / f"{name}.raw"
+
+    return save
+
+
+@pytest.fixture
 def shell(tmp_path):
     """Run a bash line in tmp_path with our tools on PATH."""
     return _bash([ROOT / "bin", Path(sys.executable).parent], tmp_path)

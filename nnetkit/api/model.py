@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, replace
-from typing import Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -24,25 +24,30 @@ from nnetkit.runtime.jobs import Utterance
 from nnetkit.runtime.planner import CompileOptions
 from nnetkit.runtime.xvectors import XvectorExtractor, XvectorOptions
 
+if TYPE_CHECKING:
+    from nnetkit.api.stream import Stream
+
 T = TypeVar("T")
 Array = NDArray[np.float32]
 
 
-def load(path: str | os.PathLike[str], *, allow_commands: bool = False) -> Model:
+def load(
+    path: str | os.PathLike[str], *, precision: str = "fp32", allow_commands: bool = False
+) -> Model:
     """Read a .raw or .mdl model, text or binary, or initialize one from a config or an xconfig.
 
-    A path such as `gunzip -c final.mdl.gz |` runs only with `allow_commands`.
+    `precision` is fp32, bf16 or int8. A path that is a command runs only with `allow_commands`.
     """
-    return Model(load_model_or_config(os.fspath(path), allow_commands=allow_commands))
+    return Model(load_model_or_config(os.fspath(path), allow_commands=allow_commands), precision)
 
 
 class _Snapshot:
     """One version of the weights in test mode, with all that has been compiled for it."""
 
-    def __init__(self, nnet: Nnet) -> None:
+    def __init__(self, nnet: Nnet, precision: str) -> None:
         self.nnet = sharing_weights(nnet)
         self.nnet.set_test_mode(True)
-        self.backend = make_backend(self.nnet)
+        self.backend = make_backend(self.nnet, "cpu", precision)
         self._made: dict[object, Any] = {}
         self._lock = threading.Lock()
 
@@ -58,9 +63,9 @@ class _Snapshot:
 class Model:
     """A network, made by `load`. Any number of threads may use one at the same time."""
 
-    def __init__(self, stored: model_file.Model) -> None:
-        self._stored = stored
-        self._snapshot = _Snapshot(stored.nnet)
+    def __init__(self, stored: model_file.Model, precision: str) -> None:
+        self._stored, self._precision = stored, precision
+        self._snapshot = _Snapshot(stored.nnet, precision)
         self._lock = threading.Lock()
 
     def __repr__(self) -> str:
@@ -148,6 +153,31 @@ class Model:
             raise NnetkitError("an utterance without frames has no embedding")
         return _like(features, [vector for _, vector in extractor.compute(utterances)])
 
+    def stream(
+        self,
+        frames_per_chunk: int = 20,
+        *,
+        node: str = "output",
+        frame_subsampling_factor: int = 1,
+        extra_left_context_initial: int = 0,
+        mfcc_config: str | os.PathLike[str] | None = None,
+        fbank_config: str | os.PathLike[str] | None = None,
+    ) -> Stream:
+        """A new stream, which shares the present weights. With a .conf file it takes samples too."""
+        from nnetkit.api.stream import Stream, extractor_from
+        from nnetkit.compiler.looped import stream_layout
+        from nnetkit.runtime.streaming.stream import StreamNetwork
+
+        snapshot = self._snapshot
+        settings = (frames_per_chunk, frame_subsampling_factor, extra_left_context_initial)
+
+        def make(nnet: Nnet) -> StreamNetwork:
+            layout = stream_layout(nnet, *settings)
+            return StreamNetwork.of_model(model_file.Model(nnet), snapshot.backend, layout)
+
+        network = snapshot.runner(node, settings, make)
+        return Stream(network, extractor_from(mfcc_config, fbank_config, network.dims[0]))
+
     def get_weights(self) -> dict[str, Array]:
         """Copies of the weights, under names such as `tdnn1.affine.weights`."""
         weights = get_weights(self._stored.nnet)
@@ -158,7 +188,8 @@ class Model:
         with self._lock:
             nnet = sharing_weights(self._stored.nnet)
             set_weights(nnet, weights)
-            self._stored, self._snapshot = replace(self._stored, nnet=nnet), _Snapshot(nnet)
+            self._stored = replace(self._stored, nnet=nnet)
+            self._snapshot = _Snapshot(nnet, self._precision)
 
     def save(self, path: str | os.PathLike[str], *, binary: bool = True) -> None:
         """Write the model in Kaldi's format: .mdl if it was read from one, and otherwise .raw."""

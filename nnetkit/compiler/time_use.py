@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
+from nnetkit.base import indexes as ix
 from nnetkit.compiler.graph import ordered_groups
+from nnetkit.nnet.component import Component
 from nnetkit.nnet.descriptors import (
     Const,
     NodeRef,
@@ -16,6 +21,7 @@ from nnetkit.nnet.descriptors import (
     Round,
     Sum,
     operands,
+    rebuilt,
 )
 from nnetkit.nnet.network import Nnet, NodeKind
 
@@ -29,6 +35,8 @@ class TimeUse(NamedTuple):
     recurrent: bool
     left: float
     right: float
+    left_once: float  # `left` with each recurrence followed only once or twice
+    furthest_ahead: str  # the node to blame if `right` exceeds the network's context
 
 
 class _Read(NamedTuple):
@@ -40,7 +48,7 @@ class _Read(NamedTuple):
     plain: bool
 
 
-def is_pinned_ivector(part: Part, ivector: int | None) -> bool:
+def _is_pinned_ivector(part: Part, ivector: int | None) -> bool:
     if not (isinstance(part, ReplaceIndex) and isinstance(part.source, NodeRef)):
         return False
     return (part.source.node, part.variable, part.value) == (ivector, "t", 0)
@@ -49,7 +57,7 @@ def is_pinned_ivector(part: Part, ivector: int | None) -> bool:
 def _part_reads(part: Part, ivector: int | None) -> Iterator[_Read]:
     if isinstance(part, NodeRef):
         yield _Read(part.node, 0, 0, part.node != ivector)
-    elif is_pinned_ivector(part, ivector):
+    elif _is_pinned_ivector(part, ivector):
         yield _Read(ivector or 0, 0, 0, True)
     elif not isinstance(part, Const):
         low: float = 0
@@ -66,11 +74,18 @@ def _part_reads(part: Part, ivector: int | None) -> Iterator[_Read]:
                 yield _Read(read.node, read.low + low, read.high + high, read.plain and plain)
 
 
+def _window(component: Component) -> tuple[int, int]:
+    """What an output may read. The first and the last t of any period give the extremes."""
+    offsets = [ix.t_of(component.dependencies(ix.pack(0, t))) - t for t in (0, -1)]
+    every = np.concatenate([*offsets, [0]])
+    return int(every.min()), int(every.max())
+
+
 def _node_reads(nnet: Nnet, index: int, ivector: int | None) -> list[_Read]:
     node = nnet.nodes[index]
     if node.kind is NodeKind.COMPONENT:
-        reach = nnet.component_at(index).reach
-        return [_Read(index - 1, *(reach or (-_ANY, _ANY)), reach is not None)]
+        component = nnet.component_at(index)
+        return [_Read(index - 1, *(component.reach or _window(component)), bool(component.reach))]
     if node.kind is NodeKind.DIM_RANGE:
         return list(_part_reads(NodeRef(node.source), ivector))
     return [read for part in node.descriptor for read in _part_reads(part, ivector)]
@@ -80,27 +95,63 @@ def time_use(nnet: Nnet) -> TimeUse:
     output, ivector = nnet.node_index("output"), nnet.find_node("ivector")
     reads = [_node_reads(nnet, index, ivector) for index in range(len(nnet.nodes))]
     groups = ordered_groups([[read.node for read in each] for each in reads], [output])
-    left, right = (_furthest(nnet, groups, reads, sign) for sign in (-1, 1))
+    left, left_cycle = _furthest(nnet, groups, reads, -1)
+    right, right_cycle = _furthest(nnet, groups, reads, 1)
     recurrent = any(len(group) > 1 for group in groups)
-    plain = all(read.plain for group in groups for node in group for read in reads[node])
-    return TimeUse(plain and not recurrent, recurrent, left, right)
+    used = [node for group in groups for node in group]
+    finite = not recurrent and all(read.plain for node in used for read in reads[node])
+
+    def lookahead(node: int) -> tuple[bool, float]:
+        optional = [read.high for read in reads[node] if not read.plain]
+        return node in right_cycle, max(optional, default=-_ANY)
+
+    ahead = max(used, key=lookahead)
+    ahead += nnet.nodes[ahead].kind is NodeKind.COMPONENT_INPUT
+    reach = (_ANY if left_cycle else left), (_ANY if right_cycle else right)
+    return TimeUse(finite, recurrent, *reach, left, nnet.nodes[ahead].name)
 
 
-def _furthest(nnet: Nnet, groups: list[list[int]], reads: list[list[_Read]], sign: int) -> float:
-    """The longest path from the last group to any input, leftwards or rightwards."""
+def _furthest(
+    nnet: Nnet, groups: list[list[int]], reads: list[list[_Read]], sign: int
+) -> tuple[float, list[int]]:
+    """The longest path from the output to an input, leftwards or rightwards.
+
+    If a cycle leads ever further, it is returned too, and the path goes around it at least once.
+    """
     distance = {node: -_ANY for group in groups for node in group}
     distance[groups[-1][0]] = 0
 
-    def relax(group: list[int]) -> bool:
+    def relax(group: list[int], known: dict[int, float]) -> bool:
         changed = False
         for node in reversed(group):
-            for read in reads[node] if distance[node] > -_ANY else ():
-                further = distance[node] + (read.high if sign > 0 else -read.low)
-                if further > distance[read.node]:
-                    distance[read.node], changed = further, True
+            for read in reads[node] if known[node] > -_ANY else ():
+                further = known[node] + (read.high if sign > 0 else -read.low)
+                if further > known[read.node]:
+                    known[read.node], changed = further, True
         return changed
 
+    endless: list[int] = []
     for group in reversed(groups):
-        if all(relax(group) for _ in range(len(group) + 1)):
-            return _ANY  # a cycle that leads ever further
-    return max([0, *(far for n, far in distance.items() if nnet.nodes[n].kind is NodeKind.INPUT)])
+        trial = distance if len(group) == 1 else dict(distance)
+        if all(relax(group, trial) for _ in range(len(group) + 1)):
+            endless = group
+            while any(distance[node] == -_ANY for node in group) and relax(group, distance):
+                pass
+            relax(group, distance)
+        else:
+            distance = trial
+    inputs = (far for node, far in distance.items() if nnet.nodes[node].kind is NodeKind.INPUT)
+    return max([0, *inputs]), endless
+
+
+def with_ivector_period(nnet: Nnet, period: int) -> Nnet:
+    """The same components, taking a new i-vector every `period` frames and not one for all."""
+    ivector = nnet.find_node("ivector")
+
+    def periodic(part: Part) -> Part:
+        if not (isinstance(part, ReplaceIndex) and _is_pinned_ivector(part, ivector)):
+            return part
+        return Round(part.source, period) if period > 1 else part.source
+
+    nodes = [replace(node, descriptor=rebuilt(node.descriptor, periodic)) for node in nnet.nodes]
+    return Nnet(nodes, nnet.components, nnet.component_names)

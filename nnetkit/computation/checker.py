@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from nnetkit.base.errors import NnetkitError
 from nnetkit.computation.accesses import component_properties
 from nnetkit.computation.analysis import Analysis
 from nnetkit.computation.checks.dataflow import check_all_used, order_faults
+from nnetkit.computation.checks.loops import check_loop
 from nnetkit.computation.checks.operands import first_bad_operand
 from nnetkit.computation.checks.shapes import check_shapes
 from nnetkit.computation.checks.transfers import check_transfers
 from nnetkit.computation.commands import KALDI_NAMES
 from nnetkit.computation.computation import NnetComputation
+from nnetkit.computation.loop import is_looped
 from nnetkit.computation.options import EXTEND_MIN_PROPORTION
 from nnetkit.computation.packed import PackedComputation
 from nnetkit.computation.request import ComputationRequest
@@ -26,6 +29,10 @@ def check_computation(
     min_proportion: float = EXTEND_MIN_PROPORTION,
 ) -> None:
     """`min_proportion` is MatrixExtender's, and bounds the padding that may go unused."""
+    if is_looped(computation):
+        check_plain = partial(check_computation, nnet, min_proportion=min_proportion)
+        check_shapes(nnet, PackedComputation.of(computation))
+        return check_loop(nnet, computation, request, check_plain)
     packed = PackedComputation.of(computation)
     check_shapes(nnet, packed)
     operand_fault = first_bad_operand(nnet, computation, packed)

@@ -69,12 +69,19 @@ class SpectralFeatures:
             raise NnetkitError(f"expected one channel of samples, found shape {np.shape(samples)}")
         if rate != self.rate:
             samples = self._resampler(rate)(samples)
+        return self.frames(samples, range(self.framing.count(len(samples))), 0, key, warp)
+
+    def frames(
+        self, samples: np.ndarray, wanted: range, offset: int, key: str = "", warp: float = 1.0
+    ) -> np.ndarray:
+        """Some frames of a signal, of which `samples` holds the part from `offset` on."""
         samples = np.ascontiguousarray(samples, np.float32)
         bank = self._filter_bank(warp)
         seed = zlib.crc32(key.encode(errors="surrogateescape"))
-        features = np.empty((self.framing.count(len(samples)), self.dim), np.float32)
-        for first in range(0, len(features), _BLOCK_FRAMES):
-            out, start = features[first : first + _BLOCK_FRAMES], self.framing.start(first)
+        features = np.empty((len(wanted), self.dim), np.float32)
+        for row in range(0, len(wanted), _BLOCK_FRAMES):
+            first = wanted[row]
+            out, start = features[row : row + _BLOCK_FRAMES], self.framing.start(first) - offset
             self._finish(bank.energies(samples, start, first, len(out), seed), out)
         return features
 

@@ -5,7 +5,17 @@ from __future__ import annotations
 from nnetkit.lowering.forwarding import as_copy
 from nnetkit.lowering.regions import box_of, fills_box
 from nnetkit.plan.plan import Section
-from nnetkit.plan.primitives import Gather, Map, Op, Primitive, Product, Rows
+from nnetkit.plan.primitives import (
+    Gather,
+    Map,
+    Op,
+    Primitive,
+    Product,
+    Rows,
+    overwrites,
+    read_views,
+    written_views,
+)
 from nnetkit.plan.views import View
 
 
@@ -16,13 +26,15 @@ def fuse_epilogues(section: Section, dying: list[list[View]]) -> None:
     for primitive, label, last_reads in zip(section.primitives, section.labels, dying):
         if primitives and isinstance(primitive, Map | Gather):
             last, before = primitives[-1], primitives[-2:-1]
-            fused = None
+            fused: Primitive | None = None
             if type(last) is Product:
                 fused = _fused(last, primitive, last_reads)
             elif before and type(before[0]) is Product and isinstance(last, Map | Gather):
                 fused = _fused_sum(before[0], last, primitive, last_reads)
                 if fused:
                     del primitives[-1], labels[-1]
+            if not fused and type(last) is not Product:
+                fused = _redirected(last, primitive, last_reads)
             if fused:
                 primitives[-1] = fused
                 continue
@@ -75,6 +87,18 @@ def _fused_sum(
     if added.view != product.out or product.out not in dying or start.out.overlaps(product.out):
         return None
     return _with_bypass(product, after.out, bypass, start.alpha)
+
+
+def _redirected(writer: Primitive, after: Map | Gather, dying: list[View]) -> Primitive | None:
+    """A result that is only copied can be written to its destination."""
+    copied, target = as_copy(after), after.out
+    if not copied or copied.index is not None or after.accumulate or after.alpha != 1:
+        return None
+    if copied.view != writer.out or writer.out not in dying or not overwrites(writer):
+        return None
+    if any(view.overlaps(target) for view in read_views(writer) + written_views(writer)):
+        return None
+    return writer._replace(out=target)
 
 
 def _with_bypass(product: Product, target: View, bypass: Rows, scale: float) -> Product | None:

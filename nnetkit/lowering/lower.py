@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from nnetkit.computation.commands import Command
 from nnetkit.computation.computation import NnetComputation
 from nnetkit.lowering.arena import place
 from nnetkit.lowering.epilogues import fuse_epilogues
@@ -22,6 +23,27 @@ def lower(nnet: Nnet, computation: NnetComputation, fuse: bool = True) -> Plan:
     if len(sections) > 1 and not (last.primitives or last.inputs or last.outputs):
         sections.pop()
     return finish(buffers, sections, fuse)
+
+
+def state_name(matrix: int) -> str:
+    """No node has a space in its name."""
+    return f"state {matrix}"
+
+
+def lower_segment(
+    nnet: Nnet,
+    computation: NnetComputation,
+    commands: list[Command],
+    taken: list[int],
+    given: list[int],
+) -> Plan:
+    """One segment of a loop. The matrices that it takes over and hands on are inputs and outputs."""
+    translator = Translator(nnet, computation)
+    section = translator.builder.sections[0]
+    section.inputs.update({state_name(matrix): translator.fresh(matrix) for matrix in taken})
+    translator.translate(commands)
+    section.outputs.update({state_name(matrix): translator.bound[matrix] for matrix in given})
+    return finish(translator.builder.buffers, [section])
 
 
 def finish(buffers: list[Buffer], sections: list[Section], fuse: bool = True) -> Plan:

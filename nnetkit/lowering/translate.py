@@ -149,7 +149,7 @@ class Translator:
         pass
 
     def _goto(self, command: Command) -> None:
-        raise NnetkitError("this computation is a loop, which only a stream can run")
+        raise NnetkitError("this computation is a loop, which runs one segment at a time")
 
 
 def _adds(command: Command) -> bool:

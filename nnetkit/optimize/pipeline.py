@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
-from nnetkit.base.errors import located
+from nnetkit.base.errors import NnetkitError, located
 from nnetkit.computation.computation import NnetComputation
+from nnetkit.computation.loop import is_looped, loop_of, unrolled
 from nnetkit.computation.packed import PackedComputation
-from nnetkit.computation.summary import PassEffect, packed_size
+from nnetkit.computation.summary import PassEffect, packed_size, size_of
 from nnetkit.nnet.network import Nnet
 from nnetkit.optimize.job import Job
 from nnetkit.optimize.layout import restore_layout
+from nnetkit.optimize.looping import MAX_SEGMENTS, tie_loop
 from nnetkit.optimize.options import OptimizeOptions
 from nnetkit.optimize.passes.allocate_from_other import allocate_from_other
 from nnetkit.optimize.passes.compress_memory import compress_memory
@@ -76,6 +79,8 @@ def optimize(
     a computation that has not been optimized.
     """
     options.validate()
+    if is_looped(computation):
+        return _optimize_loop(nnet, computation, options, check)
     job = Job(nnet, PackedComputation.of(computation), options, max_output_time)
     effects, size = [], packed_size(job.packed)
     for each in (_RESTORE, *PASSES):
@@ -91,6 +96,29 @@ def optimize(
             effects.append(PassEffect(each.name, changes, before, size))
     vars(computation).update(vars(job.packed.unpack()))
     return effects
+
+
+def _optimize_loop(
+    nnet: Nnet, computation: NnetComputation, options: OptimizeOptions, check: bool
+) -> list[PassEffect]:
+    """The passes need straight code, so the loop is unrolled for them and then tied again."""
+    loop, repeats = loop_of(computation), 4
+    unsuited = {"extend_matrices": False, "allocate_from_other": False}
+    options = replace(options, **unsuited, memory_compression_level=0)  # type: ignore[arg-type]
+    while repeats <= MAX_SEGMENTS:
+        plain = unrolled(computation, loop, repeats)
+        effects = optimize(nnet, plain, options, check=check)
+        tied = tie_loop(nnet, plain, loop.start)
+        if tied:
+            sizes = size_of(computation), size_of(plain), size_of(tied)
+            vars(computation).update(vars(tied))
+            return [
+                PassEffect("UnrollLoop", repeats, sizes[0], effects[0].before),
+                *effects,
+                PassEffect("OptimizeLoopedComputation", 1, *sizes[1:]),
+            ]
+        repeats *= 2
+    raise NnetkitError("the optimized segments never repeat; run the program as it is")
 
 
 def _check_after(finished: Pass, job: Job) -> None:

@@ -15,13 +15,13 @@ from nnetkit.base.errors import NnetkitError, UsageError, located, quoted
 from nnetkit.base.options import option
 from nnetkit.compiler.context import MAX_CONTEXT, network_context
 from nnetkit.compiler.requests import check_simple, frames_request
-from nnetkit.compiler.time_use import time_use
+from nnetkit.compiler.time_use import time_use, with_ivector_period
 from nnetkit.nnet.network import Nnet
 from nnetkit.plan.plan import Plan
 from nnetkit.runtime.chunking import Chunker, Chunking
 from nnetkit.runtime.engine import Engine, U
 from nnetkit.runtime.jobs import Scheduler, Shape, Utterance
-from nnetkit.runtime.joining import Joiner, with_ivector_per_frame
+from nnetkit.runtime.joining import Joiner
 from nnetkit.runtime.planner import CompileOptions, Planner
 
 # Input frames in one job: enough to make context a small loss, and few enough to stay in cache.
@@ -49,29 +49,28 @@ class ChunkOptions:
                 raise UsageError(f"bad value in '--{flag}={value}': expected {lowest} to {highest}")
 
 
-def check_utterance(nnet_dims: tuple[int, int], utterance: Utterance) -> None:
+def check_input(nnet_dims: tuple[int, int], utterance: Utterance) -> None:
     """`nnet_dims` are those of the input and the i-vector, which is 0 if there is none."""
     (input_dim, ivector_dim), ivectors = nnet_dims, utterance.ivectors
-    with located(f"utterance {quoted(utterance.key)}"):
-        if utterance.features.shape[1] != input_dim:
-            raise NnetkitError(
-                f"the features have dimension {utterance.features.shape[1]}, but the network "
-                f"takes {input_dim}; were they made with the model's own feature options?"
-            )
-        if ivectors is None and ivector_dim:
-            raise NnetkitError(
-                f"the network takes i-vectors of dimension {ivector_dim}, but none are given; "
-                "pass --ivectors or --online-ivectors"
-            )
-        if ivectors is not None and (ivectors.shape[1] != ivector_dim or not ivectors.size):
-            raise NnetkitError(
-                f"the i-vectors have dimension {ivectors.shape[1]}, "
-                f"but the network takes {ivector_dim or 'none'}"
-            )
-        for what, values in (("features", utterance.features), ("i-vectors", ivectors)):
-            if values is not None and not np.isfinite(values).all():
-                row, col = np.argwhere(~np.isfinite(values))[0]
-                raise NnetkitError(f"the {what} hold {values[row, col]} at row {row}, column {col}")
+    if utterance.features.shape[1] != input_dim:
+        raise NnetkitError(
+            f"the features have dimension {utterance.features.shape[1]}, but the network "
+            f"takes {input_dim}; were they made with the model's own feature options?"
+        )
+    if ivectors is None and ivector_dim:
+        raise NnetkitError(
+            f"the network takes i-vectors of dimension {ivector_dim}, but none are given; "
+            "the tools take --ivectors or --online-ivectors"
+        )
+    if ivectors is not None and (ivectors.shape[1] != ivector_dim or not ivectors.size):
+        raise NnetkitError(
+            f"the i-vectors have dimension {ivectors.shape[1]}, "
+            f"but the network takes {ivector_dim or 'none'}"
+        )
+    for what, values in (("features", utterance.features), ("i-vectors", ivectors)):
+        if values is not None and not np.isfinite(values).all():
+            row, col = np.argwhere(~np.isfinite(values))[0]
+            raise NnetkitError(f"the {what} hold {values[row, col]} at row {row}, column {col}")
 
 
 def input_dims(nnet: Nnet) -> tuple[int, int]:
@@ -83,7 +82,8 @@ def checked(nnet: Nnet, utterances: Iterable[U | None]) -> Iterator[U | None]:
     dims = input_dims(nnet)
     for utterance in utterances:
         if utterance:
-            check_utterance(dims, utterance)
+            with located(f"utterance {quoted(utterance.key)}"):
+                check_input(dims, utterance)
         yield utterance
 
 
@@ -97,7 +97,7 @@ def _plan(planner: Planner, ivector_per_frame: bool, shape: Shape) -> Plan:
 def make_engine(
     nnet: Nnet, backend: Backend, options: CompileOptions, joined: bool = False
 ) -> Engine:
-    planner = Planner(with_ivector_per_frame(nnet) if joined else nnet, options)
+    planner = Planner(with_ivector_period(nnet, 1) if joined else nnet, options)
     return Engine(partial(_plan, planner, joined), backend, options.cache_capacity)
 
 

@@ -3,29 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
-from nnetkit.compiler.time_use import is_pinned_ivector
-from nnetkit.nnet.descriptors import Offset, Part, ReplaceIndex, Sum
-from nnetkit.nnet.network import Nnet
 from nnetkit.runtime.jobs import Job, Piece, Shape, Utterance
 
 _FEWEST_OUTPUTS = 16
-
-
-def with_ivector_per_frame(nnet: Nnet) -> Nnet:
-    """The same components, reading the i-vector at each frame, so that it can change in a job."""
-    ivector = nnet.find_node("ivector")
-
-    def unpinned(part: Part) -> Part:
-        if isinstance(part, ReplaceIndex) and is_pinned_ivector(part, ivector):
-            return part.source
-        if isinstance(part, Offset):
-            return replace(part, source=unpinned(part.source))  # type: ignore[arg-type]
-        return Sum(unpinned(part.first), unpinned(part.second)) if isinstance(part, Sum) else part
-
-    nodes = [replace(node, descriptor=tuple(map(unpinned, node.descriptor))) for node in nnet.nodes]
-    return Nnet(nodes, nnet.components, nnet.component_names)
 
 
 def rounded_up(count: int) -> int:

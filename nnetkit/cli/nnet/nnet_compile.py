@@ -17,7 +17,7 @@ from nnetkit.nnet.model_file import Model
 from nnetkit.nnet.network import Nnet
 
 _MAX_ROWS = 1 << 22
-_KALDI_CHUNK, _FAST_CHUNK = 50, 600
+_KALDI_CHUNK, _FAST_CHUNK, _STREAM_CHUNK = 50, 600, 20
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Options:
     num_frames: int = option(
         0,
         f"Input frames in a chunk, without context. 0 means {_KALDI_CHUNK}, as in nnet-compute, "
-        f"or {_FAST_CHUNK} where the output cannot depend on it",
+        f"or {_FAST_CHUNK} where the output cannot depend on it, or {_STREAM_CHUNK} in a loop",
     )
     num_sequences: int = option(1, "Chunks that run side by side")
     frame_subsampling_factor: int = option(1, "Frames for each output; 3 for chain models")
@@ -33,6 +33,7 @@ class Options:
     extra_right_context: int = option(0, "Frames after each chunk, for a backward recurrence")
     training: bool = option(False, "Compile the backward pass too, with the model's derivative")
     input_derivs: bool = option(False, "Compile a backward pass that gives the inputs' derivatives")
+    looped: bool = option(False, "Compile a loop that carries its state from chunk to chunk")
     from_cache: str = option("", "Take the request and computation from this cache of Kaldi's")
     use_shortcut: bool = option(True, "Work out one sequence, and repeat it")
     srand: int = option(0, "Seed for the parameters, if a config is given")
@@ -84,10 +85,25 @@ def _chunk_frames(nnet: Nnet, options: Options) -> int:
     return -(-frames // unit) * unit
 
 
+def _looped(model: Model, options: Options) -> Program:
+    from nnetkit.compiler.looped import stream_layout
+    from nnetkit.runtime.streaming.compiling import compile_looped
+
+    if options.training or options.input_derivs or options.extra_right_context:
+        raise UsageError("--looped goes with neither derivatives nor --extra-right-context")
+    frames, step = options.num_frames or _STREAM_CHUNK, options.frame_subsampling_factor
+    layout = stream_layout(model.nnet, frames, step, options.extra_left_context)
+    if (layout.chunk + layout.left) * options.num_sequences > _MAX_ROWS:
+        raise UsageError(f"frames times sequences is limited to {_MAX_ROWS}")
+    return compile_looped(model, layout, options.num_sequences)
+
+
 def _compiled(model: Model, options: Options) -> Program:
     nnet, step = model.nnet, options.frame_subsampling_factor
     check_simple(nnet)
     nnet.set_test_mode(not options.training)
+    if options.looped:
+        return _looped(model, options)
     frames, extra = (
         _chunk_frames(nnet, options),
         (options.extra_left_context, options.extra_right_context),

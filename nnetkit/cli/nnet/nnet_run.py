@@ -16,11 +16,13 @@ from nnetkit.cli.nnet._utterances import (
     write_scores,
 )
 from nnetkit.cli.tool import tool
+from nnetkit.computation.loop import is_looped
 from nnetkit.computation.program import read_program
 from nnetkit.io.files import input_name
 from nnetkit.report.profile import profile_lines
 from nnetkit.runtime.backends import DeviceOptions, chosen_backend
 from nnetkit.runtime.program_runner import ProgramRunner
+from nnetkit.runtime.streaming.stream import StreamNetwork, stream_all
 
 
 @dataclass
@@ -50,6 +52,14 @@ def main(
         raise UsageError("--profile times one thread; leave out --num-threads")
     program = read_program(program_name)
     backend = chosen_backend(program.model.nnet, device)
+    if is_looped(program.computation):
+        if options.profile or device.num_threads != 1:
+            raise UsageError("a looped program takes neither --profile nor --num-threads")
+        with located(input_name(program_name)):
+            network = StreamNetwork.of_program(program, backend)
+            priors = log_priors(program.model, scores)
+        with UtteranceSource(rspecifier, ivectors) as source:
+            return write_scores(stream_all(network, source), source, wspecifier, priors, scores)
     with located(input_name(program_name)):
         runner = ProgramRunner(program, backend)
         priors = log_priors(program.model, scores)

@@ -10,6 +10,7 @@ from nnetkit.cli.tool import tool
 from nnetkit.io.files import input_name
 from nnetkit.io.holders import VECTOR
 from nnetkit.io.tables import TableWriter
+from nnetkit.io.tokens import write_object
 from nnetkit.nnet.loading import load_model
 from nnetkit.runtime.backends import DeviceOptions, chosen_backend
 from nnetkit.runtime.planner import CompileOptions
@@ -64,6 +65,7 @@ def main(
     if extractor.padded:
         log.info(f"Padded {extractor.padded} utterances to --min-chunk-size")
     if kaldi.cached_compiler_out:
-        from nnetkit.computation.cache_file import write_empty_cache
+        from nnetkit.computation.formats.kaldi_cache import Cache, write_cache
 
-        write_empty_cache(kaldi.cached_compiler_out, compiling.optimization)
+        with write_object(kaldi.cached_compiler_out, True) as cache:
+            write_cache(cache, Cache(compiling.optimization, []))

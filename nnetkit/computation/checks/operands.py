@@ -74,7 +74,9 @@ class _Rules:
         self._parts.get(command.arg1)
 
     def _loop(self, command: Command) -> None:
-        raise NnetkitError("looped computations are not supported")
+        raise NnetkitError(
+            "a computation has one goto at most, which comes last, and only its label"
+        )
 
     def _swap(self, command: Command) -> None:
         receiver, donor = self._parts.whole(command.arg1), self._parts.whole(command.arg2)

@@ -1,0 +1,119 @@
+"""A network that keeps its state between pieces of one utterance."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nnetkit.api.arrays import as_floats, as_frames
+from nnetkit.base.arrays import FloatArray
+from nnetkit.base.errors import NnetkitError
+from nnetkit.base.options import FlagSet
+from nnetkit.features.spectral import Fbank, FbankOptions, Mfcc, MfccOptions, SpectralFeatures
+from nnetkit.features.stream import FeatureStream
+from nnetkit.io.text import read_lines
+from nnetkit.runtime.inference import check_input
+from nnetkit.runtime.jobs import Utterance
+from nnetkit.runtime.streaming.saving import restore_stream, save_stream
+from nnetkit.runtime.streaming.stream import StreamNetwork, StreamState, step_streams
+
+Array = NDArray[np.float32]
+
+
+def extractor_from(
+    mfcc: str | os.PathLike[str] | None, fbank: str | os.PathLike[str] | None, dim: int
+) -> SpectralFeatures | None:
+    if mfcc and fbank:
+        raise NnetkitError("give mfcc_config or fbank_config, not both")
+    path = os.fspath(mfcc or fbank or "")
+    if not path:
+        return None
+    options = MfccOptions() if mfcc else FbankOptions()
+    FlagSet(options).set_from_lines(read_lines(path, allow_commands=False), path)
+    extractor = Mfcc(options) if isinstance(options, MfccOptions) else Fbank(options)
+    if extractor.dim != dim:
+        raise NnetkitError(f"{path} gives {extractor.dim} features, but the network takes {dim}")
+    return extractor
+
+
+class Stream:
+    """Made by `Model.stream`. Its outputs, joined, equal one pass over the whole utterance.
+
+    One thread at a time may use a stream; different streams may run on different threads.
+    """
+
+    def __init__(self, network: StreamNetwork, extractor: SpectralFeatures | None) -> None:
+        self._network, self._extractor = network, extractor
+        self._state, self._audio = self._new()
+
+    def _new(self) -> tuple[StreamState, FeatureStream | None]:
+        return StreamState(self._network), self._extractor and FeatureStream(self._extractor)
+
+    def reset(self) -> None:
+        """Forget the utterance so far, and the i-vector."""
+        self._state, self._audio = self._new()
+
+    def set_ivector(self, ivector: ArrayLike) -> None:
+        """The i-vector for all chunks from the next one on."""
+        row = as_floats("the i-vector", ivector).reshape(1, -1).copy()
+        check_input(self._network.dims, Utterance("", self._state.frames[:0], row))
+        self._state.ivector = row[0]
+
+    def feed(self, data: ArrayLike) -> Array:
+        """Take frames (a matrix) or samples (a vector), and return the outputs that are ready.
+
+        Samples are on the 16-bit scale, at the rate of the stream's feature config.
+        """
+        return feed_streams({self: data})[self]
+
+    def flush(self) -> Array:
+        """End the utterance and return its remaining outputs. The stream is then as new."""
+        return feed_streams({}, flush=[self])[self]
+
+    def save(self) -> bytes:
+        return save_stream(self._state, self._audio)
+
+    def restore(self, saved: bytes) -> None:
+        """Go on from where a stream of the same model and options was saved."""
+        state, audio = self._new()
+        restore_stream(saved, state, audio)
+        self._state, self._audio = state, audio
+
+    def _checked(self, data: ArrayLike) -> FloatArray:
+        values, state = as_floats("the input", data), self._state
+        is_audio = values.ndim == 1
+        if is_audio and not self._audio:
+            raise NnetkitError("to feed samples, make the stream with mfcc_config or fbank_config")
+        if is_audio and not np.isfinite(values).all():
+            raise NnetkitError("the samples hold NaN or infinity")
+        if self._network.dims[1] and state.ivector is None:
+            raise NnetkitError("the network takes an i-vector: call set_ivector first")
+        frames = state.frames[:0] if is_audio else as_frames("the features", values)
+        ivector = None if state.ivector is None else state.ivector[None]
+        check_input(self._network.dims, Utterance("", frames, ivector))
+        return values
+
+
+def feed_streams(
+    data: Mapping[Stream, ArrayLike], *, flush: Iterable[Stream] = ()
+) -> dict[Stream, Array]:
+    """Feed each stream its data, end those in `flush`, and return the outputs of them all.
+
+    Streams of one model and chunk size step as one batch, whenever each of them began.
+    """
+    checked = {stream: stream._checked(values) for stream, values in data.items()}
+    ended = dict.fromkeys(flush)
+    for stream, values in checked.items():
+        audio = stream._audio if values.ndim == 1 else None
+        stream._state.append(audio.feed(values) if audio else values)
+    for stream in ended:
+        if stream._audio:
+            stream._state.append(stream._audio.flush())
+    streams = list({**checked, **ended})
+    outputs = step_streams([each._state for each in streams], [each in ended for each in streams])
+    for stream in ended:
+        stream.reset()
+    return {stream: np.asarray(output, np.float32) for stream, output in zip(streams, outputs)}

@@ -1,0 +1,1 @@
+"""Streams: looped computations, and the state that each stream keeps between chunks."""

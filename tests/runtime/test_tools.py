@@ -1,0 +1,201 @@
+"""nnet-compute, nnet-run, nnet-stream and nnet-xvector-compute."""
+
+import select
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import nnetkit
+from nnetkit.compiler.context import network_context
+from tests.support.networks import IVECTOR_DIM, frames, one_pass, plainly, small_model
+
+LENGTHS = [1, 2, 49, 50, 51, 52, 130, 7, 1700]
+TABLES = ("ark:feats.ark", "ark:out.ark")
+
+
+def write(name, values, kind="matrix"):
+    with nnetkit.TableWriter(name, kind) as writer:
+        for number, value in enumerate(values):
+            writer.write(f"u{number}", value)
+
+
+def read(name="out.ark", kind="matrix"):
+    return [value for _, value in nnetkit.TableReader(name, kind)]
+
+
+def assert_all_close(got, expected, tolerance=1e-4):
+    for a, b in zip(got, expected, strict=True):
+        assert_allclose(a, b, atol=tolerance, rtol=tolerance)
+
+
+def chunk_by_chunk(nnet, features, size, step, extra):
+    left, right = np.add(network_context(nnet), extra)
+    chunks = []
+    for start in range(0, len(features), size):
+        outputs = range(start, min(start + size, len(features)), step)
+        chunks.append(
+            plainly(nnet, range(start - left, outputs[-1] + right + 1), outputs, features)
+        )
+    return np.concatenate(chunks)
+
+
+@pytest.mark.parametrize("step", [1, 3])
+@pytest.mark.parametrize("name", ["tdnnf", "cnn", "attention", "framewise"])
+def test_joined_utterances_do_not_disturb_each_other(tool, model_file, name, step):
+    write("feats.ark", map(frames, LENGTHS))
+    tool("nnet-compute", f"--frame-subsampling-factor={step}", model_file(name), *TABLES)
+    assert_all_close(read(), [one_pass(small_model(name).nnet, frames(n), step) for n in LENGTHS])
+
+
+@pytest.mark.parametrize("name", ["lstm", "blstm", "padded-cnn", "windowed-stats"])
+def test_batched_chunks_equal_chunks_run_alone(tool, model_file, name):
+    lengths, nnet = [1, 12, 13, 40, 7, 25], small_model(name).nnet
+    write("feats.ark", map(frames, lengths))
+    options = "--frames-per-chunk=12 --extra-left-context=5 --extra-right-context=2"
+    tool(
+        "nnet-compute", *options.split(), "--frame-subsampling-factor=3", model_file(name), *TABLES
+    )
+    assert_all_close(read(), [chunk_by_chunk(nnet, frames(n), 12, 3, (5, 2)) for n in lengths])
+
+
+@pytest.mark.parametrize("name", ["tdnnf", "lstm"])
+def test_threads_give_the_same_bytes(tool, model_file, tmp_path, name):
+    write("feats.ark", map(frames, LENGTHS * 4))
+    tool("nnet-compute", model_file(name), *TABLES)
+    tool("nnet-compute", "--num-threads=3", model_file(name), "ark:feats.ark", "ark:three.ark")
+    assert (tmp_path / "three.ark").read_bytes() == (tmp_path / "out.ark").read_bytes()
+
+
+@pytest.mark.parametrize("options", ["", "--num-sequences=3"])
+@pytest.mark.parametrize("name", ["tdnnf", "lstm"])
+def test_the_piped_tools_equal_nnet_compute(tool, shell, model_file, name, options):
+    write("feats.ark", map(frames, LENGTHS))
+    chain, model = "--frame-subsampling-factor=3", model_file(name)
+    shell(
+        f"nnet-compile {chain} {options} {model} - | nnet-optimize - - |"
+        "nnet-run - ark:feats.ark ark:piped.ark"
+    )
+    tool("nnet-compute", chain, model, *TABLES)
+    assert_all_close(read("piped.ark"), read())
+
+
+@pytest.mark.parametrize(("size", "step"), [(1, 1), (6, 3)])
+@pytest.mark.parametrize("name", ["tdnnf", "lstm", "gru", "cnn", "late-recurrence", "framewise"])
+def test_a_looped_program_equals_one_pass(tool, model_file, name, size, step):
+    write("feats.ark", map(frames, [1, 8, 61]))
+    expected = [one_pass(small_model(name).nnet, frames(n), step) for n in [1, 8, 61]]
+    sizes = f"--num-frames={size}", f"--frame-subsampling-factor={step}"
+    tool("nnet-compile", "--looped", *sizes, model_file(name), "plain")
+    tool("nnet-optimize", "--check", "--binary=false", "plain", "optimized")
+    for program in ("plain", "optimized"):
+        tool("nnet-run", program, *TABLES)
+        assert_all_close(read(), expected)
+
+
+def test_nnet_stream_takes_ivectors(tool, model_file):
+    ivectors = frames(2, dim=IVECTOR_DIM)
+    write("feats.ark", map(frames, [5, 44]))
+    write("ivectors.ark", ivectors, "vector")
+    options = "--frames-per-chunk=7", "--frame-subsampling-factor=3", "--ivectors=ark:ivectors.ark"
+    tool("nnet-stream", *options, model_file("ivector"), *TABLES)
+    nnet = small_model("ivector").nnet
+    assert_all_close(read(), [one_pass(nnet, frames(n), 3, v) for n, v in zip([5, 44], ivectors)])
+
+
+def test_xvectors_average_their_chunks_and_name_short_utterances(tool, model_file):
+    nnet = small_model("xvector").nnet
+    write("feats.ark", map(frames, [3000, 20, 2030]))
+    options = "--chunk-size=2000", "--min-chunk-size=25", "--pad-input=false"
+    log = tool("nnet-xvector-compute", *options, model_file("xvector"), *TABLES).stderr
+
+    def averaged(features):
+        parts = np.split(features, [2000])
+        vectors = [plainly(nnet, range(len(part)), range(1), part)[0] for part in parts]
+        return np.average(vectors, axis=0, weights=list(map(len, parts)))
+
+    assert_all_close(read(kind="vector"), [averaged(frames(3000)), averaged(frames(2030))])
+    assert "'u1' is skipped: 20 frames" in log
+    assert "Done 2 utterances, failed for 1" in log
+
+
+def test_the_profile_has_a_rate_for_each_layer(tool, model_file):
+    write("feats.ark", [frames(100)])
+    tool("nnet-compile", model_file("tdnnf"), "program")
+    lines = tool("nnet-run", "--profile", "program", *TABLES).stderr.splitlines()
+    rates = {line.split()[0]: line.split()[-1] for line in lines}
+    assert all(float(rates[name]) >= 0 for name in ("a.affine", "c.linear", "total"))
+
+
+@pytest.mark.parametrize(("precision", "limit"), [("bf16", 0.02), ("int8", 0.05)])
+def test_lower_precision_stays_close(tool, model_file, precision, limit):
+    write("feats.ark", [frames(100)])
+    tool("nnet-compute", f"--precision={precision}", model_file("tdnnf"), *TABLES)
+    expected = one_pass(small_model("tdnnf").nnet, frames(100))
+    assert np.linalg.norm(read()[0] - expected) < limit * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "features", "options", "message"),
+    [
+        ("tdnnf", frames(9, dim=7), "", "feats.ark: utterance 'u0': the features have dimension 7"),
+        ("tdnnf", frames(9) * np.inf, "", "'u0': the features hold"),
+        ("tdnnf", frames(0), "", "no utterance was done"),
+        ("tdnnf", frames(9), "--frames-per-chunk=0", "bad value in '--frames-per-chunk=0'"),
+        ("tdnnf", frames(9), "--use-priors", "tdnnf.raw: --use-priors needs an acoustic model"),
+        (
+            "tdnnf",
+            frames(9),
+            "--online-ivectors=ark:i.ark --online-ivector-period=10",
+            "takes none",
+        ),
+        ("ivector", frames(9), "", "i-vectors of dimension 3, but none are given"),
+        ("ivector", frames(9), "--online-ivectors=ark:i.ark", "needs --online-ivector-period"),
+        (
+            "ivector",
+            frames(300),
+            "--online-ivectors=ark:i.ark --online-ivector-period=10",
+            "'u0': its 2 online i-vectors cover 20 frames, but it has 300",
+        ),
+    ],
+)
+def test_bad_input_is_named(error_of, model_file, tmp_path, name, features, options, message):
+    write("feats.ark", [features])
+    write("i.ark", [frames(2, dim=IVECTOR_DIM)])
+    assert message in error_of("nnet-compute", *options.split(), model_file(name), *TABLES)
+    assert not (tmp_path / "out.ark").exists()
+
+
+def test_output_is_not_held_back_while_the_input_pauses(model_file):
+    command = [
+        sys.executable,
+        "-m",
+        "nnetkit",
+        "nnet-compute",
+        model_file("tdnnf"),
+        "ark:-",
+        "ark,t:-",
+    ]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdin.write(b"first [\n 1 2 3 4 5 6 7 8 ]\n")
+        process.stdin.flush()
+        assert select.select([process.stdout], [], [], 60)[0]
+        assert process.stdout.readline().startswith(b"first")
+        process.stdin.close()
+    assert process.returncode == 0
+
+
+def test_the_digits_model_gives_kaldis_numbers_from_audio(shared, shell, tmp_path):
+    model = shared / "digits-model"
+    expected = dict(iter(nnetkit.TableReader(model / "nnet3-compute-10.ark")))
+    recordings = shared / "corpora/fsdd/recordings"
+    (tmp_path / "wav.scp").write_text("".join(f"{k} {recordings}/{k}.wav\n" for k in expected))
+    shell(
+        f"nnet-compile --frame-subsampling-factor=3 {model}/final.mdl - | nnet-optimize - program;"
+        f"compute-mfcc-feats --config={model}/mfcc.conf scp:wav.scp ark:- |"
+        "nnet-run program ark:- ark:out.ark"
+    )
+    for got, wanted in zip(read(tmp_path / "out.ark"), expected.values(), strict=True):
+        assert_allclose(got, wanted, atol=1e-3, rtol=0)
