@@ -10,7 +10,6 @@ from nnetkit.xconfig.options import (
     component_options,
     flag,
     number,
-    positive,
     proportion,
 )
 from nnetkit.xconfig.parts import (
@@ -25,7 +24,7 @@ from nnetkit.xconfig.signals import Signal
 STEP_OPTIONS = {
     "dim": OPTIONAL_SIZE,
     "self-repair-scale": proportion(1e-05),
-    "target-rms": positive(1.0),
+    "target-rms": number(1.0, "a number that is not negative", lambda value: value >= 0),
     "dropout-proportion": proportion(0.5),
     "ng-affine-options": component_options(),
     "max-change": number(0.75),

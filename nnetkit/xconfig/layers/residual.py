@@ -110,13 +110,10 @@ def _res_block(layer: Layer) -> Signal:
 
 
 def _res2_heights(options: Options) -> tuple[int, int]:
-    if min(options["height-in"], options["height-out"]) <= 0:
-        alone = max(options["height-in"], options["height-out"]) <= 0 < options["height"]
-        if not alone:
-            raise NnetkitError("give either height, or both height-in and height-out")
-    before, after = (
-        options.size(key, options.values["height"]) for key in ("height-in", "height-out")
-    )
+    height = options["height"]
+    before, after = options.size("height-in", height), options.size("height-out", height)
+    if min(before, after) <= 0:
+        raise NnetkitError("give either height, or both height-in and height-out")
     allowed = after == before or abs(after - before // 2) <= 1
     options.require(allowed, "height-out", f"height-in, which is {before}, or about half of it")
     return before, after
