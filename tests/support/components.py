@@ -53,7 +53,7 @@ EXAMPLES = {
     "scale": "PerElementScale dim=4 param-stddev=1",
     "natural-scale": "NaturalGradientPerElementScale dim=4 param-stddev=1 rank=2",
     "offset": "PerElementOffset dim=6 block-dim=2 param-stddev=1",
-    "scale-and-offset": "ScaleAndOffset dim=6 block-dim=3 rank=2",
+    "scale-and-offset": "ScaleAndOffset dim=6 block-dim=3 rank=2 learning-rate=0.3",
     "fixed-scale": "FixedScale dim=4",
     "fixed-bias": "FixedBias dim=4",
     "no-op": "NoOp dim=4",

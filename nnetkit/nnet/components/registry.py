@@ -39,7 +39,8 @@ _TYPES_IN_MODULE = {
     "per_element": "PerElementScale NaturalGradientPerElementScale PerElementOffset",
     "scale_and_offset": "ScaleAndOffset",
     "spec_augment": "SpecAugmentTimeMask",
-    "statistics": "StatisticsExtraction StatisticsPooling",
+    "statistics_extraction": "StatisticsExtraction",
+    "statistics_pooling": "StatisticsPooling",
     "tdnn": "Tdnn",
     "time_height_convolution": "TimeHeightConvolution",
 }
