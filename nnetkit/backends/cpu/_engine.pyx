@@ -328,6 +328,8 @@ cdef class Program:
         if not (step.variant or buffer[3] in self.keep_float):
             if product_depth(step) <= MAX_NARROW_DEPTH:
                 step.multiplier = self.narrow_build.multiplier
+        if step.multiplier == self.build.multiplier:
+            columns = None  # float weights are packed whole
         key = (buffer, weights[1:], step.variant, columns)
         if key not in self.packings:
             require(nnetkit_step_is_safe(step))

@@ -5,14 +5,15 @@ enum { MAX_BLOCK_ROWS = 170 * TILE_ROWS };
 /* A segment of the left operand. Its first row is for the first row of the Multiplication. */
 typedef struct {
   Rows rows;
-  int64_t depth;
+  int64_t depth, word; /* its length, and where the panels hold its weights */
 } Operand;
 
 typedef struct {
   const Operand *operands;
   int operand_count;
-  int64_t depth;       /* of all operands, in words */
-  const float *packed; /* panels of that depth */
+  int64_t depth; /* of all operands, in words */
+  Panels panels;
+  int more_weights; /* whether the next product's panels are likely to follow these */
   Matrix out;
   Rows bypass;
   int first_row, height; /* the part of `out` and `bypass` to compute */
@@ -38,6 +39,7 @@ static Multiplication multiplication_of(const Step *step, const Context *context
       .out = matrix_of(&step->out, context),
       .bypass = rows_of(&step->in[BYPASS], step->index, context),
       .height = step->out.height,
+      .more_weights = step->packed != 0,
       .tile = {.bias = matrix_of(&step->in[BIAS], context).data,
                .scale = matrix_of(&step->in[SCALE], context).data,
                .offset = matrix_of(&step->in[OFFSET], context).data,
@@ -58,9 +60,25 @@ INLINE int list_pieces(const Multiplication *m, const Block *block, int row, int
     int64_t from = most(block->word, start), to = least(block->word_end, start + o->depth);
     if (from >= to) continue;
     list_rows(&o->rows, row, height, (int)(from - start), pieces[count].rows);
+    pieces[count].word = o->word + from - start;
     pieces[count++].depth = to - from;
   }
   return count;
+}
+
+/* A block's rows of tiles share the fetching of the next block's weights, which follow its own. */
+INLINE void plan_fetching(const Multiplication *m, const Block *block, int tiles, Tile *t) {
+  const Panels *panels = &m->panels;
+  const int finishing = block->word_end == m->depth;
+  const float *next = panels->data + round_up(block->col_end, LANES) * panels->depth;
+  t->ahead_step = least(parts(UNROLL * PANEL * sizeof(float), tiles), LANES == 16 ? 128 : 64);
+  if (!finishing) {
+    next = panel_place(panels, block->word_end, block->col);
+  } else if (block->col_end == m->out.cols) {
+    const int all_rows = m->first_row + block->row_end == m->out.height;
+    if (!(all_rows && m->more_weights)) next = panels->data, t->ahead_step = 0;
+  }
+  t->ahead = (const char *)next;
 }
 
 static void multiply_block(const Multiplication *m, const Block *block) {
@@ -76,13 +94,7 @@ static void multiply_block(const Multiplication *m, const Block *block) {
   const int64_t all_tiles = parts(m->height, TILE_ROWS) * parts(m->out.cols, PANEL);
   const int64_t quota = m->upcoming ? least(parts(m->upcoming->chunks, all_tiles), MAX_WISHES) : 0;
 
-  /* The tiles share the fetching of the next block's weights, which follow this one's. */
-  const int last = finishing && block->col_end == m->out.cols;
-  t.ahead = (const char *)(m->packed + (last ? 0 : (block->col_end - PANEL) * m->depth));
-  if (!last && block->col_end % PANEL == 0) {
-    t.ahead += block->word_end * PANEL * sizeof(float);
-    t.ahead_step = least(parts(UNROLL * PANEL * sizeof(float), tiles), 64);
-  }
+  plan_fetching(m, block, tiles, &t);
 
   for (int row = block->row, height; row < block->row_end; row += height, tiles--) {
     int left = block->row_end - row;
@@ -96,7 +108,7 @@ static void multiply_block(const Multiplication *m, const Block *block) {
     t.suspend = finishing ? NULL : waiting + (row - block->row) * PANEL;
     for (t.col = block->col; t.col < block->col_end; t.col += PANEL) {
       int width = (int)least(PANEL, block->col_end - t.col);
-      t.panel = m->packed + t.col * m->depth + block->word * round_up(width, LANES);
+      t.panel = m->panels.data + t.col * m->panels.depth;
       t.wishes_end = wishes;
       for (int i = 0; i < height && finishing; i++) {
         if (t.bypass[0]) *t.wishes_end++ = t.bypass[i] + t.col;

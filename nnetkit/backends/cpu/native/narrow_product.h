@@ -180,14 +180,15 @@ static void run_product(const Step *step, const Context *context, const float *p
 
   Multiplication m = multiplication_of(step, context);
   m.depth = depth_in_words(step);
-  Operand operand = {{plain_matrix(words, block_rows, (int)m.depth, stride), NULL, NULL}, m.depth};
+  Operand operand = {.rows.matrix = plain_matrix(words, block_rows, (int)m.depth, stride),
+                     .depth = m.depth};
   /* The segments of a splice overlap, and the last one reaches new rows first. */
   const Rows *leading = step->segment_count ? &segments[step->segment_count - 1] : NULL;
   Upcoming upcoming;
   m.upcoming = &upcoming;
   m.operands = &operand;
   m.operand_count = 1;
-  m.packed = packed + header_size(step);
+  m.panels = (Panels){(float *)packed + header_size(step), step->out.cols, m.depth};
   m.tile.row_base = bases;
   m.tile.row_unit = units;
   m.tile.col_unit = packed;

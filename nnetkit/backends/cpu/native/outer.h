@@ -22,11 +22,10 @@ static void run_outer(const Step *step, const Context *context) {
   const int block_depth = (int)even_part(a.height, OUTER_DEPTH, LANES);
   const int one_strip = a_span >= a.cols;
   float *strip = context->scratch, *packed = strip + a_span * OUTER_STRIDE;
-  Operand operand = {{plain_matrix(strip, a_span, OUTER_DEPTH, OUTER_STRIDE), NULL, NULL}, 0};
+  Operand operand = {.rows.matrix = plain_matrix(strip, a_span, OUTER_DEPTH, OUTER_STRIDE)};
   Upcoming upcoming;
   Multiplication m = {.operands = &operand,
                       .operand_count = 1,
-                      .packed = packed,
                       .out = out,
                       .tile = {.alpha = step->alpha, .accumulate = 1},
                       .upcoming = &upcoming,
@@ -38,9 +37,10 @@ static void run_outer(const Step *step, const Context *context) {
     for (int col = 0; col < b.cols; col += b_span) {
       m.out.data = out.data + col;
       m.out.cols = (int)least(b_span, b.cols - col);
-      pack_rows(&b, row, depth, col, &(Panels){packed, m.out.cols, depth}, 0);
-      const int next_col = col + b_span < b.cols ? col + b_span : 0;
-      const int next_row = next_col ? row : row + depth;
+      m.panels = (Panels){packed, m.out.cols, depth};
+      pack_rows(&b, row, col, &m.panels);
+      const int col_after = col + b_span < b.cols ? col + b_span : 0;
+      const int row_after = col_after ? row : row + depth;
       for (m.first_row = 0; m.first_row < a.cols; m.first_row += a_span) {
         m.height = (int)least(a_span, a.cols - m.first_row);
         for (int k = 0; k < depth && !(one_strip && col); k += LANES)
@@ -50,8 +50,8 @@ static void run_outer(const Step *step, const Context *context) {
         if (m.first_row + a_span < a.cols) {
           expect(&upcoming, &a, row, depth, m.first_row + a_span, a_span);
         } else {
-          expect(&upcoming, &b, next_row, block_depth, next_col, b_span);
-          if (!(one_strip && next_col)) expect(&upcoming, &a, next_row, block_depth, 0, a_span);
+          expect(&upcoming, &b, row_after, block_depth, col_after, b_span);
+          if (!(one_strip && col_after)) expect(&upcoming, &a, row_after, block_depth, 0, a_span);
         }
         multiply(&m);
       }

@@ -24,10 +24,10 @@
 
 enum { PANEL = TILE_VECTORS * LANES, UNROLL = LANES == 16 ? 2 : 4 };
 
-/* A run of the depth: where it starts in each row of the left operand, and its length in words. */
+/* A run of `depth` words: where it starts in each row of the left operand, and in the panel. */
 typedef struct {
   const float *rows[TILE_ROWS];
-  int64_t depth;
+  int64_t word, depth;
 } Piece;
 
 typedef struct {
@@ -64,6 +64,8 @@ INLINE vec dot(vec sum, vec a, vec b) {
   X86_DOT("vpdpbusd");
 #elif FORMAT == INT8_QUADS && LANES == 8
   X86_DOT("%{vex%} vpdpbusd");
+#elif FORMAT == INT8_QUADS && defined(__ARM_FEATURE_DOTPROD)
+  sum = (vec)vdotq_s32((int32x4_t)sum, (int8x16_t)a, (int8x16_t)b);
 #elif FORMAT == INT8_QUADS
   __asm__(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b));
 #elif FORMAT == INT8_HALVES
@@ -154,18 +156,18 @@ INLINE void compute_tile(int height, int vectors, const Tile *t) {
   Sums sums;
   EACH_SUM sums[i][v] = splat(0);
   if (t->resume) EACH_SUM sums[i][v] = load(t->resume + i * PANEL + v * LANES);
-  const float *weights = t->panel;
   const char *ahead = t->ahead;
   const int64_t ahead_step = t->ahead_step;
   const float **wish = t->wishes, **wishes_end = t->wishes_end;
   for (const Piece *piece = t->pieces; piece < t->pieces + t->piece_count; piece++) {
-    const float *rows[TILE_ROWS];
+    const float *rows[TILE_ROWS], *weights = t->panel + piece->word * vectors * LANES;
     EACH_ROW rows[i] = piece->rows[i];
     const int64_t whole_turns = piece->depth & -UNROLL;
     int64_t k = 0;
     for (; k < whole_turns; k += UNROLL, weights += UNROLL * vectors * LANES) {
       __builtin_prefetch(ahead, 0, 2);
       ahead += ahead_step;
+      if (LANES == 16) __builtin_prefetch(ahead - 64, 0, 2);
       if (wish < wishes_end) {
         UNROLLED for (int j = 0; j < PANEL; j += LINE) __builtin_prefetch(*wish + j, 0, 2);
         wish++;
