@@ -146,17 +146,23 @@ def _write_heading(writer: Writer, program: Program) -> None:
         writer.newline()
 
 
-def program_from_cache(model: Model, rxfilename: str, entry: int = 0) -> Program:
-    """One computation of a Kaldi cache, checked against the model that it was compiled for."""
+def program_from_cache(model: Model, rxfilename: str, entry: int | None = None) -> Program:
+    """One computation of a Kaldi cache, checked against the model that it was compiled for.
+
+    The default entry is the largest: Kaldi also caches the two-sequence form of each minibatch.
+    """
     with read_object(rxfilename) as reader:
         wanted = "a Kaldi computation cache, as nnet3-train --write-cache makes"
         _expect_kind(reader, kaldi_cache.OPTIONS_TAG, wanted)
         options, entries = kaldi_cache.read_cache(reader)
     held = f"{reader.source} holds {len(entries)} computations"
+    if entry is None:
+        sizes = [sum(spec.indexes.size for spec in request.outputs) for request, _ in entries]
+        entry = sizes.index(max(sizes)) if sizes else 0
     if not 0 <= entry < len(entries):
         raise NnetkitError(f"{held}, so it has no entry {entry}")
     if len(entries) > 1:
-        log.info(f"{held}; taking entry {entry}")
+        log.info(f"{held}; taking entry {entry}, counted from 0")
     request, computation = entries[entry]
     program = Program(model, request, computation, options=options)
     with located(f"{reader.source} is damaged, or was compiled for another model"):

@@ -6,6 +6,8 @@ import pytest
 
 from nnetkit.base import indexes as ix
 from nnetkit.base.errors import NnetkitError
+from nnetkit.compiler.compile import compile_computation
+from nnetkit.compiler.requests import chunk_request
 from nnetkit.computation.formats.kaldi_cache import Cache, write_cache
 from nnetkit.computation.formats.kaldi_labels import read_labels, write_labels
 from nnetkit.computation.listing import listing
@@ -70,9 +72,15 @@ def test_frozen_programs(data, name, tmp_path):
 
 def test_a_cache_of_several_computations(program, model, tmp_path):
     path = str(tmp_path / "cache")
+    short = chunk_request(model.nnet, 2)
+    entries = [
+        (short, compile_computation(model.nnet, short)),
+        (program.request, program.computation),
+    ]
     with write_object(path, True) as writer:
-        write_cache(writer, Cache(program.options, [(program.request, program.computation)] * 2))
-    assert program_from_cache(model, path, 1).computation.commands == program.computation.commands
+        write_cache(writer, Cache(program.options, entries))
+    assert program_from_cache(model, path).computation.commands == program.computation.commands
+    assert program_from_cache(model, path, 0).request.key() == short.key()
     with pytest.raises(NnetkitError, match="holds 2 computations, so it has no entry 2"):
         program_from_cache(model, path, 2)
 

@@ -45,6 +45,7 @@ def main(arguments: list[str], own: Options, options: OptimizeOptions) -> None:
     program.options = recorded
     program.passes += effects
     if own.write_cache:
+        program.check()  # Kaldi runs a cache unchecked
         write_program_as_cache(program, own.write_cache, own.binary_write_cache)
     write_program(program, arguments[1], own.binary)
 
