@@ -202,8 +202,9 @@ class ModelFolder:
         if (self.root / "am/global_cmvn.stats").is_file():
             return Normalization(Settings({}, ""), str(self.root / "am/global_cmvn.stats"))
         if (self._home / "cmvn_opts").is_file():
-            stats = self._global_stats() if (self._home / "online_cmvn").exists() else None
-            return Normalization(read_settings(self._home / "cmvn_opts", one_line=True), stats)
+            options = read_settings(self._home / "cmvn_opts", one_line=True)
+            is_online = (self._home / "online_cmvn").exists()
+            return Normalization(options, self._global_stats() if is_online else None)
         return None
 
     def _global_stats(self) -> str:
