@@ -2,12 +2,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from nnetkit.base.errors import located
 from nnetkit.base.options import option
 from nnetkit.cli.nnet._models import EditOptions, WriteOptions
 from nnetkit.cli.tool import tool
+from nnetkit.io.files import input_name
 from nnetkit.nnet.arithmetic import scale_nnet
 from nnetkit.nnet.loading import load_model, save_model
 from nnetkit.nnet.model_file import Model
+from nnetkit.nnet.weights import set_weights
 
 
 @dataclass
@@ -15,6 +18,7 @@ class Options(WriteOptions):
     batchnorm_test_mode: bool = option(
         False, "Whether batch norm uses its stored statistics; --prepare-for-test implies it"
     )
+    set_weights: str = option("", "An .npz or .safetensors file of weights to put in, before edits")
 
 
 @tool(
@@ -41,6 +45,12 @@ def main(arguments: list[str], options: Options, editing: EditOptions) -> None:
     """
     nnet = load_model(arguments[0]).nnet
     editing.apply_config(nnet)
+    if options.set_weights:
+        from nnetkit.export.weight_files import read_weights
+
+        weights = read_weights(options.set_weights)
+        with located(input_name(options.set_weights)):
+            set_weights(nnet, weights)
     editing.apply_learning_rate(nnet)
     scale_nnet(nnet, editing.scale)
     editing.apply_directives(nnet)

@@ -13,7 +13,9 @@ from nnetkit.io.text import encode_text
 
 @dataclass
 class Options:
-    format: str = option("text", "What to write", choices=("text", "stats", "dot", "html"))
+    format: str = option(
+        "text", "What to write", choices=("text", "stats", "dot", "html", "states")
+    )
 
 
 @tool(
@@ -29,6 +31,7 @@ def main(arguments: list[str], options: Options) -> None:
     stats  `key: value` lines, among them commands, matrices, peak-bytes and flops
     dot    the network's graph, for Graphviz
     html   one offline page: each pass's effect, the matrices' lifetimes and the graph
+    states the RnnState record of each back edge of a looped program
     """
     program, name = read_program(arguments[0]), input_name(arguments[0])
     with located(name):
@@ -47,6 +50,10 @@ def _lines(program: Program, name: str, form: str) -> Iterable[str]:
 
         counts = {f"count-of-{kind}": count for kind, count in command_counts(program).items()}
         return [f"{key}: {value}" for key, value in (program_stats(program) | counts).items()]
+    if form == "states":
+        from nnetkit.export.loop_states import loop_states
+
+        return map(repr, loop_states(program))
     if form == "dot":
         from nnetkit.report.graph import dot_lines
 
