@@ -130,6 +130,15 @@ def _scatter(p: prim.Scatter, memory: _Memory) -> None:
     memory.write(p.out, result)
 
 
+def _lookup(p: prim.Lookup, memory: _Memory) -> None:
+    ids, table = memory.read(p.ids)[:, 0], p.out if p.scatter else p.source
+    index = np.where((ids >= 0) & (ids < table.height), ids, -1).astype(np.int64)
+    if p.scatter:
+        _scatter(prim.Scatter(p.out, 0, p.source, index, accumulate=True), memory)
+    else:
+        _gather(prim.Gather(p.out, 0, p.source, index), memory)
+
+
 def _sum_ranges(p: prim.SumRanges, memory: _Memory) -> None:
     source = memory.read(p.source)
     sums = np.zeros((p.out.height, p.out.cols))
@@ -172,11 +181,13 @@ def _lstm_cell_backward(p: prim.LstmCellBackward, memory: _Memory) -> None:
     slopes = [s.i * (1 - s.i), s.f * (1 - s.f), 1 - s.g**2, s.o * (1 - s.o), 1 - s.h**2]
     d_cell, d_output = np.split(memory.read(p.out_deriv), 2, axis=1)
     d_output = d_output * s.keep[2]
-    d_o = d_output * s.h * slopes[3]
-    d_cell = d_cell + d_output * s.o * slopes[4] + d_o * peepholes[2]
-    d_i = d_cell * s.keep[0] * s.g * slopes[0]
-    d_f = d_cell * s.keep[1] * s.previous * slopes[1]
-    d_c = d_cell * s.keep[0] * s.i * slopes[2]
+    inwards = [1 - 2 * s.i, 1 - 2 * s.f, -s.g, 1 - 2 * s.o, -s.h]
+    pulls = [a * b for a, b in zip(inwards, memory.read(p.repair))] if p.repair else [0] * 5
+    d_o = d_output * s.h * slopes[3] + pulls[3]
+    d_cell = d_cell + d_output * s.o * slopes[4] + d_o * peepholes[2] + pulls[4]
+    d_i = d_cell * s.keep[0] * s.g * slopes[0] + pulls[0]
+    d_f = d_cell * s.keep[1] * s.previous * slopes[1] + pulls[1]
+    d_c = d_cell * s.keep[0] * s.i * slopes[2] + pulls[2]
     d_previous = d_cell * s.keep[1] * s.f + d_i * peepholes[0] + d_f * peepholes[1]
     for view, terms in (
         (p.peephole_gradient, [d_i * s.previous, d_f * s.previous, d_o * s.cell]),
@@ -216,6 +227,7 @@ _RULES: dict[type, Callable[[Any, _Memory], None]] = {
     prim.Gather: _gather,
     prim.Scatter: _scatter,
     prim.SumRanges: _sum_ranges,
+    prim.Lookup: _lookup,
     prim.Softmax: _softmax,
     prim.LstmCell: _lstm_cell,
     prim.LstmCellBackward: _lstm_cell_backward,

@@ -24,10 +24,10 @@ cdef extern from "engine.h" nogil:
 
     ctypedef enum Kind:
         PRODUCT, OUTER, MAP, REDUCE, GATHER, SCATTER, SUM_RANGES, SOFTMAX
-        LSTM_CELL, LSTM_CELL_BACKWARD, COMPRESS, EXPAND
+        LSTM_CELL, LSTM_CELL_BACKWARD, COMPRESS, EXPAND, LOOKUP
 
     enum:
-        OP_ADD, OP_MUL_ADD, WEIGHTS, BIAS, SCALE, OFFSET, BYPASS, PEEPHOLE_GRADIENT
+        OP_ADD, OP_MUL_ADD, WEIGHTS, BIAS, SCALE, OFFSET, BYPASS, PEEPHOLE_GRADIENT, REPAIR
 
     ctypedef struct Step:
         Kind kind
@@ -36,7 +36,7 @@ cdef extern from "engine.h" nogil:
         float numbers[3]
         double limit
         View out
-        View operands "in"[6]
+        View operands "in"[7]
         Index index
         const Segment *segments
         int32_t segment_count, packed
@@ -277,7 +277,7 @@ cdef class Program:
                 self.encode_index(p[3], &step.index)
         elif kind == LSTM_CELL or kind == LSTM_CELL_BACKWARD:
             for n in range(len(p) - 1):
-                self.encode_view(p[n + 1], &step.operands[n], n >= PEEPHOLE_GRADIENT)
+                self.encode_view(p[n + 1], &step.operands[n], PEEPHOLE_GRADIENT <= n < REPAIR)
         else:
             self.encode_view(p[1], &step.operands[0])
             if kind == OUTER:
@@ -286,6 +286,9 @@ cdef class Program:
             elif kind == SUM_RANGES:
                 self.encode_index(p[2], &step.index, (2,))
                 step.alpha, step.accumulate = p[3], bool(p[4])
+            elif kind == LOOKUP:
+                self.encode_view(p[2], &step.operands[1])
+                step.variant = bool(p[3])
             elif kind == SOFTMAX:
                 step.variant = bool(p[2])
             else:
@@ -349,7 +352,8 @@ cdef class Program:
     def bind_workspace(self, scratch, zeros):
         require(scratch.size >= self.scratch_size and zeros.size >= self.zeros_size)
         self.memory += [scratch, zeros]
-        self.context.scratch, self.context.zeros = <float *>address(scratch), <float *>address(zeros)
+        self.context.scratch = <float *>address(scratch)
+        self.context.zeros = <float *>address(zeros)
 
     def pack(self, int base):
         """Fill a base that `weights` lists from its buffer. Both must be bound."""

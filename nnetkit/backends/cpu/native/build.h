@@ -78,6 +78,7 @@ const Kernels KERNELS = {
         [LSTM_CELL_BACKWARD] = run_lstm_cell_backward,
         [COMPRESS] = run_compress,
         [EXPAND] = run_expand,
+        [LOOKUP] = run_lookup,
     },
     kernel_scratch_size,
 };

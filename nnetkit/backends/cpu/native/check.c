@@ -69,7 +69,7 @@ static int lstm_is_safe(const Step *step) {
   if (in[PEEPHOLES].height != 3 || (scales != 0 && scales != 3)) return 0;
   if (step->kind == LSTM_CELL) return shaped(step->out, height, 2 * cells);
   return shaped(step->out, height, in[SOURCE].cols) && shaped(in[OUT_DERIV], height, 2 * cells) &&
-         absent_or_shaped(in[PEEPHOLE_GRADIENT], 3, cells) &&
+         absent_or_shaped(in[PEEPHOLE_GRADIENT], 3, cells) && absent_or_shaped(in[REPAIR], 5, cells) &&
          absent_or_shaped(in[VALUE_SUM], 5, cells) && absent_or_shaped(in[SLOPE_SUM], 5, cells);
 }
 
@@ -98,6 +98,7 @@ int nnetkit_step_is_safe(const Step *step) {
     case LSTM_CELL_BACKWARD: return lstm_is_safe(step);
     case COMPRESS: return compression_is_safe(step, a, out);
     case EXPAND: return compression_is_safe(step, out, a);
+    case LOOKUP: return a.cols == out.cols && shaped(b, step->variant ? a.height : out.height, 1);
     default: return 0;
   }
 }

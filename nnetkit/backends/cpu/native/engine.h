@@ -25,7 +25,7 @@ typedef struct {
 /* These two follow the order of plan/primitives.py. */
 typedef enum {
   PRODUCT, OUTER, MAP, REDUCE, GATHER, SCATTER, SUM_RANGES, SOFTMAX,
-  LSTM_CELL, LSTM_CELL_BACKWARD, COMPRESS, EXPAND, KINDS
+  LSTM_CELL, LSTM_CELL_BACKWARD, COMPRESS, EXPAND, LOOKUP, KINDS
 } Kind;
 
 typedef enum {
@@ -36,14 +36,14 @@ typedef enum {
 
 /* Where a product and an LSTM cell keep their views in Step.in. */
 enum { WEIGHTS, BIAS, SCALE, OFFSET, BYPASS };
-enum { SOURCE, PEEPHOLES, OUT_DERIV, PEEPHOLE_GRADIENT, VALUE_SUM, SLOPE_SUM, STEP_VIEWS };
+enum { SOURCE, PEEPHOLES, OUT_DERIV, PEEPHOLE_GRADIENT, VALUE_SUM, SLOPE_SUM, REPAIR, STEP_VIEWS };
 
 typedef struct Multiplier Multiplier;
 
 /* One primitive. */
 typedef struct {
   Kind kind;
-  int32_t variant; /* the function, axis, kind of compression, "log" or "transposed" */
+  int32_t variant; /* the function, axis, kind of compression, "log", "transposed" or "scatter" */
   int32_t accumulate, relu;
   float alpha, bypass_scale;
   float numbers[3]; /* a map's operands where the view is absent */

@@ -77,12 +77,15 @@ static void run_lstm_cell_backward(const Step *step, const Context *context) {
       vec values[5] = {c.i, c.f, c.g, c.o, c.h};
       vec slopes[5] = {c.i * (1 - c.i), c.f * (1 - c.f), 1 - c.g * c.g, c.o * (1 - c.o),
                        1 - c.h * c.h};
+      vec pulls[5] = {1 - 2 * c.i, 1 - 2 * c.f, -c.g, 1 - 2 * c.o, -c.h};
+      UNROLLED for (int k = 0; k < 5; k++)
+        pulls[k] *= in[REPAIR].data ? load_n(row_of(&in[REPAIR], k) + j, n) : splat(0);
       vec d_output = load_n(deriv + r.cells + j, n) * r.keep.o;
-      vec d_o = d_output * c.h * slopes[3];
-      vec d_cell = load_n(deriv + j, n) + d_output * c.o * slopes[4] + d_o * c.peep_o;
-      vec d_i = d_cell * r.keep.i * c.g * slopes[0];
-      vec d_f = d_cell * r.keep.f * c.previous * slopes[1];
-      vec d_source[5] = {d_i, d_f, d_cell * r.keep.i * c.i * slopes[2], d_o,
+      vec d_o = d_output * c.h * slopes[3] + pulls[3];
+      vec d_cell = load_n(deriv + j, n) + d_output * c.o * slopes[4] + d_o * c.peep_o + pulls[4];
+      vec d_i = d_cell * r.keep.i * c.g * slopes[0] + pulls[0];
+      vec d_f = d_cell * r.keep.f * c.previous * slopes[1] + pulls[1];
+      vec d_source[5] = {d_i, d_f, d_cell * r.keep.i * c.i * slopes[2] + pulls[2], d_o,
                          d_cell * r.keep.f * c.f + d_i * c.peep_i + d_f * c.peep_f};
       vec d_peepholes[3] = {d_i * c.previous, d_f * c.previous, d_o * c.cell};
       UNROLLED for (int k = 0; k < 5; k++) store_n(to + k * r.cells + j, d_source[k], n);

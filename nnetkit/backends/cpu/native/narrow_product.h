@@ -156,7 +156,7 @@ INLINE void convert_input(const Step *step, const Rows *segments, int row, code 
   memset(to, 0, sizeof(float));
 }
 
-/* Few rows at a time if the weights stay in the cache; otherwise enough to pay for fetching them. */
+/* Few rows at a time if the weights stay in the cache; else enough to pay for fetching them. */
 static int converted_rows(const Step *step, int64_t cache) {
   int64_t limit = packed_size(step) <= cache / 2 + header_size(step) ? FEW_ROWS : 12 * FEW_ROWS;
   return (int)even_part(step->out.height, limit, TILE_ROWS);

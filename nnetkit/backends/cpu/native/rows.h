@@ -1,4 +1,4 @@
-/* Gather, Scatter and Softmax. */
+/* Gather, Scatter, Lookup and Softmax. */
 
 INLINE void put_row(float *to, const float *from, int cols, float alpha, int accumulate) {
   EACH_VECTOR(cols, put(to + j, load_n(from + j, n), n, alpha, accumulate));
@@ -38,6 +38,22 @@ static void run_scatter(const Step *step, const Context *context) {
         if (index[j] >= 0) to[index[j]] = alpha * from[j] + (accumulate ? to[index[j]] : 0);
     } else if (index[row] >= 0) {
       put_row(row_of(&out, index[row]), from, out.cols, alpha, accumulate);
+    }
+  }
+}
+
+static void run_lookup(const Step *step, const Context *context) {
+  const Matrix out = matrix_of(&step->out, context), source = matrix_of(&step->in[0], context);
+  const Matrix ids = matrix_of(&step->in[1], context), *table = step->variant ? &out : &source;
+  for (int row = 0; row < ids.height; row++) {
+    const double id = *row_of(&ids, row);
+    const int known = id >= 0 && id < table->height;
+    if (step->variant) {
+      if (known) put_row(row_of(&out, (int)id), row_of(&source, row), out.cols, 1, 1);
+    } else if (known) {
+      put_row(row_of(&out, row), row_of(&source, (int)id), out.cols, 1, 0);
+    } else {
+      memset(row_of(&out, row), 0, out.cols * sizeof(float));
     }
   }
 }
