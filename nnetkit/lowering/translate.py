@@ -88,17 +88,21 @@ class Translator:
         if command.arg6 > 0:
             component.store_stats(b, None if x == y else x, y, memo)
 
+    def updates(self, command: Command, component: Component) -> bool:
+        """Whether a backprop command adds to the component's gradients and statistics."""
+        return (
+            command.type is Type.BACKPROP
+            and self._computation.need_model_derivative
+            and Property.UPDATABLE in component.properties
+        )
+
     def _backprop(self, command: Command) -> None:
         component, precomputed = self._enter(command)
         x, y, dx = (
             self._view(each) if each > 0 else None
             for each in (command.arg3, command.arg4, command.arg6)
         )
-        update = (
-            command.type is Type.BACKPROP
-            and self._computation.need_model_derivative
-            and Property.UPDATABLE in component.properties
-        )
+        update = self.updates(command, component)
         memo = self._memos.pop(command.arg7, None)
         if dx or update:
             dy = self._view(command.arg5)

@@ -71,6 +71,10 @@ class Builder:
         """A sum, to be added to, that the component's `absorb_stats` receives after a run."""
         return self._bound(Role.STATISTIC, name, (rows, cols))
 
+    def repair(self, rows: int, cols: int) -> View | None:
+        """The strengths of the component's self-repair, where a trainer supplies them."""
+        return None
+
     def noise(self, rows: int, cols: int, sample: Sampler) -> View:
         """Values that `sample(generator)` draws anew for each run."""
         view = self.temporary(rows, cols)

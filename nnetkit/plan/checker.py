@@ -180,11 +180,17 @@ def _lstm_cell_backward(p: prim.LstmCellBackward) -> None:
     _shape("peephole_gradient", p.peephole_gradient, 3, cells)
     _shape("value_sum", p.value_sum, 5, cells)
     _shape("slope_sum", p.slope_sum, 5, cells)
+    _shape("repair", p.repair, 5, cells)
 
 
 def _compression(plain: View, packed: View, kind: int, limit: float) -> None:
     _require(1 <= kind <= 4 and limit >= 0, "the kind or limit of compression is wrong")
     _shape("the packed matrix", packed, plain.height, prim.compressed_cols(plain.cols, kind))
+
+
+def _lookup(p: prim.Lookup) -> None:
+    _require(p.out.cols == p.source.cols, "out and the source differ in width")
+    _shape("ids", p.ids, (p.source if p.scatter else p.out).height, 1)
 
 
 _SHAPE_RULES: dict[type, Callable[[Any], None]] = {
@@ -195,6 +201,7 @@ _SHAPE_RULES: dict[type, Callable[[Any], None]] = {
     prim.Gather: lambda p: _indexed(p.out, p.source, p.axis, p.index),
     prim.Scatter: _scatter,
     prim.SumRanges: _sum_ranges,
+    prim.Lookup: _lookup,
     prim.Softmax: lambda p: _shape("the source", p.source, p.out.height, p.out.cols),
     prim.LstmCell: _lstm_cell,
     prim.LstmCellBackward: _lstm_cell_backward,

@@ -184,6 +184,8 @@ class LstmCellBackward(NamedTuple):
 
     The optional views are added to: the peepholes' gradient (3 x C), and the sums of the values
     and slopes of the five nonlinearities (5 x C each: i, f, tanh of c, o, tanh of the cell).
+    `repair` (5 x C) is read: each nonlinearity's input gains a derivative of that strength, which
+    pulls its value towards the middle of its range.
     """
 
     out: View
@@ -193,6 +195,7 @@ class LstmCellBackward(NamedTuple):
     peephole_gradient: View | None = None
     value_sum: View | None = None
     slope_sum: View | None = None
+    repair: View | None = None
 
 
 class Compress(NamedTuple):
@@ -218,6 +221,19 @@ class Expand(NamedTuple):
     limit: float
 
 
+class Lookup(NamedTuple):
+    """Row i of out = row ids[i] of `source`, where `ids` is one column, known only at run time.
+
+    With `scatter` the reverse: row i of `source` is added to row ids[i] of out, and ids may repeat.
+    A fraction is cut off an id. One that names no row stands for zeros, or is skipped.
+    """
+
+    out: View
+    source: View
+    ids: View
+    scatter: bool = False
+
+
 Primitive = (
     Product
     | Outer
@@ -231,6 +247,7 @@ Primitive = (
     | LstmCellBackward
     | Compress
     | Expand
+    | Lookup
 )
 
 
@@ -241,7 +258,7 @@ def compressed_cols(cols: int, kind: int) -> int:
 
 def written_views(primitive: Primitive) -> list[View]:
     if type(primitive) is LstmCellBackward:
-        return [primitive.out, *filter(None, primitive[4:])]
+        return [primitive.out, *filter(None, primitive[4:7])]
     return [primitive.out]
 
 
@@ -254,9 +271,13 @@ def read_views(primitive: Primitive) -> list[View]:
         views += [segment.rows.view for segment in primitive.segments]
         if primitive.bypass:
             views.append(primitive.bypass.view)
-    return views[:3] if type(primitive) is LstmCellBackward else views
+    if type(primitive) is LstmCellBackward:
+        return [*views[:3], *filter(None, [primitive.repair])]
+    return views
 
 
 def overwrites(primitive: Primitive) -> bool:
     """Whether all of `out` is written, with no regard to its old values."""
+    if type(primitive) is Lookup:
+        return not primitive.scatter
     return not (type(primitive) in (Outer, Scatter) or getattr(primitive, "accumulate", False))

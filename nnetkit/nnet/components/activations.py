@@ -21,6 +21,7 @@ class _Squashing(NonlinearComponent):
     properties = _COMMON | Property.PROPAGATE_IN_PLACE
     function: Op
     slope: Op
+    towards_middle: tuple[float, float]  # a line that goes from 1 to -1 over the range of values
 
     def forward(self, b: Builder, x: View, y: View, precomputed: Any) -> None:
         b.map(y, self.function, x)
@@ -34,14 +35,19 @@ class _Squashing(NonlinearComponent):
             if step.update:
                 self.store_backward_stats(b, step.dy)
             b.map(step.dx, self.slope, step.y, step.dy)
+            if step.update and (repair := b.repair(1, self.dim)):
+                inwards = b.map(b.like(step.y), Op.MUL_ADD, step.y, *self.towards_middle)
+                b.map(step.dx, Op.MUL, inwards, repair, accumulate=True)
 
 
 class SigmoidComponent(_Squashing):
     function, slope = Op.SIGMOID, Op.SIGMOID_SLOPE
+    towards_middle = -2, 1
 
 
 class TanhComponent(_Squashing):
     function, slope = Op.TANH, Op.TANH_SLOPE
+    towards_middle = -1, 0
 
 
 class RectifiedLinearComponent(NonlinearComponent):
@@ -65,6 +71,8 @@ class RectifiedLinearComponent(NonlinearComponent):
             if step.update:
                 self.store_backward_stats(b, step.dy)
             b.map(step.dx, Op.WHERE, step.y, step.dy, 0)
+            if step.update and (repair := b.repair(1, self.dim)):
+                b.copy(step.dx, repair, accumulate=True)
 
 
 def softmax_backward(b: Builder, dx: View, y: View, dy: View) -> None:

@@ -140,3 +140,20 @@ class ClipGradientComponent(KeepsStatistics, SameDimComponent):
         b.map(dx, Op.MUL, dy, clipping_scales(b, squares, threshold, tally))
         if step.update:
             count_rows(b, "count", dy.height)
+            if step.x and (strength := b.repair(1, 1)):
+                self._repair(b, step.x, dx, strength)
+
+    def _repair(self, b: Builder, x: View, dx: View, strength: View) -> None:
+        """Turn the derivatives towards smaller inputs, and keep the sum of their norms."""
+
+        def norms(rows: View) -> View:
+            squares = b.sum(b.temporary(rows.height, 1), 1, rows, rows)
+            total = b.sum(b.temporary(1, 1), 0, b.map(squares, Op.SQRT, squares))
+            return b.map(total, Op.MAX, total, 1e-30)
+
+        inwards = b.map(b.like(x), Op.MIN, x, self.self_repair_target)
+        b.map(inwards, Op.SUB, b.map(inwards, Op.MAX, inwards, -self.self_repair_target), x)
+        before = norms(dx)
+        b.map(inwards, Op.DIV, inwards, norms(inwards))
+        b.map(dx, Op.MUL, inwards, b.map(b.like(before), Op.MUL, before, strength), accumulate=True)
+        b.map(dx, Op.MUL, dx, b.map(before, Op.DIV, before, norms(dx)))

@@ -126,6 +126,8 @@ class _Gru(KeepsStatistics, UpdatableComponent):
         (z, _, before), h, (dh, dc) = values, self._halves(y)[0], self._halves(step.dy)
         slope = b.map(b.like(h), Op.SUB, 1, z)
         b.map(slope, Op.TANH_SLOPE, h, b.map(slope, Op.MUL_ADD, slope, dc, dh))
+        if step.update and (repair := b.repair(1, h.cols)):
+            b.map(slope, Op.MUL, h, repair, alpha=-1, accumulate=True)
         if derivs:
             dz, d_part, d_before = derivs
             b.map(dz, Op.MUL, dc, b.map(b.like(h), Op.SUB, before, h), accumulate=True)

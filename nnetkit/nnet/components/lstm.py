@@ -134,4 +134,5 @@ class LstmNonlinearityComponent(KeepsStatistics, UpdatableComponent):
             sums = [b.gradient("weights")]
             sums += [b.statistic(name, 5, self.cell_dim) for name in ("value_sum", "deriv_sum")]
         dx = step.dx or b.like(step.x)
-        b.emit(LstmCellBackward(dx, step.x, b.parameter("weights"), step.dy, *sums))
+        backward = LstmCellBackward(dx, step.x, b.parameter("weights"), step.dy, *sums)
+        b.emit(backward._replace(repair=b.repair(5, self.cell_dim)))
