@@ -39,7 +39,9 @@ def nnet_from_config(text: str, source: str = "config", seed: int = 0) -> Nnet:
     return nnet
 
 
-def apply_config(nnet: Nnet, text: str, source: str, rng: np.random.Generator) -> None:
+def apply_config(
+    nnet: Nnet, text: str, source: str, rng: np.random.Generator, allow_commands: bool = True
+) -> None:
     apply_lines(nnet, numbered_lines(text, source), source, rng)
 
 
@@ -55,6 +57,12 @@ def apply_lines(
     for place, line, name in statements:
         if line.first_token == "component":
             with located(place):
+                # The whole line, since a composite's members have lines inside its values.
+                if "|" in line.text and not allow_commands:
+                    raise NnetkitError(
+                        "this line names a command, and commands are turned off; pass "
+                        "allow_commands=True if you trust it"
+                    )
                 components[name] = new_component(line, rng)
     added = [each for each in statements if each.line.first_token != "component"]
     replaced = {each.name for each in added}
