@@ -3,5 +3,5 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 . recipes/common/environment.sh
-install_nnetkit test,lint,decode
+install_nnetkit test
 python -m pytest "$@"

@@ -163,7 +163,7 @@ class Model:
         mfcc_config: str | os.PathLike[str] | None = None,
         fbank_config: str | os.PathLike[str] | None = None,
     ) -> Stream:
-        """A new stream, which shares the present weights. With a .conf file it takes samples too."""
+        """A new stream on the present weights. With a .conf file it takes samples too."""
         from nnetkit.api.stream import Stream, extractor_from
         from nnetkit.compiler.looped import stream_layout
         from nnetkit.runtime.streaming.stream import StreamNetwork

@@ -50,7 +50,8 @@ class Stream:
         self._state, self._audio = self._new()
 
     def _new(self) -> tuple[StreamState, FeatureStream | None]:
-        return StreamState(self._network), self._extractor and FeatureStream(self._extractor)
+        audio = FeatureStream(self._extractor) if self._extractor else None
+        return StreamState(self._network), audio
 
     def reset(self) -> None:
         """Forget the utterance so far, and the i-vector."""

@@ -126,7 +126,7 @@ def describe_command(nnet: Nnet, computation: NnetComputation, command: Command)
         case CommandType.DEALLOC_MATRIX:
             return f"free {first}"
         case CommandType.SWAP_MATRIX:
-            return f"allocate {first} from {describe_submatrix(computation, command.arg2)}"
+            return f"swap {first} <- {describe_submatrix(computation, command.arg2)}"
         case CommandType.SET_CONST:
             return f"{first} = {alpha:g}"
         case CommandType.COMPRESS_MATRIX:

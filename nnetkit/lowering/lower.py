@@ -37,7 +37,7 @@ def lower_segment(
     taken: list[int],
     given: list[int],
 ) -> Plan:
-    """One segment of a loop. The matrices that it takes over and hands on are inputs and outputs."""
+    """One segment of a loop. The matrices that it takes and gives are inputs and outputs."""
     translator = Translator(nnet, computation)
     section = translator.builder.sections[0]
     section.inputs.update({state_name(matrix): translator.fresh(matrix) for matrix in taken})

@@ -104,7 +104,7 @@ def _optimize_loop(
     """The passes need straight code, so the loop is unrolled for them and then tied again."""
     loop, repeats = loop_of(computation), 4
     unsuited = {"extend_matrices": False, "allocate_from_other": False}
-    options = replace(options, **unsuited, memory_compression_level=0)  # type: ignore[arg-type]
+    options = replace(options, **unsuited, memory_compression_level=0)
     while repeats <= MAX_SEGMENTS:
         plain = unrolled(computation, loop, repeats)
         effects = optimize(nnet, plain, options, check=check)

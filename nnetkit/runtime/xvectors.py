@@ -48,7 +48,7 @@ class _SummedChunk(_Chunk):
         self.sums[first] = np.concatenate([rows.sum(axis=0), np.einsum("ij,ij->j", rows, rows)])
 
     def statistics(self, squares: bool) -> FloatArray:
-        sums = np.sum([self.sums[first] for first in sorted(self.sums)], axis=0, dtype=np.float64)
+        sums = np.array([self.sums[first] for first in sorted(self.sums)], np.float64).sum(axis=0)
         return np.concatenate([[self.count], sums if squares else sums[: sums.size // 2]])[None]
 
 
@@ -69,6 +69,8 @@ class _WholeChunks:
 
 class XvectorExtractor:
     """The network must be in test mode. `skipped` and `padded` count utterances."""
+
+    names_short_ones = True
 
     def __init__(
         self, nnet: Nnet, backend: Backend, options: XvectorOptions, compiling: CompileOptions
@@ -93,7 +95,7 @@ class XvectorExtractor:
         )
         parts = [features[start : start + size] for start in range(0, len(features), size)]
         parts = [part for part in parts if options.pad_input or len(part) >= least]
-        if len(features) < least:
+        if len(features) < least and self.names_short_ones:
             fate = "padded" if parts else "skipped"
             log.warn(f"utterance {quoted(key)} is {fate}: {len(features)} frames are under {least}")
             self.padded += bool(parts)

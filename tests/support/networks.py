@@ -70,7 +70,7 @@ def frames(count, seed=0, dim=DIM):
 
 
 def plainly(nnet, inputs, outputs, features, ivector=None):
-    """One request, unoptimized and unfused, in NumPy. Times beyond the edges take the edge frames."""
+    """One request, unoptimized and unfused, in NumPy. Edge frames repeat beyond the ends."""
     computation = compile_computation(nnet, frames_request(nnet, inputs, outputs))
     given = {"input": features[np.clip(inputs, 0, len(features) - 1)]}
     if ivector is not None:

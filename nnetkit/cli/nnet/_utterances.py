@@ -75,7 +75,7 @@ class UtteranceSource(ExitStack):
             if paused:
                 yield None
 
-    def __exit__(self, kind: object, error: object, trace: object) -> None:  # type: ignore[override]
+    def __exit__(self, kind: object, error: object, trace: object) -> None:
         if isinstance(error, NnetkitError) and str(error).startswith("utterance "):
             error.args = (f"{self._features.name}: {error}",)
         super().__exit__(kind, error, trace)  # type: ignore[arg-type]

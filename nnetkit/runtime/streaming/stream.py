@@ -122,7 +122,9 @@ class StreamState:
 
 def step_streams(streams: Sequence[StreamState], ended: Sequence[bool]) -> list[FloatArray]:
     """Run every chunk that has its input, and all the rest of the streams that have ended."""
-    outputs = [[np.empty((0, each.network.output_dim), np.float32)] for each in streams]
+    outputs: list[list[FloatArray]] = [
+        [np.empty((0, each.network.output_dim), np.float32)] for each in streams
+    ]
 
     def is_ready(number: int) -> bool:
         stream = streams[number]
@@ -139,9 +141,9 @@ def step_streams(streams: Sequence[StreamState], ended: Sequence[bool]) -> list[
         for number, (output, state) in zip(batch, results):
             outputs[number].append(output[: streams[number].outputs_left()])
             streams[number].advance(state)
-    for stream, has_ended, output in zip(streams, ended, outputs):
+    for stream, has_ended, pieces in zip(streams, ended, outputs):
         if has_ended and stream.network.endings:
-            output.append(stream.ending(stream.network.endings))
+            pieces.append(stream.ending(stream.network.endings))
     return [np.concatenate(each) for each in outputs]
 
 

@@ -1,0 +1,101 @@
+"""What stands around the network in an exported graph: edge padding, and a stream's counters."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from nnetkit.base.errors import NnetkitError
+from nnetkit.compiler.context import network_context
+from nnetkit.compiler.looped import stream_layout
+from nnetkit.export.graph import FLOAT, INT64, Graph
+from nnetkit.export.network import Carried, Network
+from nnetkit.export.nodes import Place, Signal
+from nnetkit.export.timeline import Grid, Timeline
+from nnetkit.nnet.network import Nnet
+
+_COUNTER_LIMIT = 2**23  # float32 counts exactly up to twice this
+
+
+class Framed(NamedTuple):
+    """A graph from `input` and perhaps `ivector` to `output`."""
+
+    graph: Graph
+    carried: list[Carried]
+    lookahead: int = 0
+
+
+def _input_grid(timeline: Timeline) -> Grid:
+    grid = timeline.grids.get((timeline.nnet.node_index("input"), 0))
+    if grid is None:
+        raise NnetkitError("cannot export a network whose output does not read 'input'")
+    return grid
+
+
+def _over_utterance(g: Graph, timeline: Timeline, context: tuple[int, int], frames: str) -> str:
+    last_frame = g("Sub", g.height(frames), 1)
+    last_output = g("Sub", last_frame, g("Mod", last_frame, timeline.step))
+    network = Network(g, timeline, last_output, g.constant(0))
+    times = network.times(Place(_input_grid(timeline), 0))
+    inside = g("Equal", times, g("Clip", times, -context[0], g("Add", last_output, context[1])))
+    padded = g("Gather", frames, g("Clip", times, 0, last_frame))
+    return network.compute(Signal(padded, g.column(inside)))
+
+
+def whole_utterance(nnet: Nnet, step: int) -> Framed:
+    g, context = Graph(), network_context(nnet)
+    output = _over_utterance(g, Timeline(nnet, step, context, False), context, "input")
+    g("Identity", output, named="output")
+    return Framed(g, [])
+
+
+def embedding(nnet: Nnet, min_frames: int) -> Framed:
+    """The output at t=0, with no padding but that of a short input."""
+    g = Graph()
+    count = g.height("input")
+    length = g("Max", count, min_frames)
+    rows = g("Sub", g("Range", 0, length, 1), g("Div", g("Sub", length, count), 2))
+    padded = g("Gather", "input", g("Clip", rows, 0, g("Sub", count, 1)))
+    output = _over_utterance(g, Timeline(nnet, 1, (0, 0), False), (0, 0), padded)
+    g("Gather", output, [0], named="output")
+    return Framed(g, [])
+
+
+def stream(nnet: Nnet, step: int) -> Framed:
+    """Takes any number of frames, and gives the outputs that they complete.
+
+    Zeros are the start state: the first run puts copies of its first frame in front. Frames short
+    of a whole step wait in a state. Each run computes one more step, so no tensor is empty.
+    """
+    g, left = Graph(), stream_layout(nnet, 1, step).left
+    timeline = Timeline(nnet, step, (0, 0), True)
+    grid, dim = _input_grid(timeline), nnet.node_dim(nnet.node_index("input"))
+    padding = left + grid.last - min(each.start for each in timeline.grids.values()) + step
+    padding += -(padding + grid.first) % step
+
+    seen = g("Cast", g("Reshape", "frames_seen", []), to=INT64)
+    total = g("Add", seen, g.height("input"))
+    ends = [g("Mul", g("Min", seen, 1), g("Add", seen, padding)), g("Add", total, padding)]
+    begin, end = (g("Sub", each, g("Mod", each, step)) for each in ends)
+    origin = g("Sub", begin, padding + grid.first)
+    network = Network(g, timeline, g("Sub", end, begin), origin)
+
+    carried, frames = [Carried("frames_seen", "frames_seen.next", 1, 1, False)], "input"
+    if step > 1:
+        frames = g.concat(["waiting_frames", "input"], 0)
+        waiting = g("Identity", g.rows(frames, 1 - step), named="waiting_frames.next")
+        carried.append(Carried("waiting_frames", waiting, step - 1, dim, False))
+    times = network.times(Place(grid, 0))
+    rows = g("Sub", g("Clip", times, 0, g("Sub", total, 1)), g("Sub", seen, step - 1))
+    inside = g.column(g("GreaterOrEqual", times, -left))
+    output = network.compute(Signal(g("Gather", frames, rows), inside))
+    first_real = g("Unsqueeze", g("Div", g("Max", g("Neg", origin), 0), step), [0])
+    g("Slice", output, first_real, [-1], [0], named="output")
+
+    names = ("input_period", "output_period")
+    periods = (getattr(each, name, 1) for each in nnet.components for name in names)
+    unit = math.lcm(step, nnet.modulus, *periods)
+    earlier = g("Sub", total, _COUNTER_LIMIT // 2 // unit * unit)
+    counter = g("Where", g("Greater", total, _COUNTER_LIMIT), earlier, total)
+    g("Reshape", g("Cast", counter, to=FLOAT), [1, 1], named="frames_seen.next")
+    return Framed(g, carried + network.carried, max(grid.last, 0))
