@@ -4,7 +4,12 @@ from __future__ import annotations
 
 import os
 
-GROUPS = {"nnet": "Networks", "features": "Audio, features and scoring", "tables": "Tables"}
+GROUPS = {
+    "nnet": "Networks",
+    "train": "Training",
+    "features": "Audio, features and scoring",
+    "tables": "Tables",
+}
 
 
 def tool_modules() -> dict[str, str]:

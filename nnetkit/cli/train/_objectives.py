@@ -1,0 +1,51 @@
+"""Options that choose an objective and a device."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from nnetkit.base import log
+from nnetkit.base.errors import located
+from nnetkit.base.options import option
+from nnetkit.io.files import input_name
+from nnetkit.nnet.network import Nnet
+from nnetkit.train.egs.fst_file import load_acceptor
+from nnetkit.train.objectives.chain import ChainObjective, ChainOptions
+from nnetkit.train.objectives.ctc import CtcObjective
+from nnetkit.train.objectives.frames import FrameObjective
+from nnetkit.train.objectives.graph_sums import Denominator
+from nnetkit.train.objectives.objective import Objective
+
+
+@dataclass
+class GpuOptions:
+    use_gpu: str = option(
+        "no",
+        "Training runs on the CPU; any other value than no says so in the log",
+        choices=("no", "yes", "optional", "wait"),
+    )
+
+    def check_gpu(self) -> None:
+        if self.use_gpu != "no":
+            say = log.info if self.use_gpu == "optional" else log.warn
+            say(f"--use-gpu={self.use_gpu}: training has no GPU back end, so the CPU is used")
+
+
+@dataclass
+class ObjectiveOptions:
+    objective: str = option(
+        "frames",
+        "frames is each output node's own, linear or quadratic; ctc is for nnet-get-ctc-egs",
+        choices=("frames", "ctc"),
+    )
+
+    def make(self, nnet: Nnet) -> Objective:
+        return CtcObjective(nnet) if self.objective == "ctc" else FrameObjective(nnet)
+
+
+def chain_objectives(rxfilename: str, options: ChainOptions) -> Callable[[Nnet], Objective]:
+    graph = load_acceptor(rxfilename)
+    with located(input_name(rxfilename)):
+        denominator = Denominator(graph)
+    return lambda nnet: ChainObjective(nnet, denominator, options)

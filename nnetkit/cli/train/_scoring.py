@@ -1,0 +1,82 @@
+"""What the tools that score and combine models share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from nnetkit.base import log
+from nnetkit.base.errors import NnetkitError, UsageError, located
+from nnetkit.base.options import option
+from nnetkit.cli.train._objectives import GpuOptions
+from nnetkit.io.holders import ObjectHolder
+from nnetkit.io.tables import TableReader
+from nnetkit.nnet.loading import load_model, save_model
+from nnetkit.nnet.network import Nnet
+from nnetkit.train.combining import combine
+from nnetkit.train.egs.example import Example
+from nnetkit.train.evaluation import evaluate
+from nnetkit.train.objectives.objective import Objective, Score
+from nnetkit.train.runner import Runner, RunOptions
+
+
+@dataclass
+class ProbOptions(RunOptions):
+    batchnorm_test_mode: bool = option(True, "Use batch norm's stored statistics")
+    dropout_test_mode: bool = option(True, "Switch dropout off")
+    debug_computation: bool = option(False, "The same as --computation.debug")
+
+
+@dataclass
+class CombineOptions(GpuOptions):
+    binary: bool = option(True, "Write the model in binary")
+    max_objective_evaluations: int = option(30, "Score about this many averages at most")
+    batchnorm_test_mode: bool = option(False, "Use batch norm's stored statistics while scoring")
+    dropout_test_mode: bool = option(True, "Switch dropout off while scoring")
+
+
+def scores_of(
+    nnet: Nnet,
+    objective: Objective,
+    rspecifier: str,
+    holder: ObjectHolder[Example],
+    options: ProbOptions,
+) -> dict[str, Score]:
+    options.computation.debug |= options.debug_computation
+    modes = options.batchnorm_test_mode, options.dropout_test_mode
+    with TableReader(rspecifier, holder) as reader:
+        totals = evaluate(Runner(nnet, options), objective, log.progress(reader, "eg"), *modes)
+    if not any(score.weight for score in totals.scores.values()):
+        raise NnetkitError(f"{reader.name} has no frames that could be scored")
+    if totals.skipped:
+        log.warn(f"{len(totals.skipped)} minibatches with NaN or infinity are left out")
+    return totals.scores
+
+
+def log_overall(what: str, name: str, value: object, frames: float) -> None:
+    """Kaldi's scripts parse this line."""
+    log.info(f"Overall {what} for '{name}' is {value} per frame, over {frames:g} frames.")
+
+
+def combine_models(
+    arguments: list[str],
+    objective_for: Callable[[Nnet], Objective],
+    holder: ObjectHolder[Example],
+    options: CombineOptions,
+) -> None:
+    """`arguments` are the models, the examples and the output."""
+    options.check_gpu()
+    if options.max_objective_evaluations < 1:
+        raise UsageError("--max-objective-evaluations must be at least 1")
+    first, *others, rspecifier, output = arguments
+    model = load_model(first)
+    with TableReader(rspecifier, holder) as reader:
+        minibatches = list(reader)
+    if not minibatches:
+        raise NnetkitError(f"{reader.name} has no examples")
+    nnets = (load_model(name).nnet if name else model.nnet for name in ["", *others])
+    stride = -(-(1 + len(others)) // options.max_objective_evaluations)
+    modes = options.batchnorm_test_mode, options.dropout_test_mode
+    with located("combining"):
+        model.nnet = combine(nnets, objective_for, minibatches, stride, *modes)
+    save_model(model, output, options.binary)

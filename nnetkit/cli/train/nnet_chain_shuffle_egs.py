@@ -1,0 +1,16 @@
+from __future__ import annotations
+
+from nnetkit.cli.tool import tool
+from nnetkit.cli.train._regrouping import ShuffleOptions, shuffle_examples
+from nnetkit.train.egs.formats import CHAIN_EXAMPLE
+
+
+@tool(
+    usage="<egs-rspecifier> <egs-wspecifier>",
+    example="nnet-chain-shuffle-egs --srand=1 --buffer-size=5000 ark:egs.ark ark:-",
+    arguments=2,
+    options=[ShuffleOptions],
+)
+def main(arguments: list[str], options: ShuffleOptions) -> None:
+    """Put chain examples in random order."""
+    shuffle_examples(arguments, CHAIN_EXAMPLE, options)

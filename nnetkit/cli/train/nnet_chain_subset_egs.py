@@ -1,0 +1,16 @@
+from __future__ import annotations
+
+from nnetkit.cli.tool import tool
+from nnetkit.cli.train._regrouping import SubsetOptions, subset_examples
+from nnetkit.train.egs.formats import CHAIN_EXAMPLE
+
+
+@tool(
+    usage="<egs-rspecifier> <egs-wspecifier>",
+    example="nnet-chain-subset-egs --n=300 ark:egs.ark ark:-",
+    arguments=2,
+    options=[SubsetOptions],
+)
+def main(arguments: list[str], options: SubsetOptions) -> None:
+    """Keep a random subset of chain examples."""
+    subset_examples(arguments, CHAIN_EXAMPLE, options)

@@ -1,0 +1,1 @@
+"""Training: examples, objectives, updaters and the trainer."""

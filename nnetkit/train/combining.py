@@ -1,0 +1,72 @@
+"""Picks the best average of the last few models of a training run."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable, Iterable, Sequence
+
+from nnetkit.base import log
+from nnetkit.base.errors import NnetkitError
+from nnetkit.nnet.network import Nnet
+from nnetkit.train.egs.example import Example
+from nnetkit.train.evaluation import evaluate, recompute_stats
+from nnetkit.train.members import is_batch_norm, members
+from nnetkit.train.objectives.objective import Objective, Score
+from nnetkit.train.runner import Runner, RunOptions
+
+
+def _layout(nnet: Nnet) -> list[object]:
+    return [
+        (key, each.type_name, each.input_dim, [each.tensor(n).shape for n in each.parameter_names])
+        for key, each in members(nnet).items()
+    ]
+
+
+def add_to_average(average: Nnet, nnet: Nnet, count: int) -> None:
+    """Make the average of `count - 1` networks that of `count`."""
+    if _layout(nnet) != _layout(average):
+        raise NnetkitError(f"model {count} does not have the same components as the first")
+    for own, other in zip(average.components, nnet.components):
+        own.scale((count - 1) / count)
+        own.add(1 / count, other)
+
+
+def combine(
+    nnets: Iterable[Nnet],
+    objective_for: Callable[[Nnet], Objective],
+    minibatches: Sequence[tuple[str, Example]],
+    stride: int = 1,
+    batch_norm_test_mode: bool = False,
+    dropout_test_mode: bool = True,
+) -> Nnet:
+    """The networks come newest first. The average is scored after every `stride` of them."""
+    rest = iter(nnets)
+    average = copy.deepcopy(next(rest))
+    runner, objective = Runner(average, RunOptions()), objective_for(average)
+
+    def merit(count: int) -> tuple[float, float]:
+        totals = evaluate(runner, objective, minibatches, batch_norm_test_mode, dropout_test_mode)
+        score = sum(totals.scores.values(), Score())
+        value = (score.total + score.penalty) / score.weight if score.weight else -math.inf
+        log.info(f"Combining last {count} models, objective function is {value:g}")
+        return -len(totals.skipped), value
+
+    best, best_count, count = copy.deepcopy(average), 1, 1
+    first_merit = best_merit = merit(1)
+    following = next(rest, None)
+    while following:
+        count += 1
+        add_to_average(average, following, count)
+        following = next(rest, None)
+        if ((count - 1) % stride == 0 or not following) and (found := merit(count)) > best_merit:
+            best, best_count, best_merit = copy.deepcopy(average), count, found
+    if best_merit[1] == -math.inf:
+        raise NnetkitError("no average of the models has a finite objective on these examples")
+    log.info(
+        f"Combining {best_count} nnets, objective function changed from {first_merit[1]:g} "
+        f"to {best_merit[1]:g}"
+    )
+    if any(map(is_batch_norm, members(best).values())):
+        recompute_stats(Runner(best, RunOptions()), objective_for(best), minibatches)
+    return best

@@ -1,0 +1,1 @@
+"""Training examples in Kaldi's formats."""

@@ -1,0 +1,75 @@
+"""Changes to one example: its times, its context, and the name and weight of its output."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from nnetkit.base import indexes as ix
+from nnetkit.base.errors import NnetkitError
+from nnetkit.train.egs.example import Example, NnetIo, Supervision
+from nnetkit.train.egs.values import scaled, some_rows
+
+
+def _part(example: Example, name: str) -> NnetIo | Supervision:
+    for part in example.parts:
+        if part.name == name:
+            return part
+    raise NnetkitError(f"the example has nothing named '{name}'")
+
+
+def _replaced(example: Example, old: NnetIo | Supervision, new: NnetIo | Supervision) -> Example:
+    if isinstance(new, NnetIo):
+        return example._replace(ios=tuple(new if p is old else p for p in example.ios))
+    outputs = tuple(new if p is old else p for p in example.supervisions)
+    return example._replace(supervisions=outputs)
+
+
+def with_output_name(example: Example, name: str) -> Example:
+    output = _part(example, "output")
+    return _replaced(example, output, output._replace(name=name))
+
+
+def with_weight(example: Example, factor: float) -> Example:
+    output = _part(example, "output")
+    if isinstance(output, NnetIo):
+        return _replaced(example, output, output._replace(values=scaled(output.values, factor)))
+    return _replaced(example, output, output._replace(weight=output.weight * factor))
+
+
+def shifted(example: Example, frames: int) -> Example:
+    """All moves in time but the i-vector. Chain outputs move by whole subsampled frames."""
+    ios = tuple(
+        part if part.name == "ivector" else part._replace(indexes=ix.shifted(part.indexes, frames))
+        for part in example.ios
+    )
+    outputs = []
+    for part in example.supervisions:
+        times = ix.t_of(part.indexes[:: part.num_sequences])
+        if len(times) < 2 or times[1] <= times[0]:
+            raise NnetkitError("cannot shift a chain example without two frames in order")
+        step = int(times[1] - times[0])
+        moved = ix.shifted(part.indexes, step * math.floor(0.5 + frames / step))
+        outputs.append(part._replace(indexes=moved))
+    return Example(ios, tuple(outputs))
+
+
+def time_span(example: Example, name: str) -> tuple[int, int]:
+    """The first and last time of one part of an example that is not merged."""
+    if example.num_sequences > 1:
+        raise NnetkitError("frames and context cannot be selected once examples are merged")
+    times = ix.t_of(_part(example, name).indexes)
+    return int(times.min()), int(times.max())
+
+
+def cropped(example: Example, name: str, first: int, last: int) -> Example:
+    """Keep only the rows of one matrix whose times are from `first` to `last`."""
+    part = _part(example, name)
+    times = ix.t_of(part.indexes)
+    rows = np.flatnonzero((first <= times) & (times <= last))
+    if len(rows) == len(times):
+        return example
+    if not rows.size or not isinstance(part, NnetIo):
+        raise NnetkitError(f"'{name}' has no rows with times from {first} to {last}")
+    return _replaced(example, part, NnetIo(name, part.indexes[rows], some_rows(part.values, rows)))

@@ -1,0 +1,105 @@
+"""Weighted acceptors as arrays: the graphs of LF-MMI."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nnetkit.base.arrays import FloatArray, IntArray
+from nnetkit.base.errors import NnetkitError
+
+
+class Acceptor(NamedTuple):
+    """Arcs are in the order of their sources. A cost is a negated log probability."""
+
+    start: int
+    final_costs: FloatArray  # for each state; infinite where it is not final
+    sources: IntArray
+    targets: IntArray
+    labels: IntArray
+    costs: FloatArray
+    properties: int | None = None  # OpenFst's bits, where a file gave them
+
+    @classmethod
+    def from_arcs(
+        cls,
+        start: int,
+        final_costs: ArrayLike,
+        sources: ArrayLike,
+        targets: ArrayLike,
+        labels: ArrayLike,
+        costs: ArrayLike,
+    ) -> Acceptor:
+        """From arcs in any order."""
+        order = np.argsort(np.asarray(sources), kind="stable")
+        froms, tos, names = (np.asarray(a, np.int32)[order] for a in (sources, targets, labels))
+        finals = np.asarray(final_costs, np.float32)
+        return cls(start, finals, froms, tos, names, np.asarray(costs, np.float32)[order])
+
+    @property
+    def num_states(self) -> int:
+        return len(self.final_costs)
+
+    @property
+    def arc_starts(self) -> IntArray:
+        """The arcs of state s are those from arc_starts[s] up to arc_starts[s + 1]."""
+        return self.sources.searchsorted(np.arange(self.num_states + 1))
+
+    def has_labels_up_to(self, highest: int) -> bool:
+        return not self.labels.size or 1 <= self.labels.min() <= self.labels.max() <= highest
+
+    def reversed(self) -> Acceptor:
+        """The arcs turned round; the start and the final states are left as they are."""
+        arcs = self.targets, self.sources, self.labels, self.costs
+        return Acceptor.from_arcs(self.start, self.final_costs, *arcs)
+
+    def reached_from(self, states: Sequence[int]) -> list[int]:
+        """States in breadth-first order."""
+        starts, targets = self.arc_starts.tolist(), self.targets.tolist()
+        order, seen = list(states), set(states)
+        for state in order:
+            for target in targets[starts[state] : starts[state + 1]]:
+                if target not in seen:
+                    seen.add(target)
+                    order.append(target)
+        return order
+
+
+def concatenated(graphs: Sequence[Acceptor]) -> Acceptor:
+    """One graph for the paths of all in turn, without epsilons and in breadth-first order.
+
+    No arc may enter a start state, as holds for aligned supervision.
+    """
+    offsets = np.cumsum([0] + [graph.num_states for graph in graphs])
+    columns = []
+    entries, entry_costs = np.array([graphs[0].start]), np.zeros(1, np.float32)
+    for graph, offset in zip(graphs, offsets):
+        if (graph.targets == graph.start).any():
+            raise NnetkitError("aligned supervision has a cycle; the example is damaged")
+        # The final states of the graph before take the place of this one's start.
+        first = np.flatnonzero(graph.sources == graph.start)
+        rest = np.flatnonzero(graph.sources != graph.start)
+        arcs = np.concatenate((np.tile(first, len(entries)), rest))
+        sources = np.concatenate((entries.repeat(len(first)), graph.sources[rest] + offset))
+        extra = np.concatenate((entry_costs.repeat(len(first)), np.zeros(len(rest), np.float32)))
+        costs = graph.costs[arcs] + extra
+        columns.append((sources, graph.targets[arcs] + offset, graph.labels[arcs], costs))
+        finals = np.flatnonzero(graph.final_costs < np.inf)
+        entries, entry_costs = finals + offset, graph.final_costs[finals]
+    final_costs = np.full(offsets[-1], np.inf, np.float32)
+    final_costs[entries] = entry_costs
+    # OpenFst's removal of epsilons reverses each state's arcs, and so does this.
+    arrays = (np.concatenate(column)[::-1] for column in zip(*columns))
+    return _breadth_first(Acceptor.from_arcs(graphs[0].start, final_costs, *arrays))
+
+
+def _breadth_first(graph: Acceptor) -> Acceptor:
+    order = graph.reached_from([graph.start])
+    number = np.full(graph.num_states, -1)
+    number[order] = np.arange(len(order))
+    kept = number[graph.sources] >= 0
+    arcs = number[graph.sources], number[graph.targets], graph.labels, graph.costs
+    return Acceptor.from_arcs(0, graph.final_costs[order], *(each[kept] for each in arcs))

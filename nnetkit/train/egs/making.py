@@ -1,0 +1,70 @@
+"""Makes examples from the features and targets of an utterance."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from nnetkit.base.arrays import FloatArray
+from nnetkit.base.errors import NnetkitError
+from nnetkit.train.egs.example import Example, timed_io
+from nnetkit.train.egs.sparse import SparseMatrix
+from nnetkit.train.egs.splitting import Chunk, ContextOptions
+from nnetkit.train.egs.values import Values, padded_rows
+
+BLANK = 0
+
+
+def chunk_example(
+    feats: Values, chunk: Chunk, targets: Values, step: int, ivector: FloatArray | None = None
+) -> Example:
+    """`targets` has a row for each of the chunk's output frames."""
+    frames = padded_rows(feats, chunk.first - chunk.left, chunk.left + chunk.length + chunk.right)
+    ios = [timed_io("input", -chunk.left, frames)]
+    if ivector is not None:
+        ios.append(timed_io("ivector", 0, ivector.reshape(1, -1)))
+    return Example((*ios, timed_io("output", 0, targets, step)))
+
+
+def chunk_labels(
+    posterior: Sequence[Sequence[tuple[int, float]]], num_classes: int, chunk: Chunk, step: int
+) -> SparseMatrix:
+    """From a posterior of the whole utterance, with an entry for each output frame."""
+    first, count = chunk.first // step, chunk.length // step
+    rows = list(posterior[first : first + count])
+    labels = SparseMatrix.from_rows(num_classes, rows + [[]] * (count - len(rows)))
+    return labels._replace(weights=labels.weights * chunk.weights[labels.entry_rows])
+
+
+def ctc_frames_needed(labels: Sequence[int]) -> int:
+    """A frame for each label, and a blank between equal neighbours."""
+    return len(labels) + sum(a == b for a, b in pairwise(labels))
+
+
+def ctc_example(
+    feats: Values,
+    labels: Sequence[int],
+    num_classes: int,
+    context: ContextOptions,
+    num_frames: int = 0,
+    ivector: FloatArray | None = None,
+) -> Example:
+    """A whole utterance, padded to `num_frames` input frames so that it can be merged.
+
+    It is a plain example. The first rows of its output hold the labels, the other rows of the
+    utterance hold the blank, and the rows of the padding are empty.
+    """
+    step = context.frame_subsampling_factor
+    real, rows = (-(-each // step) for each in (feats.shape[0], max(feats.shape[0], num_frames)))
+    if not all(BLANK < label < num_classes for label in labels):
+        raise NnetkitError(f"CTC labels must be from 1 to {num_classes - 1}; 0 is the blank")
+    if real < max(1, ctc_frames_needed(labels)):
+        raise NnetkitError(f"{real} output frames are too few for {len(labels)} labels")
+    entries = np.full(real, BLANK, np.int32)
+    entries[: len(labels)] = labels
+    weights = np.ones(real, np.float32)
+    targets = SparseMatrix(num_classes, np.arange(rows + 1).clip(0, real), entries, weights)
+    chunk = Chunk(0, rows * step, context.left_context, context.right_context, weights)
+    return chunk_example(feats, chunk, targets, step, ivector)

@@ -1,0 +1,113 @@
+"""Lattice-free MMI, the objective of Kaldi's chain models."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from nnetkit.base.arrays import FloatArray
+from nnetkit.base.errors import UsageError
+from nnetkit.base.indexes import Indexes
+from nnetkit.base.options import option
+from nnetkit.nnet.network import Nnet
+from nnetkit.train.egs.example import Example, Supervision
+from nnetkit.train.objectives.graph_sums import Denominator, aligned_sum, sequence_sums
+from nnetkit.train.objectives.objective import Matrices, Score, check_dim, inner
+
+XENT_SUFFIX = "-xent"
+
+_OUTPUT_RANGE = 30.0
+_BLOCK_VALUES = 1 << 16
+
+
+@dataclass
+class ChainOptions:
+    l2_regularize: float = option(0.0, "Weight of a penalty on the squares of the outputs")
+    out_of_range_regularize: float = option(0.01, "Weight of a penalty on outputs beyond +-30")
+    leaky_hmm_coefficient: float = option(
+        1e-5, "Chance of a jump between any two states of the denominator"
+    )
+    xent_regularize: float = option(
+        0.0, "Weight of cross-entropy against the numerator's posteriors, at output-xent"
+    )
+    apply_deriv_weights: bool = option(True, "Use the examples' weights of each frame's derivative")
+
+
+class ChainObjective:
+    def __init__(self, nnet: Nnet, denominator: Denominator, options: ChainOptions) -> None:
+        if not 0 <= options.leaky_hmm_coefficient < 1:
+            raise UsageError("--leaky-hmm-coefficient must be at least 0 and less than 1")
+        self.nnet, self.denominator, self.options = nnet, denominator, options
+
+    def outputs(self, minibatch: Example) -> dict[str, Indexes]:
+        wanted = {}
+        for part in minibatch.supervisions:
+            for suffix in ("", XENT_SUFFIX) if self.options.xent_regularize else ("",):
+                check_dim(self.nnet, part.name + suffix, part.num_pdfs)
+                wanted[part.name + suffix] = part.indexes
+        return wanted
+
+    def evaluate(
+        self, minibatch: Example, outputs: Matrices, derivs: Matrices, rng: np.random.Generator
+    ) -> dict[str, Score]:
+        scores: dict[str, Score] = {}
+        for part in minibatch.supervisions:
+            scores |= self._evaluate(part, outputs, derivs, rng)
+        return scores
+
+    def _evaluate(
+        self, part: Supervision, outputs: Matrices, derivs: Matrices, rng: np.random.Generator
+    ) -> dict[str, Score]:
+        options, xent_name = self.options, part.name + XENT_SUFFIX
+        output, deriv = outputs[part.name], derivs.get(part.name)
+        leak, frames = options.leaky_hmm_coefficient, part.weight * len(output)
+        total = -self.denominator.sum(part.num_sequences, output, deriv, -part.weight, leak)
+        xent = None
+        if options.xent_regularize:
+            xent = derivs[xent_name] if xent_name in derivs else np.empty(output.shape, np.float32)
+            xent[...] = 0
+        total += _numerator(part, output, deriv if xent is None else xent)
+        l2 = part.weight * options.l2_regularize
+        penalty = -0.5 * l2 * inner(output, output) if l2 else 0.0
+        scores = {part.name: Score(part.weight * total, frames, penalty)}
+        if xent is not None:
+            scores[xent_name] = Score(inner(outputs[xent_name], xent), frames)
+        if deriv is not None and math.isfinite(total):
+            # As in Kaldi, every other minibatch gets this penalty twice over.
+            beyond = 2 * options.out_of_range_regularize * (rng.random() < 0.5)
+            self._regularize(part, output, deriv, xent, beyond)
+        return scores
+
+    def _regularize(
+        self,
+        part: Supervision,
+        output: FloatArray,
+        deriv: FloatArray,
+        xent: FloatArray | None,
+        beyond: float,
+    ) -> None:
+        """A few rows at a time, so that they stay in the cache."""
+        l2, step = part.weight * self.options.l2_regularize, _BLOCK_VALUES // part.num_pdfs + 1
+        weighted = self.options.apply_deriv_weights and (part.deriv_weights != 1).any()
+        for first in range(0, len(output), step):
+            rows = slice(first, first + step)
+            values, block = output[rows], deriv[rows]
+            if l2:
+                block -= l2 * values
+            if beyond and max(values.max(), -values.min()) > _OUTPUT_RANGE:
+                block -= beyond * (values - values.clip(-_OUTPUT_RANGE, _OUTPUT_RANGE))
+            weights = part.deriv_weights[rows, None] if weighted else np.float32(1)
+            if xent is not None:
+                block += xent[rows]
+                xent[rows] *= weights * np.float32(self.options.xent_regularize)
+            if weighted:
+                block *= weights
+
+
+def _numerator(part: Supervision, output: FloatArray, posteriors: FloatArray | None) -> float:
+    if not part.end_to_end:
+        return aligned_sum(part.graphs[0], part.num_sequences, output, posteriors, part.weight)
+    lengths = [part.num_frames] * part.num_sequences
+    return sequence_sums(part.graphs, lengths, output, posteriors, part.weight)

@@ -1,0 +1,134 @@
+"""Sums over the paths of graphs, with their posteriors.
+
+Scores are float32 log likelihoods, and row t * sequences + n is frame t of sequence n.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nnetkit.base.arrays import FloatArray, IntArray
+from nnetkit.base.errors import NnetkitError
+from nnetkit.train.egs.fst import Acceptor
+from nnetkit.train.objectives import _sums
+
+_BUNDLE_CELLS = 1 << 20  # states times frames that are worked on together
+_MAX_CELLS = 1 << 28
+_MIXING_STEPS = 100
+
+
+def _check_labels(graph: Acceptor, num_pdfs: int) -> None:
+    if not graph.has_labels_up_to(num_pdfs):
+        raise NnetkitError(
+            f"the graph has labels from {graph.labels.min()} to {graph.labels.max()}, "
+            f"but the network's output needs them from 1 to {num_pdfs}"
+        )
+
+
+def _int32(values: IntArray | Sequence[int]) -> IntArray:
+    return np.ascontiguousarray(values, np.int32)
+
+
+def _arrays(graph: Acceptor) -> tuple[IntArray, IntArray, IntArray, FloatArray, FloatArray]:
+    numbers = _int32(graph.sources), _int32(graph.targets), _int32(graph.labels - 1)
+    return *numbers, np.ascontiguousarray(graph.costs), np.ascontiguousarray(graph.final_costs)
+
+
+def aligned_sum(
+    graph: Acceptor,
+    sequences: int,
+    scores: FloatArray,
+    posteriors: FloatArray | None,
+    weight: float = 1.0,
+) -> float:
+    """The log probability of a graph that runs through the sequences in turn.
+
+    Its posteriors, times `weight`, are added to `posteriors`.
+    """
+    _check_labels(graph, scores.shape[1])
+    total = _sums.aligned(_arrays(graph), scores, posteriors, sequences, weight)
+    if total is None or graph.start:
+        raise NnetkitError(f"the supervision is not a sorted graph of {len(scores)} frames")
+    return total
+
+
+def sequence_sums(
+    graphs: Sequence[Acceptor],
+    lengths: Sequence[int],
+    scores: FloatArray,
+    posteriors: FloatArray | None,
+    weight: float = 1.0,
+) -> float:
+    """Likewise with a graph for each sequence, whose paths take its first `lengths[n]` frames."""
+    frames, count = len(scores) // len(graphs), len(graphs)
+    if len(lengths) != count or not 0 <= min(lengths) <= max(lengths) <= frames:
+        raise NnetkitError(f"each of {count} sequences needs a length of at most {frames}")
+    cells = (frames + 1) * max(graph.num_states for graph in graphs)
+    if cells > _MAX_CELLS:
+        raise NnetkitError(f"a sequence of {frames} frames is too long for its graph; split it")
+    size, total = max(1, _BUNDLE_CELLS // cells), 0.0
+    for first in range(0, count, size):
+        group = graphs[first : first + size]
+        sizes = [graph.num_states for graph in group]
+        offsets = np.cumsum([0, *sizes[:-1]])
+        moved = [
+            (g.final_costs, g.sources + at, g.targets + at, g.labels, g.costs)
+            for g, at in zip(group, offsets)
+        ]
+        union = Acceptor(0, *map(np.concatenate, zip(*moved)))  # type: ignore[arg-type]
+        _check_labels(union, scores.shape[1])
+        owners = _int32(np.arange(len(group)).repeat(sizes))
+        starts = _int32(offsets + np.array([graph.start for graph in group]))
+        ends = _int32(lengths[first : first + size])
+        total += _sums.bundle(
+            _arrays(union), owners, starts, ends, first, scores, posteriors, count, weight
+        )
+    return total
+
+
+class Denominator:
+    """All phone sequences. A chunk may start in any state, as often as that is visited."""
+
+    def __init__(self, graph: Acceptor) -> None:
+        self.graph = graph
+        self.initial = _mean_occupancy(graph)
+        self._arcs = (*_arc_table(graph.reversed()), *_arc_table(graph))
+
+    def sum(
+        self,
+        sequences: int,
+        scores: FloatArray,
+        posteriors: FloatArray | None,
+        weight: float = 1.0,
+        leak: float = 1e-5,
+    ) -> float:
+        """The log probability. `posteriors` is set to `weight` times the posteriors."""
+        _check_labels(self.graph, scores.shape[1])
+        return _sums.denominator(
+            *self._arcs, self.initial, leak, scores, posteriors, sequences, weight
+        )
+
+
+def _arc_table(graph: Acceptor) -> tuple[IntArray, IntArray]:
+    probabilities = np.exp(-graph.costs).view(np.int32)
+    columns = graph.targets, graph.labels - 1, probabilities
+    return _int32(graph.arc_starts), _int32(np.stack(columns, 1))
+
+
+def _mean_occupancy(graph: Acceptor) -> FloatArray:
+    states = graph.num_states
+    now, mean = np.zeros(states), np.zeros(states)
+    now[graph.start] = 1
+    with np.errstate(all="ignore"):
+        weights = np.exp(-graph.costs.astype(np.float64))
+        leaving = np.bincount(graph.sources, weights, states) + np.exp(-graph.final_costs)
+        weights /= leaving[graph.sources]
+        for _ in range(_MIXING_STEPS):
+            mean += now / _MIXING_STEPS
+            now = np.bincount(graph.targets, now[graph.sources] * weights, states).astype(float)
+            now /= now.sum()
+    if not np.isfinite(mean).all():
+        raise NnetkitError("this is no denominator graph: its paths do not go on for ever")
+    return mean.astype(np.float32)

@@ -1,0 +1,188 @@
+"""Compiles the shapes of minibatches, and runs their forward passes in one shared arena."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nnetkit.backends.cpu.backend import CpuBackend
+from nnetkit.backends.interface import Executable
+from nnetkit.base import indexes as ix
+from nnetkit.base import log
+from nnetkit.base.arrays import FloatArray
+from nnetkit.base.errors import NnetkitError, quoted
+from nnetkit.base.options import option, option_group
+from nnetkit.compiler.compile import compile_computation
+from nnetkit.computation.computation import NnetComputation
+from nnetkit.computation.request import ComputationRequest, IoSpecification
+from nnetkit.nnet.network import Nnet, NodeKind
+from nnetkit.optimize.options import OptimizeOptions
+from nnetkit.optimize.pipeline import optimize
+from nnetkit.plan.views import Role
+from nnetkit.runtime.backends import draw_noise, feed
+from nnetkit.runtime.planner import DebugOptions
+from nnetkit.train.egs.example import Example, NnetIo
+from nnetkit.train.egs.values import dense, some_rows
+from nnetkit.train.members import Key, members
+from nnetkit.train.objectives.objective import Objective, Score, check_dim
+from nnetkit.train.taps import REPAIR, TrainingPlan, lower_for_training
+from nnetkit.train.updates.natural_gradient import NotFinite
+
+Statistics = dict[Key, dict[str, FloatArray]]  # by member, and then by name
+
+
+@dataclass
+class CompilerOptions:
+    use_shortcut: bool = option(True, "Work out one sequence of a batch, and repeat it")
+    cache_capacity: int = option(64, "How many compiled shapes to keep in memory")
+
+
+@dataclass
+class RunOptions:
+    optimization: OptimizeOptions = option_group(OptimizeOptions, prefix="optimization")
+    compiler: CompilerOptions = option_group(CompilerOptions, prefix="compiler")
+    computation: DebugOptions = option_group(DebugOptions, prefix="computation")
+
+
+class Loaded(NamedTuple):
+    request: ComputationRequest
+    computation: NnetComputation
+    plan: TrainingPlan
+    executable: Executable
+
+
+def in_row_order(minibatch: Example) -> Example:
+    """With the rows in the order that the network computes in, which saves copying its outputs."""
+
+    def ordered(part: NnetIo) -> NnetIo:
+        if (np.diff(part.indexes) > 0).all():
+            return part
+        order = part.indexes.argsort(kind="stable")
+        return NnetIo(part.name, part.indexes[order], some_rows(part.values, order))
+
+    return minibatch._replace(ios=tuple(map(ordered, minibatch.ios)))
+
+
+class Runner:
+    """`ready_made` may be given computations by request key, which are used instead of new ones."""
+
+    def __init__(
+        self,
+        nnet: Nnet,
+        options: RunOptions,
+        natural: bool = False,
+        repairs: Mapping[Key, FloatArray] | None = None,
+    ) -> None:
+        self.nnet, self.options = nnet, options
+        self.loaded: dict[Hashable, Loaded] = {}  # the one used last comes last
+        self.ready_made: dict[Hashable, NnetComputation] = {}
+        self._natural, self._repairs = natural, repairs or {}
+        self._members = members(nnet)
+        self._components = dict(zip(nnet.component_names, nnet.components))
+        self.backend = CpuBackend(self._tensor)
+
+    def _tensor(self, owner: str, name: str) -> FloatArray:
+        if name.endswith(REPAIR):
+            return self._repairs[owner, name.removesuffix(REPAIR)]
+        return self._components[owner].tensor(name)
+
+    def _modes(self) -> Hashable:
+        """What plans depend on, of all that may change in a component between minibatches."""
+        return tuple(
+            (
+                each.is_trained,
+                getattr(each, "test_mode", None),
+                getattr(each, "is_random", False) or (getattr(each, "dropout_proportion", 0),),
+            )
+            for each in self._members.values()
+        )
+
+    def load(
+        self, minibatch: Example, objective: Objective, backward: bool, store_stats: bool
+    ) -> Loaded:
+        request = self._request(minibatch, objective, backward, store_stats)
+        key = request.key(), self._modes()
+        last = next(reversed(self.loaded.values()), None)
+        found = self.loaded.pop(key, None)
+        if not found:
+            computation = self.ready_made.get(key[0]) or self._compile(request)
+            repaired = frozenset(self._repairs)
+            plan = lower_for_training(self.nnet, computation, self._natural, repaired)
+            executable = self.backend.load(plan.plan, last.executable if last else None)
+            found = Loaded(request, computation, plan, executable)
+        self.loaded[key] = found
+        if len(self.loaded) > max(1, self.options.compiler.cache_capacity):
+            del self.loaded[next(iter(self.loaded))]
+        return found
+
+    def _request(
+        self, minibatch: Example, objective: Objective, backward: bool, store_stats: bool
+    ) -> ComputationRequest:
+        nnet, outputs, inputs = self.nnet, objective.outputs(minibatch), []
+        for name, indexes, values in minibatch.ios:
+            check_dim(nnet, name, values.shape[1])
+            if name not in outputs:
+                inputs.append(IoSpecification(name, indexes))
+        wanted = [IoSpecification(name, rows, backward) for name, rows in outputs.items()]
+        for specs, kind in ((inputs, NodeKind.INPUT), (wanted, NodeKind.OUTPUT)):
+            if not specs:
+                raise NnetkitError(f"the example has nothing for any {kind.value} of the network")
+            for spec in specs:
+                if nnet.nodes[nnet.node_index(spec.name)].kind is not kind:
+                    raise NnetkitError(f"{quoted(spec.name)} is no {kind.value} of the network")
+        return ComputationRequest(inputs, wanted, backward, store_stats)
+
+    def _compile(self, request: ComputationRequest) -> NnetComputation:
+        options = self.options
+        computation = compile_computation(self.nnet, request, options.compiler.use_shortcut)
+        last_time = max(int(ix.t_of(spec.indexes).max()) for spec in request.outputs)
+        optimize(self.nnet, computation, options.optimization, last_time, options.computation.debug)
+        if options.computation.debug:
+            from nnetkit.computation.listing import listing
+
+            for line in listing(self.nnet, computation):
+                log.info(line)
+        return computation
+
+    def forward(
+        self, loaded: Loaded, minibatch: Example, objective: Objective, seed: int
+    ) -> tuple[dict[str, Score], Statistics]:
+        """Score a minibatch, leaving the derivatives for the backward pass if there is one."""
+        executable, section = loaded.executable, loaded.plan.plan.sections[0]
+        inputs = {io.name: dense(io.values) for io in minibatch.ios if io.name in section.inputs}
+        for name, values in inputs.items():
+            if not np.isfinite(values).all():
+                raise NotFinite(f"its input {quoted(name)}")
+        feed(executable, section, inputs)
+        draw_noise(executable, section, seed)
+        executable.run(0)
+        statistics = take_statistics(executable)
+        outputs = {name: executable.array(view) for name, view in section.outputs.items()}
+        derivs = {name: executable.array(view) for name, view in loaded.plan.derivs.items()}
+        scores = objective.evaluate(minibatch, outputs, derivs, np.random.default_rng(seed))
+        for name, score in scores.items():
+            if not np.isfinite([score.total, score.weight, score.penalty]).all():
+                raise NotFinite(f"the objective of {quoted(name)}")
+        return scores, statistics
+
+    def absorb(self, statistics: Statistics) -> None:
+        for key, sums in statistics.items():
+            self._members[key].absorb_stats(sums)
+
+
+def take_statistics(executable: Executable) -> Statistics:
+    """What the runs since the last call have summed."""
+    found: Statistics = {}
+    broken = None
+    for (role, owner, name), values in executable.sums.items():
+        if role == Role.STATISTIC:
+            prefix, dot, own_name = name.rpartition(".")
+            found.setdefault((owner, prefix + dot), {})[own_name] = values.copy()
+            broken = broken or (None if np.isfinite(values).all() else owner)
+            values[...] = 0
+    if broken:
+        raise NotFinite(f"the statistics of {quoted(broken)}")
+    return found
