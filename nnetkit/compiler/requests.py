@@ -42,7 +42,10 @@ def chunk_request(
     input_derivs: bool = False,
     extra_context: tuple[int, int] = (0, 0),
 ) -> ComputationRequest:
-    """Every `subsampling`-th output of `num_frames` frames from t=0, with the input they need."""
+    """Every `subsampling`-th output of `num_frames` frames from t=0, with the input they need.
+
+    For training, one sequence follows another, as in the minibatches that Kaldi's caches are for.
+    """
     left, right = np.add(network_context(nnet), extra_context).tolist()
     outputs = range(0, num_frames, subsampling)
     request = frames_request(nnet, range(-left, outputs[-1] + right + 1), outputs, num_sequences)
@@ -50,4 +53,6 @@ def chunk_request(
     request.outputs[0].has_deriv = training or input_derivs
     for spec in request.inputs:
         spec.has_deriv = input_derivs
+    for spec in (*request.inputs, *request.outputs) if training else ():
+        spec.indexes = spec.indexes.reshape(-1, num_sequences).T.ravel()
     return request

@@ -13,6 +13,10 @@ from nnetkit.computation.computation import NnetComputation
 
 SubmatrixOf = Callable[[int], int]  # a source step -> the columns of it that the addend reads
 
+# The derivative goes to a source this many times taller by a list of the reader's rows. A list of
+# the source's rows, for each step of a recurrence, would grow with the square of the frames.
+_TALL = 8
+
 
 def _only_step(addend: Addend) -> int | None:
     """The one step that is read, -1 if none is, or None if several are."""
@@ -66,14 +70,14 @@ def backward_commands(
 ) -> Iterator[Command]:
     """No command may add to one row twice, so a row that was read often takes several."""
     step, rows, alpha = _only_step(addend), addend.rows, addend.scale
-    if step is None:
+    if step is not None and step < 0:
+        return
+    if step is None or computation.submatrices[submatrix_of(step)].rows > _TALL * rows.size:
         pairs = _pairs(addend, submatrix_of)
         turns = _repeat_counts(pairs[:, 0].astype(np.int64) << 32 | pairs[:, 1])
         for turn in range(turns.max() + 1):
             entry = _stored(computation.indexes_multi, np.where(turns[:, None] == turn, pairs, -1))
             yield Command(CommandType.ADD_TO_ROWS_MULTI, deriv, entry, alpha=alpha)
-        return
-    if step < 0:
         return
     target = submatrix_of(step)
     height = computation.submatrices[target].rows

@@ -49,7 +49,11 @@ def change(program, position, **fields):
         (Type.PROPAGATE, {"arg4": 1}, "output dimension of 'tdnn' is 3, but its operand has 2"),
         (Type.BACKPROP, {"arg4": 0}, "an operand that 'final' needs at its output is absent"),
         (Type.BACKPROP, {"arg7": 3}, "a memo, which 'final' does not use"),
-        (Type.NO_OPERATION_PERMANENT, {"type": Type.GOTO_LABEL}, "looped computations"),
+        (
+            Type.NO_OPERATION_PERMANENT,
+            {"type": Type.GOTO_LABEL},
+            "one goto at most, which comes last",
+        ),
     ],
 )
 def test_bad_operands(program, kind, fields, fault):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from nnetkit.compiler.compile import compile_computation
-from nnetkit.computation.program import program_from_cache, write_program
+from nnetkit.computation.program import program_from_cache, read_program, write_program
 from nnetkit.computation.summary import size_of
 from nnetkit.nnet.loading import load_model
 from nnetkit.optimize.options import OptimizeOptions
@@ -59,6 +59,12 @@ def test_kaldis_computations_give_the_results_of_ours(folder):
     assert not trial.fault_of(from_cache(folder, "default").computation, "cpu")
     trial.compiled = program.computation
     trial.run()
+
+
+def test_nnet_compile_makes_the_request_of_kaldis_trainer(tool):
+    shape = ["--num-frames=4", "--num-sequences=2"]
+    tool("nnet-compile", "--training", *shape, FIXTURE / "model.raw", "program")
+    assert read_program("program").request.key() == from_cache(FIXTURE, "default").request.key()
 
 
 @pytest.mark.parametrize(

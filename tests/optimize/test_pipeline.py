@@ -69,6 +69,15 @@ def test_two_passes_ignore_the_master_switch():
     assert names == ["ConsolidateIoOperations", "OptimizeMemoryCompression"]
 
 
+def test_a_computation_grows_in_proportion_to_its_frames():
+    def size(frames):
+        computation = compiled(frames=frames)[2]
+        lists = computation.indexes + computation.indexes_multi + computation.indexes_ranges
+        return len(computation.commands) + sum(each.size for each in lists)
+
+    assert size(200) <= 11 * size(20)
+
+
 def test_a_recurrent_component_is_updated_once():
     nnet, _, computation = compiled()
     loop = nnet.component_names.index("loop")
