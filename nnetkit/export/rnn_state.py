@@ -96,7 +96,7 @@ class RnnState:
         return int(self._message.ByteSize())
 
     def merge(self, other: bytes | RnnState) -> None:
-        """Take over the fields that are set in a record or its encoding. An error changes nothing."""
+        """Take the fields that are set in a record or its encoding, or on an error none."""
         data, parsed = other.encode() if isinstance(other, RnnState) else other, _Message()
         try:
             parsed.MergeFromString(bytes(memoryview(data)))

@@ -50,7 +50,7 @@ def _columns(view: View) -> list[int]:
 
 
 class _Memory:
-    """Knows, for each column of each buffer, the tensor and the column of it that hold its value."""
+    """Knows which column of which tensor holds each column of each buffer."""
 
     def __init__(self, g: Graph, b: Builder, component: Component, zeros: str) -> None:
         self._g, self._buffers, self._component, self._zeros = g, b.buffers, component, zeros

@@ -106,7 +106,7 @@ class IvectorExtractor:
         options.check()
         self.options = options
         self._cmvn = _configured(OnlineCmvnOptions(), options.cmvn_config, allow_commands)
-        self._splice = splice or _configured(
+        self.splice = splice or _configured(
             transforms.SpliceOptions(), options.splice_config, allow_commands
         )
         self._lda = read_value(options.lda_matrix, MATRIX, allow_commands)
@@ -124,14 +124,14 @@ class IvectorExtractor:
         with located(options.cmvn_config):
             self._cmvn.check()
         with located(options.splice_config):
-            self._splice.check()
+            self.splice.check()
         with located(options.global_cmvn_stats):
             check_global_stats(self._global_stats, self._cmvn)
         check_finite(self._lda, options.lda_matrix)
-        if columns - self.feature_dim * self._splice.width not in (0, 1):
+        if columns - self.feature_dim * self.splice.width not in (0, 1):
             raise NnetkitError(
                 f"{options.lda_matrix} has {columns} columns, but {options.splice_config} joins "
-                f"{self._splice.width} frames of dimension {self.feature_dim}"
+                f"{self.splice.width} frames of dimension {self.feature_dim}"
             )
         n_gaussians, dim, _ = self._subspace.projections.shape
         if not rows == self._gmm.dim == dim or n_gaussians != len(self._gmm.constants):
@@ -187,8 +187,7 @@ class IvectorExtractor:
     def _blocks(
         self, features: np.ndarray, weights: np.ndarray, cmvn: OnlineCmvn, n_frames: int
     ) -> Iterator[tuple[int, int, _ivector.Frames]]:
-        """Runs of frames, each frame shared among its likeliest Gaussians."""
-        options, splice = self.options, self._splice
+        splice = self.splice
         raw, normalized = (
             transforms.windows(
                 transforms.padded(each, splice.left_context, splice.right_context), splice.width
@@ -197,28 +196,39 @@ class IvectorExtractor:
         )
         for start in range(0, n_frames, _BLOCK_FRAMES):
             end = min(start + _BLOCK_FRAMES, n_frames)
-            inputs = transforms.transform(normalized[start:end], self._lda)
-            likelihoods = self._gmm.log_likelihoods(inputs)
-            if not options.online_cmvn_iextractor:
-                inputs = transforms.transform(raw[start:end], self._lda)
-            frames = _ivector.Frames(
-                self._subspace.projections,
-                self._subspace.quadratics,
-                inputs,
-                likelihoods,
-                weights[start:end],
-                width=min(options.num_gselect, likelihoods.shape[1]),
-                min_post=options.min_post,
-                scale=options.posterior_scale,
-            )
-            yield start, end, frames
+            rows = slice(start, end)
+            yield start, end, self.shared_out(raw[rows], normalized[rows], weights[rows])
+
+    def shared_out(
+        self, raw: np.ndarray, normalized: np.ndarray, weights: np.ndarray
+    ) -> _ivector.Frames:
+        """Spliced frames, each shared among its likeliest Gaussians."""
+        options = self.options
+        inputs = transforms.transform(normalized, self._lda)
+        likelihoods = self._gmm.log_likelihoods(inputs)
+        if not options.online_cmvn_iextractor:
+            inputs = transforms.transform(raw, self._lda)
+        return _ivector.Frames(
+            self._subspace.projections,
+            self._subspace.quadratics,
+            inputs,
+            likelihoods,
+            weights,
+            width=min(options.num_gselect, likelihoods.shape[1]),
+            min_post=options.min_post,
+            scale=options.posterior_scale,
+        )
+
+    def prior_mean(self) -> np.ndarray:
+        mean = np.zeros(self.dim)
+        mean[0] = self._subspace.prior_offset
+        return mean
 
     def _estimates(
         self, blocks: Iterator[tuple[int, int, _ivector.Frames]], ends: range, stats: np.ndarray
     ) -> Iterator[np.ndarray]:
         """Add the frames to `stats`, and estimate whenever their number is one of `ends`."""
-        prior_mean = np.zeros(self.dim)
-        prior_mean[0] = self._subspace.prior_offset
+        prior_mean = self.prior_mean()
         ivector, upcoming = prior_mean.copy(), iter(ends)
         stop = next(upcoming)
         for start, end, frames in blocks:
@@ -226,14 +236,14 @@ class IvectorExtractor:
             while done < stop <= end:
                 frames.add_to(stats, done - start, stop - start)
                 if stats[0] > 0:
-                    self._improve(ivector, stats)
+                    self.improve(ivector, stats)
                 else:
                     ivector[:] = prior_mean
                 yield ivector - prior_mean
                 done, stop = stop, next(upcoming, 0)
             frames.add_to(stats, done - start, end - start)
 
-    def _improve(self, ivector: np.ndarray, stats: np.ndarray) -> None:
+    def improve(self, ivector: np.ndarray, stats: np.ndarray) -> None:
         limit, offset = self.options.max_count, self._subspace.prior_offset
         prior = max(stats[0] / limit, 1.0) if limit > 0 else 1.0
         if _ivector.improve(ivector, stats, prior, offset, _SOLVER_STEPS):

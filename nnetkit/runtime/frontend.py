@@ -61,6 +61,10 @@ class Frontend:
     def frame_shift(self) -> float:
         return self.features.framing.shift / self.features.rate
 
+    @property
+    def needs_whole_utterances(self) -> bool:
+        return self._whole.norm_means
+
     def new_online_cmvn(self) -> OnlineCmvn | None:
         return OnlineCmvn(*self._online) if self._online else None
 

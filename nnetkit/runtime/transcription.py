@@ -90,7 +90,7 @@ class Transcriber:
             chunks, search = self._settled(options, model)
             model.nnet.set_test_mode(True)
             collapse(model.nnet)
-            backend = chosen_backend(model.nnet, device)
+            self.backend = backend = chosen_backend(model.nnet, device)
             self.inference = Inference(model.nnet, backend, chunks, CompileOptions())
         self.decoder = Decoder(graph, self.transitions.pdf_of_transition, search)
         self._log_priors = np.log(np.maximum(model.priors, np.float32(_PRIOR_FLOOR)))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nnetkit.base import log
-from nnetkit.base.errors import NnetkitError, quoted
+from nnetkit.base.errors import NnetkitError, UsageError, quoted
 from nnetkit.base.options import option
 from nnetkit.cli.tool import ANY_NUMBER, tool
 from nnetkit.decode.folder import FolderOptions, ModelFolder
@@ -25,12 +25,14 @@ class Options:
     output: str = option("ark,t:-", "Wspecifier of the transcripts")
     ctm: bool = option(False, "Write a line for each word: key, channel, start, length and word")
     channel: int = option(-1, "Channel to use, from 0; -1 expects mono, and else warns and uses 0")
+    live: bool = option(False, "Print the words of raw 16-bit mono standard input as they come")
+    sample_rate: int = option(0, "With --live, the audio's rate in Hz; 0 is the model's")
 
 
 @tool(
     usage="<model-folder> <audio|wav-rspecifier>...",
     example="nnet-transcribe exp/chain/tdnn_online call.wav talk.flac scp:wav.scp",
-    arguments=(2, ANY_NUMBER),
+    arguments=(1, ANY_NUMBER),
     options=[Options, FolderOptions, TranscribeOptions, DeviceOptions],
 )
 def main(
@@ -46,7 +48,19 @@ def main(
     model's rate.
     """
     folder, *sources = arguments
+    if options.live and (
+        sources not in ([], ["-"]) or options != Options(live=True, sample_rate=options.sample_rate)
+    ):
+        raise UsageError(
+            "--live takes only the model's folder, and no --output, --ctm or --channel"
+        )
+    if not options.live and (options.sample_rate or not sources):
+        raise UsageError("name the audio after the model's folder, or give --live for raw samples")
     transcriber = Transcriber(ModelFolder(Path(folder), files), decoding, device)
+    if options.live:
+        from nnetkit.cli.nnet._live import transcribe_live
+
+        return transcribe_live(transcriber, options.sample_rate)
     recordings = (_recording(key, wave, options.channel) for key, wave in _waves(sources))
     done = empty = 0
     with TableWriter(options.output, TOKEN_VECTOR) as writer:
