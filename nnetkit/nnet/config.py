@@ -42,11 +42,15 @@ def nnet_from_config(text: str, source: str = "config", seed: int = 0) -> Nnet:
 def apply_config(
     nnet: Nnet, text: str, source: str, rng: np.random.Generator, allow_commands: bool = True
 ) -> None:
-    apply_lines(nnet, numbered_lines(text, source), source, rng)
+    apply_lines(nnet, numbered_lines(text, source), source, rng, allow_commands)
 
 
 def apply_lines(
-    nnet: Nnet, lines: Iterable[tuple[str, str]], source: str, rng: np.random.Generator
+    nnet: Nnet,
+    lines: Iterable[tuple[str, str]],
+    source: str,
+    rng: np.random.Generator,
+    allow_commands: bool = True,
 ) -> None:
     """Add (place, line) pairs to a network, which a bad config leaves as it was.
 
