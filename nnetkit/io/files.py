@@ -87,7 +87,7 @@ def open_input(rxfilename: str, allow_commands: bool = True) -> AbstractContextM
 
 def _open_file(path: str, offset: int | None) -> BinaryIO:
     try:
-        stream = open(path, "rb")  # noqa: SIM115
+        stream = open(path, "rb", _BUFFER_BYTES)  # noqa: SIM115
     except OSError as error:
         hint = "; a command must end with '|'" if "|" in path else ""
         raise NnetkitError(f"cannot read {_printable(path)}: {error.strerror}{hint}") from None

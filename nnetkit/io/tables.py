@@ -15,6 +15,7 @@ from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.io.archives import archive_entries, encode_key
 from nnetkit.io.files import input_name, is_command, open_input, open_output, output_name
 from nnetkit.io.holders import TOKEN, ObjectHolder
+from nnetkit.io.lookup import ArchiveLookup
 from nnetkit.io.scripts import ScriptLine, ValueLoader, script_index, script_lines
 from nnetkit.io.specifiers import parse_rspecifier, parse_wspecifier
 from nnetkit.io.text import encode_text
@@ -104,57 +105,6 @@ def _load(loader: ValueLoader[T], line: ScriptLine, permissive: bool) -> list[T]
         return []
 
 
-class _ArchiveLookup(Generic[T]):
-    """Reads on until a key turns up. Of a regular file it remembers offsets, not values."""
-
-    def __init__(self, reader: TableReader[T], loader: ValueLoader[T] | None) -> None:
-        self._reader, self._loader = reader, loader
-        self._passed: dict[str, Any] = {}
-        self._last_read = self._last_asked = b""
-
-    def find(self, key: str) -> list[T]:
-        specifier, name = self._reader.specifier, self._reader.name
-        wanted = encode_text(key)
-        if specifier.called_sorted and wanted < self._last_asked:
-            raise NnetkitError(
-                f"{name} has the option 'cs', but {quoted(key)} is asked for after a later key; "
-                "sort the other input with LC_ALL=C, or remove 'cs'"
-            )
-        self._last_asked = wanted
-        in_step = specifier.sorted and specifier.called_sorted
-        if in_step:
-            self._passed = {k: v for k, v in self._passed.items() if encode_text(k) >= wanted}
-        if key in self._passed:
-            kept = self._passed[key]
-            return [self._loader.read_at(specifier.filename, kept) if self._loader else kept]
-        while not (specifier.sorted and self._last_read > wanted):
-            entry = next(self._reader, None)
-            if entry is None:
-                break
-            self._check_order(entry[0])
-            if not specifier.called_sorted or self._last_read >= wanted:
-                if self._reader.offset is None:
-                    self._loader = None
-                self._passed[entry[0]] = self._reader.offset if self._loader else entry[1]
-            if entry[0] == key:
-                return [entry[1]]
-        return []
-
-    def _check_order(self, key: str) -> None:
-        name, previous = self._reader.name, self._last_read
-        self._last_read = encode_text(key)
-        if key in self._passed or self._last_read == previous:
-            raise NnetkitError(f"{name} has the key {quoted(key)} twice, so it cannot be looked up")
-        if self._reader.specifier.sorted and self._last_read < previous:
-            raise NnetkitError(
-                f"{name} has the option 's', but {quoted(key)} comes after a later key; "
-                "sort it with LC_ALL=C, or remove 's'"
-            )
-
-    def forget(self, key: str) -> None:
-        self._passed.pop(key, None)
-
-
 class RandomAccessReader(_Table, Generic[T]):
     """Looks values up by key, or by the key's speaker if `utt2spk` names a table.
 
@@ -173,7 +123,7 @@ class RandomAccessReader(_Table, Generic[T]):
         self.name = input_name(specifier.filename)
         self._loader = ValueLoader(holder, self.name, allow_commands)
         self._lines: dict[str, ScriptLine] = {}
-        self._archive: _ArchiveLookup[T] | None = None
+        self._archive: ArchiveLookup[T] | None = None
         self._speakers: RandomAccessReader[str] | None = None
         self._last: tuple[str, list[T]] | None = None
         with ExitStack() as resources:
@@ -187,7 +137,7 @@ class RandomAccessReader(_Table, Generic[T]):
                 reader = TableReader(rspecifier, holder, allow_commands=allow_commands)
                 resources.enter_context(reader)
                 rereadable = holder is not TOKEN and _is_regular_file(specifier.filename)
-                self._archive = _ArchiveLookup(reader, self._loader if rereadable else None)
+                self._archive = ArchiveLookup(reader, self._loader if rereadable else None)
             self._resources = resources.pop_all()
 
     def _find(self, key: str) -> list[T]:

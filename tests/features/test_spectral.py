@@ -22,6 +22,17 @@ def test_fbank_agrees_with_numpys_transform(length, size):
     np.testing.assert_allclose(Fbank(options)(NOISE, 16000), expected, atol=1e-3)
 
 
+@pytest.mark.parametrize("count", [5, 13, 16])
+def test_mfcc_is_the_cosine_transform_of_fbank(count):
+    frame = FrameOptions(dither=0.0)
+    options = MfccOptions(frame=frame, num_ceps=count, use_energy=False, cepstral_lifter=0.0)
+    basis = np.cos(np.outer(np.arange(23) + 0.5, np.arange(count)) * np.pi / 23)
+    expected = Fbank(FbankOptions(frame=frame))(NOISE, 16000) @ (
+        basis / np.linalg.norm(basis, axis=0)
+    )
+    np.testing.assert_allclose(Mfcc(options)(NOISE, 16000), expected, atol=1e-4)
+
+
 def test_dither_depends_on_the_key_alone():
     mfcc, silence = Mfcc(MfccOptions()), np.zeros(16000)
     first, other, again = (mfcc(silence, 16000, key) for key in "aba")

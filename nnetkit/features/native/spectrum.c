@@ -5,7 +5,7 @@
 
 #include "clones.h"
 
-enum { LANES = 8 };
+enum { LANES = 8, ROW_GROUP = 4 };
 typedef float floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t ints __attribute__((vector_size(4 * LANES)));
 typedef uint32_t words __attribute__((vector_size(4 * LANES)));
@@ -189,28 +189,42 @@ int spectrum_frames(const spectrum_setup *setup, const float *samples, int64_t n
     return 1;
 }
 
-CLONED static void project_row(const float *row, int width, const float *matrix, int out_width,
-                               float *restrict out) {
-    if (out_width < LANES) {
-        for (int j = 0; j < out_width; j++) {
-            out[j] = 0;
-            for (int i = 0; i < width; i++) out[j] += row[i] * matrix[i * out_width + j];
-        }
-        return;
-    }
+/* Several rows at a time, so that the additions do not wait for each other. */
+CLONED static void project_rows(const float *const *rows, int width, const float *matrix,
+                                int out_width, float *const *out) {
     for (int j = 0; j < out_width; j += LANES) {
         const int first = j + LANES <= out_width ? j : out_width - LANES; /* the last overlaps */
-        floats sum = {0}, weights;
+        floats sums[ROW_GROUP] = {{0}}, weights;
         for (int i = 0; i < width; i++) {
             memcpy(&weights, matrix + i * out_width + first, sizeof weights);
-            sum += weights * row[i];
+            for (int r = 0; r < ROW_GROUP; r++) sums[r] += weights * rows[r][i];
         }
-        memcpy(out + first, &sum, sizeof sum);
+        for (int r = 0; r < ROW_GROUP; r++) {
+            const floats sum = sums[r];
+            memcpy(out[r] + first, &sum, sizeof sum);
+        }
     }
 }
 
 void spectrum_project(const float *rows, int64_t n_rows, int width, const float *matrix,
                       int out_width, float *out) {
-    for (int64_t row = 0; row < n_rows; row++)
-        project_row(rows + row * width, width, matrix, out_width, out + row * out_width);
+    if (out_width < LANES) {
+        for (int64_t row = 0; row < n_rows; row++, rows += width)
+            for (int j = 0; j < out_width; j++) {
+                float sum = 0;
+                for (int i = 0; i < width; i++) sum += rows[i] * matrix[i * out_width + j];
+                *out++ = sum;
+            }
+        return;
+    }
+    for (int64_t row = 0; row < n_rows; row += ROW_GROUP) {
+        const float *from[ROW_GROUP];
+        float *to[ROW_GROUP];
+        for (int r = 0; r < ROW_GROUP; r++) { /* a short group repeats the last row */
+            const int64_t at = row + r < n_rows ? row + r : n_rows - 1;
+            from[r] = rows + at * width;
+            to[r] = out + at * out_width;
+        }
+        project_rows(from, width, matrix, out_width, to);
+    }
 }
