@@ -26,7 +26,9 @@ def readable_dims(nnet: Nnet) -> dict[str, int]:
     }
 
 
-def apply_xconfig(nnet: Nnet, text: str, source: str, seed: int, stand_ins: bool) -> None:
+def apply_xconfig(
+    nnet: Nnet, text: str, source: str, seed: int, stand_ins: bool, allow_commands: bool = True
+) -> None:
     """With `stand_ins`, a fixed transform whose file does not exist is random."""
     expansion = expand_xconfig(text, source, readable_dims(nnet))
     made = expansion.files
@@ -43,7 +45,7 @@ def apply_xconfig(nnet: Nnet, text: str, source: str, seed: int, stand_ins: bool
                 )
             log.warn(f"{absent}; using a random one")
         lines += [(place, line) for line in layer.lines_of(Config.REF if missing else Config.FINAL)]
-    _apply(nnet, lines, made, source, seed)
+    _apply(nnet, lines, made, source, seed, allow_commands)
 
 
 def apply_expansion(nnet: Nnet, expansion: Expansion, config: Config, source: str) -> None:
@@ -51,18 +53,23 @@ def apply_expansion(nnet: Nnet, expansion: Expansion, config: Config, source: st
 
 
 def _apply(
-    nnet: Nnet, lines: list[tuple[str, str]], files: Mapping[str, str], source: str, seed: int
+    nnet: Nnet,
+    lines: list[tuple[str, str]],
+    files: Mapping[str, str],
+    source: str,
+    seed: int,
+    allow_commands: bool = True,
 ) -> None:
     """The files that the layers make are read from copies, so that nothing is left behind."""
     if not files:
-        apply_lines(nnet, lines, source, random_generator(seed))
+        apply_lines(nnet, lines, source, random_generator(seed), allow_commands)
         return
     with tempfile.TemporaryDirectory(prefix="nnetkit-") as folder:
         for number, (path, contents) in enumerate(files.items()):
             copy = Path(folder, f"{number}.mat")
             copy.write_text(contents)
             lines = list(_with_ending(lines, matrix_option(path), matrix_option(str(copy))))
-        apply_lines(nnet, lines, source, random_generator(seed))
+        apply_lines(nnet, lines, source, random_generator(seed), allow_commands)
 
 
 def _with_ending(lines: list[tuple[str, str]], old: str, new: str) -> Iterator[tuple[str, str]]:

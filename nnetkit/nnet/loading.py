@@ -44,7 +44,7 @@ def load_model_or_config(rxfilename: str, seed: int = 0, allow_commands: bool = 
             return read_model(reader)
         text = _config_text(reader)
     nnet = Nnet()
-    _extend(nnet, text, reader.source, seed, stand_ins=True)
+    _extend(nnet, text, reader.source, seed, stand_ins=True, allow_commands=allow_commands)
     return Model(nnet)
 
 
@@ -74,13 +74,20 @@ def _config_text(reader: Reader) -> str:
     return text
 
 
-def _extend(nnet: Nnet, text: str, source: str, seed: int, stand_ins: bool = False) -> None:
+def _extend(
+    nnet: Nnet,
+    text: str,
+    source: str,
+    seed: int,
+    stand_ins: bool = False,
+    allow_commands: bool = True,
+) -> None:
     from nnetkit.xconfig.detect import is_xconfig
 
     if is_xconfig(text):
         from nnetkit.nnet.from_xconfig import apply_xconfig
 
-        apply_xconfig(nnet, text, source, seed, stand_ins)
+        apply_xconfig(nnet, text, source, seed, stand_ins, allow_commands)
     else:
-        apply_config(nnet, text, source, random_generator(seed))
+        apply_config(nnet, text, source, random_generator(seed), allow_commands)
     warn_of_orphans(nnet)

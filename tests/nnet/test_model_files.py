@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from nnetkit.base.errors import NnetkitError
-from nnetkit.nnet.loading import load_model, load_transitions
+from nnetkit.nnet.loading import load_model, load_model_or_config, load_transitions
 
 CONFIG = """input-node name=input dim=2
 component name=a type=AffineComponent input-dim=4 output-dim=5
@@ -133,3 +133,12 @@ def test_every_cut_is_refused(models, tool, binary):
         Path("cut.mdl").write_bytes(whole[:size])
         with pytest.raises(NnetkitError, match=r"cut\.mdl"):
             load_model("cut.mdl")
+
+
+def test_config_runs_a_command_only_if_allowed(models):
+    Path("m").write_text("[ 1 2 3 4 5 ]")
+    Path("config").write_text(CONFIG.replace("output-dim=5", "matrix='touch ran; cat m |'"))
+    with pytest.raises(NnetkitError, match=r"line 2: .*commands are turned off"):
+        load_model_or_config("config", allow_commands=False)
+    assert not Path("ran").exists()
+    assert load_model_or_config("config").nnet.tensor("a", "bias").tolist() == [5]
