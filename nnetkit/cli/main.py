@@ -18,7 +18,7 @@ from nnetkit.cli.tool import Tool
 
 
 def load_tool(name: str) -> Tool:
-    modules = tool_modules()
+    modules = {**tool_modules(), "shims": "nnetkit.cli.shims"}
     if name not in modules:
         raise UsageError(f"there is no tool {quoted(name)}{suggestion(name, modules)}")
     found: Tool = importlib.import_module(modules[name]).main
@@ -29,14 +29,32 @@ def _overview() -> str:
     lines = ["Usage: nnetkit <tool> [options] <arguments>    (nnetkit <tool> --help says more)"]
     for group, title in GROUPS.items():
         names = [name for name, module in tool_modules().items() if f".{group}." in module]
-        lines += ["", f"{title}:", *(f"  {name:<26}{load_tool(name).summary}" for name in names)]
+        lines += ["", f"{title}:", *(f"  {name:<28}{load_tool(name).summary}" for name in names)]
+    lines += ["", "Beside Kaldi:", f"  {'shims':<28}{load_tool('shims').summary}"]
     return "\n".join(lines) + "\n"
+
+
+def reference() -> str:
+    """Every tool's --help, as the page docs/tools.md."""
+    standard = "\n\nStandard options:\n"
+    shims, _, shared = load_tool("shims").help("nnetkit shims").partition(standard)
+    parts = ["# Tools", "`nnetkit --reference` writes this page. Every tool takes these options:"]
+    parts.append(f"```text\n{shared}```")
+    for group, title in GROUPS.items():
+        parts.append(f"## {title}")
+        for name in (name for name, module in tool_modules().items() if f".{group}." in module):
+            text = load_tool(name).help(name).partition(standard)[0]
+            parts += [f"### {name}", f"```text\n{text}\n```"]
+    return "\n\n".join([*parts, "## nnetkit shims", f"```text\n{shims}\n```"]) + "\n"
 
 
 def _dispatch(name: str, words: list[str]) -> None:
     if name == "nnetkit":
         if not words or words[0] in ("--help", "-h"):
             sys.stdout.write(_overview())
+            return
+        if words[0] == "--reference":
+            sys.stdout.write(reference())
             return
         if words[0] == "--version":
             sys.stdout.write(f"nnetkit {__version__}\n")
