@@ -24,8 +24,8 @@ def arm_driver(tmp_path_factory):
 def sanitized_driver(tmp_path_factory):
     compiler = os.environ.get("NNETKIT_SANITIZE")
     if not compiler:
-        pytest.skip("takes minutes: set NNETKIT_SANITIZE to a C compiler")
-    flags = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+        pytest.skip("slow: set NNETKIT_SANITIZE to a C compiler")
+    flags = ["-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     return build_driver(tmp_path_factory.mktemp("sanitized"), compiler, *flags)
 
 

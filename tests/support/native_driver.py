@@ -11,6 +11,8 @@ from nnetkit.plan.views import Role, View
 
 ROOT = Path(__file__).resolve().parents[2]
 NATIVE = ROOT / "nnetkit/backends/cpu/native"
+STEP_VIEWS = 7  # as in engine.h
+VARIANTS = ("op", "axis", "kind", "log", "transposed", "scatter")
 
 
 def build_driver(folder, compiler, *flags):
@@ -70,10 +72,10 @@ def _step(p, buffers):
         operands = [p.weights, p.bias, p.scale, p.offset, bypass]
     else:
         operands = fields.get("operands") or [x for x in p[1:] if x is None or type(x) is View]
-    operands = [*operands, *[None] * 6][:6]
+    operands = [*operands, *[None] * STEP_VIEWS][:STEP_VIEWS]
     head = _numbers(
         prim.Primitive.__args__.index(type(p)),
-        sum(fields.get(name, 0) for name in ("op", "axis", "kind", "log", "transposed")),
+        sum(fields.get(name, 0) for name in VARIANTS),
         *(fields.get(name, 0) for name in ("accumulate", "relu", "alpha", "bypass_scale")),
         *(each if type(each) is float else 0 for each in operands[:3]),
         fields.get("limit", 0),

@@ -69,7 +69,8 @@ static int lstm_is_safe(const Step *step) {
   if (in[PEEPHOLES].height != 3 || (scales != 0 && scales != 3)) return 0;
   if (step->kind == LSTM_CELL) return shaped(step->out, height, 2 * cells);
   return shaped(step->out, height, in[SOURCE].cols) && shaped(in[OUT_DERIV], height, 2 * cells) &&
-         absent_or_shaped(in[PEEPHOLE_GRADIENT], 3, cells) && absent_or_shaped(in[REPAIR], 5, cells) &&
+         absent_or_shaped(in[PEEPHOLE_GRADIENT], 3, cells) &&
+         absent_or_shaped(in[REPAIR], 5, cells) &&
          absent_or_shaped(in[VALUE_SUM], 5, cells) && absent_or_shaped(in[SLOPE_SUM], 5, cells);
 }
 

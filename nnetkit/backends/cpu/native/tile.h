@@ -64,10 +64,8 @@ INLINE vec dot(vec sum, vec a, vec b) {
   X86_DOT("vpdpbusd");
 #elif FORMAT == INT8_QUADS && LANES == 8
   X86_DOT("%{vex%} vpdpbusd");
-#elif FORMAT == INT8_QUADS && defined(__ARM_FEATURE_DOTPROD)
-  sum = (vec)vdotq_s32((int32x4_t)sum, (int8x16_t)a, (int8x16_t)b);
 #elif FORMAT == INT8_QUADS
-  __asm__(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b));
+  __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b));
 #elif FORMAT == INT8_HALVES
   vec halves;
   __asm__ volatile("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
