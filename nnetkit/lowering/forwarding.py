@@ -15,6 +15,7 @@ from nnetkit.plan.primitives import (
     Outer,
     Primitive,
     Product,
+    Reduce,
     Rows,
     Scatter,
     Segment,
@@ -83,6 +84,9 @@ def _rewritten(primitive: Any, copies: Copies) -> list[Primitive]:
         ]
     if kind is Map:
         return _rewritten_map(primitive, copies)
+    if kind is Reduce:
+        a, b = (view and _original(view, primitive.out, copies) for view in primitive[2:4])
+        return [primitive._replace(a=a, b=b)]
     if hasattr(primitive, "source"):
         return [primitive._replace(source=_original(primitive.source, primitive.out, copies))]
     return [primitive]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nnetkit.backends.interface import Backend, Executable
+from nnetkit.backends.interface import Backend, Executable, TensorSource
 from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError, UsageError, quoted
@@ -80,10 +80,16 @@ def make_backend(nnet: Nnet, name: str = "cpu", precision: str = "fp32") -> Back
     def tensor_of(owner: str, tensor: str) -> FloatArray:
         return components[owner].tensor(tensor)
 
+    in_float = frozenset() if precision == "fp32" else sensitive_components(nnet)
+    return backend_over(tensor_of, name, precision, in_float)
+
+
+def backend_over(
+    tensor_of: TensorSource, name: str, precision: str, in_float: frozenset[str] = frozenset()
+) -> Backend:
     if name == "cpu":
         from nnetkit.backends.cpu.backend import CpuBackend
 
-        in_float = frozenset() if precision == "fp32" else sensitive_components(nnet)
         return CpuBackend(tensor_of, precision=precision, keep_float=in_float)
     if precision != "fp32":
         raise UsageError(f"the precision {precision} needs the cpu back end")

@@ -216,6 +216,13 @@ def sum_ranges(case):
     case.emit(prim.SumRanges(out, source, ranges, case.alpha(), case.flip()))
 
 
+def lookup(case):
+    height, count, cols = case.pick(HEIGHTS), case.pick(HEIGHTS), case.pick(WIDTHS)
+    ids = case.view(height, 1, shape=lambda x: np.round(4 * x) + count // 2)
+    case.emit(prim.Lookup(case.out(height, cols), case.view(count, cols), ids))
+    case.emit(prim.Lookup(case.out(count, cols), case.view(height, cols), ids, True))
+
+
 def softmax(case):
     shape = case.pick(HEIGHTS), case.pick(WIDTHS)
     out = case.out(*shape)
@@ -252,6 +259,7 @@ MAKERS = {
     gather: 40,
     scatter: 40,
     sum_ranges: 30,
+    lookup: 20,
     softmax: 30,
     lstm: 25,
     compression: 50,

@@ -51,6 +51,15 @@ _MODULE_OF = {
 }
 TYPE_NAMES = tuple(sorted(_MODULE_OF))
 
+# The types of encoder-decoder models, which Kaldi does not have.
+_MODULE_OF |= {
+    "CrossEntropyComponent": "words",
+    "EmbeddingComponent": "words",
+    "MemoryContextComponent": "memory_attention",
+    "MemoryWeightsComponent": "memory_attention",
+    "PlainLstmComponent": "plain_lstm",
+}
+
 
 def _unknown_type(type_name: str) -> str:
     short = [name.removesuffix("Component") for name in TYPE_NAMES]  # all share the ending
