@@ -1,0 +1,14 @@
+# German to English on Multi30k, for nnet-seq-train. docs/seq2seq.md lists all settings.
+model:
+  source-subwords: 5000
+  target-subwords: 3072
+  embedding-dim: 256
+  encoder-units: 128
+  decoder-units: 256
+training:
+  epochs: 12
+  batch-size: 64
+  learning-rate: 0.002
+  weight-decay: 0.05
+  dropout: 0.25
+  label-smoothing: 0.1

@@ -1,0 +1,1 @@
+"""Cells, and the decoders that run them step by step."""

@@ -1,0 +1,89 @@
+"""What both decoders share: a block, in which one step is described."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from nnetkit.seq2seq.decoders.cell import StateCell
+from nnetkit.seq2seq.errors import SequenceError
+from nnetkit.seq2seq.graph.loops import State
+from nnetkit.seq2seq.graph.variables import OPEN, Level, Op, Variable, as_variable
+
+open_block: ContextVar[Decoder | None] = ContextVar("open_block", default=None)
+
+
+class Decoder:
+    BEFORE_DECODER, IN_DECODER, AFTER_DECODER = 0, 1, 2
+
+    type: int  # 1 for training, 2 for beam search
+
+    def __init__(self, state_cell: StateCell, name: str) -> None:
+        if not isinstance(state_cell, StateCell):
+            raise SequenceError(f"a decoder takes a StateCell, not {type(state_cell).__name__}")
+        self.name, self.status = name, self.BEFORE_DECODER
+        self.at_end: list[Callable[[], None]] = []  # called when the step is complete
+        self._cell = state_cell
+        self._states: list[State] = []
+        state_cell.claim(self)
+
+    @property
+    def in_block(self) -> bool:
+        return self.status == self.IN_DECODER
+
+    @contextmanager
+    def block(self) -> Iterator[None]:
+        """The statements in it describe one step. It can be used once."""
+        if self.status != self.BEFORE_DECODER:
+            raise SequenceError(f"the block of {self.name} can only be used once")
+        if open_block.get():
+            raise SequenceError(f"the block of {self.name} cannot lie inside another")
+        self.status = self.IN_DECODER
+        token = open_block.set(self)
+        try:
+            yield
+            for action in self.at_end:
+                action()
+            self._close()
+        finally:
+            self.status = self.AFTER_DECODER
+            open_block.reset(token)
+            self._cell.release()
+
+    def _close(self) -> None:
+        raise NotImplementedError
+
+    def require_block(self, call: str) -> None:
+        if not self.in_block:
+            raise SequenceError(f"{call} works only inside the block of {self.name}")
+
+    def _require_after(self) -> None:
+        if self.status != self.AFTER_DECODER:
+            raise SequenceError(f"{self.name} can only be called after its block has ended")
+
+    @property
+    def state_cell(self) -> StateCell:
+        self.require_block("state_cell")
+        return self._cell
+
+    def new_state(self, first: Any, need_reorder: bool = False) -> State:
+        first = as_variable(first)
+        if first.level is not Level.SAMPLE or first.dim == OPEN:
+            raise SequenceError(f"a state starts with one row for each sample, not with {first}")
+        current = Variable(Op.STATE, (), first.dim, Level.STEP, None, self, first.dtype)
+        self._states.append(State(first, current, current))
+        return self._states[-1]
+
+    def carry(self, state: State, following: Any, what: str) -> None:
+        following = self.of_step(following, what)
+        if following.dim != state.current.dim:
+            raise SequenceError(f"{what} has dim {state.current.dim}, but is set to {following}")
+        state.following = following
+
+    def of_step(self, given: Any, what: str) -> Variable:
+        variable = as_variable(given)
+        if variable.level is Level.SEQUENCE or variable.block not in (None, self):
+            raise SequenceError(f"{what} must be a value of this block's step, not {variable}")
+        return variable

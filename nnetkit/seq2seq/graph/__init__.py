@@ -1,0 +1,1 @@
+"""Describes a model: variables, layers and tensor arrays."""

@@ -1,0 +1,1 @@
+"""Whole models: their parts, files, training and use."""

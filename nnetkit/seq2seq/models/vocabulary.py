@@ -1,0 +1,125 @@
+"""Lines of text to ids and back, by whole words or by subwords."""
+
+from __future__ import annotations
+
+import io
+from collections import Counter
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Protocol
+
+from nnetkit.base.errors import NnetkitError, quoted
+from nnetkit.io.text import encode_text
+
+UNKNOWN, END = 0, 1  # END also starts a sentence
+_RESERVED = ("<unk>", "</s>")
+
+
+class Vocabulary(Protocol):
+    kind: str
+    data: bytes  # all that a model file needs
+
+    def __len__(self) -> int: ...
+
+    def encode(self, line: str) -> list[int]: ...
+
+    def decode(self, ids: Sequence[int]) -> str: ...
+
+    def piece(self, number: int) -> str: ...
+
+
+class Words:
+    kind = "words"
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+        self._words = [*_RESERVED, *data.decode("utf-8", "surrogateescape").split()]
+        self._ids = {word: number for number, word in enumerate(self._words) if number != END}
+
+    @classmethod
+    def learn(cls, lines: Sequence[str], min_count: int) -> Words:
+        counts = Counter(word for line in lines for word in line.split() if word not in _RESERVED)
+        kept = [word for word, count in counts.most_common() if count >= min_count]
+        return cls(encode_text(" ".join(kept)))
+
+    def __len__(self) -> int:
+        return len(self._words)
+
+    def encode(self, line: str) -> list[int]:
+        return [self._ids.get(word, UNKNOWN) for word in line.split()]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return " ".join(self._words[number] for number in ids if number != END)
+
+    def piece(self, number: int) -> str:
+        return self._words[number]
+
+
+def _sentencepiece() -> ModuleType:
+    try:
+        import sentencepiece
+    except ImportError:
+        raise NnetkitError(
+            "subwords need the package sentencepiece: pip install 'nnetkit[translate]'"
+        ) from None
+    return sentencepiece
+
+
+def _clean(line: str) -> str:
+    return " ".join(line.split()).encode("utf-8", "replace").decode()
+
+
+class Subwords:
+    """Byte-pair encoding that changes no character, and never joins two words."""
+
+    kind = "subwords"
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+        self._processor = _sentencepiece().SentencePieceProcessor()
+        try:
+            self._processor.LoadFromSerializedProto(data)
+        except (RuntimeError, OSError, ValueError):
+            raise NnetkitError("the table of subwords is damaged") from None
+
+    @classmethod
+    def learn(cls, lines: Sequence[str], size: int) -> Subwords:
+        """There may be fewer than `size`, if the text is small."""
+        model = io.BytesIO()
+        try:
+            _sentencepiece().SentencePieceTrainer.train(
+                sentence_iterator=map(_clean, lines),
+                model_writer=model,
+                model_type="bpe",
+                vocab_size=size,
+                hard_vocab_limit=False,
+                character_coverage=1.0,
+                normalization_rule_name="identity",
+                split_by_unicode_script=False,
+                unk_id=UNKNOWN,
+                unk_surface=_RESERVED[UNKNOWN],
+                eos_id=END,
+                bos_id=-1,
+                num_threads=1,
+                minloglevel=2,
+            )
+        except (RuntimeError, ValueError) as error:
+            cause = quoted(str(error).rpartition("] ")[2], 200)
+            raise NnetkitError(f"cannot learn {size} subwords: {cause}") from None
+        return cls(model.getvalue())
+
+    def __len__(self) -> int:
+        return int(self._processor.get_piece_size())
+
+    def encode(self, line: str) -> list[int]:
+        return list(self._processor.encode(_clean(line)))
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return " ".join(self._processor.decode([int(number) for number in ids]).split())
+
+    def piece(self, number: int) -> str:
+        return str(self._processor.id_to_piece(int(number)))
+
+
+def learn_vocabulary(lines: Sequence[str], subwords: int, min_count: int) -> Vocabulary:
+    return Subwords.learn(lines, subwords) if subwords else Words.learn(lines, min_count)

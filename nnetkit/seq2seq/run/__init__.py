@@ -1,0 +1,1 @@
+"""Runs a description, as compiled computations."""
