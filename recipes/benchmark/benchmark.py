@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -22,28 +23,35 @@ def filled(command: str, data: str, out: str) -> str:
     return command.format(features=workload.features(data), ivectors=ivectors, out=out)
 
 
+def output_of(command: str, job: Job) -> list[tuple[str, np.ndarray]]:
+    if job.kind != "model":
+        timing.run(filled(command, "check", "ark:check.out"))
+        return list(nnetkit.TableReader("check.out", job.kind))
+    timing.run(filled(command, "check", "check.out"))
+    before, after = (nnetkit.load(each).get_weights() for each in ("tdnnf.raw", "check.out"))
+    return [("the update", np.concatenate([(after[k] - before[k]).ravel() for k in before]))]
+
+
 def check_outputs(name: str, job: Job) -> None:
     """The difference is the RMS of the error over the RMS of our output."""
-    (_, ours), *peers = job.sides.items()
-    timing.run(filled(ours, "check", "ark:ours.out"))
+    (_, command), *peers = job.sides.items()
+    ours = output_of(command, job)
     for label, command in peers:
         if label in job.unlike:
             continue
-        timing.run(filled(command, "check", "ark:peer.out"))
-        both = (nnetkit.TableReader(f"{side}.out", job.kind) for side in ("ours", "peer"))
-        for (key, a), (other_key, b) in zip(*both, strict=True):
+        for (key, a), (other_key, b) in zip(ours, output_of(command, job), strict=True):
             same = key == other_key and a.shape == b.shape and np.any(a)
             if not (same and np.linalg.norm(a - b) <= job.tolerance * np.linalg.norm(a)):
                 sys.exit(f"ERROR (benchmark) {name}: {label} gives another output for {key}")
-    workload.remove("ours.out")
-    workload.remove("peer.out")
+    os.unlink("check.out")
 
 
 def measure(job: Job, rounds: int, clock: str) -> dict[str, timing.Cost]:
     costs: dict[str, list[timing.Cost]] = {label: [] for label in job.sides}
+    nowhere = "/dev/null" if job.kind == "model" else "ark:/dev/null"
     for _ in range(rounds):
         for label, command in job.sides.items():
-            cost = timing.run(filled(command, job.data, "ark:/dev/null"))
+            cost = timing.run(filled(command, job.data, nowhere))
             costs[label].append(cost._replace(seconds=cost.cpu_seconds) if clock == "cpu" else cost)
     return {label: min(each) for label, each in costs.items()}
 
@@ -84,6 +92,8 @@ def main() -> None:
         job = JOBS[name]()
         check_outputs(name, job)
         report(job, measure(job, options.rounds, options.clock), peak)
+        if job.afterwards:
+            subprocess.run(job.afterwards, shell=True, check=True)
 
 
 if __name__ == "__main__":

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-import os
 import shlex
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
+import onnx_graphs
 import timing
+import training_data
 import workload
+from workload import kaldi
 
 PYTHON = shlex.quote(sys.executable)
 CHAIN = "--frame-subsampling-factor=3"
@@ -26,7 +29,8 @@ class Job(NamedTuple):
     gflop: float = 0
     tolerance: float = 1e-3
     unlike: tuple[str, ...] = ()
-    kind: str = "matrix"
+    kind: str = "matrix"  # of the output; "model" is a trained network in the file {out}
+    afterwards: str = ""  # a command that prints more figures
 
 
 JOBS: dict[str, Callable[[], Job]] = {}
@@ -37,8 +41,12 @@ def job(make: Callable[[], Job]) -> Callable[[], Job]:
     return make
 
 
-def kaldi(tool: str) -> str:
-    return shlex.quote(os.path.join(os.environ["KALDI_BIN"], tool))
+def _script(name: str) -> str:
+    return f"{PYTHON} {shlex.quote(str(Path(__file__).with_name(name)))}"
+
+
+def _onnx_runtime(path: str) -> str:
+    return f"{_script('onnx_peer.py')} {path} {{features}} {{out}}"
 
 
 def _ours(network: str, options: str = CHAIN) -> str:
@@ -60,6 +68,8 @@ def _chunk_sizes(network: str, options: str = CHAIN, sizes: str = "150 300 600")
 def tdnnf() -> Job:
     """The TDNN-F on ten minutes of speech"""
     sides = {"nnetkit": _ours("tdnnf"), **_chunk_sizes("tdnnf", sizes="51 150 300 600 1500")}
+    sides["ONNX Runtime, exported"] = _onnx_runtime(onnx_graphs.exported())
+    sides["ONNX Runtime, Conv"] = _onnx_runtime(onnx_graphs.convolutional())
     return Job(sides, gflop=workload.needed_gflop("tdnnf", "speech", 3))
 
 
@@ -141,7 +151,9 @@ def _at_precision(precision: str, tolerance: float) -> Job:
 @job
 def int8() -> Job:
     """The TDNN-F with --precision=int8"""
-    return _at_precision("int8", 0.1)
+    made = _at_precision("int8", 0.1)
+    made.sides["ONNX Runtime, int8"] = _onnx_runtime(onnx_graphs.quantized())
+    return made._replace(tolerance=0.15)
 
 
 @job
@@ -165,6 +177,40 @@ def threads_long() -> Job:
 def threads_short() -> Job:
     """Two threads on 3,000 short utterances"""
     return _on_two_threads("short")
+
+
+@job
+def stream() -> Job:
+    """One stream of the TDNN-F in chunks of 21 frames"""
+    options, model = f"{CHAIN} --frames-per-chunk=21", workload.acoustic_model()
+    decoder = f"{kaldi('nnet3-latgen-faster-looped')} {options} --determinize-lattice=false"
+    sides = {
+        "nnetkit": f"nnet-stream {options} {model} {{features}} {{out}}",
+        "Kaldi, looped decoder": f"{decoder} {model} loop.fst {{features}} {{out}}",
+        "nnetkit, offline": _ours("tdnnf"),
+    }
+    rates = f"{_script('stream_rates.py')} {model} {workload.features('speech')}"
+    return Job(sides, unlike=("Kaldi, looped decoder",), afterwards=rates)
+
+
+def _training(tool: str, arguments: str) -> Job:
+    rest = f"--use-gpu=no {arguments} {{out}}"
+    sides = {"nnetkit": f"nnet-{tool} {rest}", "Kaldi": f"{kaldi(f'nnet3-{tool}')} {rest}"}
+    return Job(sides, kind="model", tolerance=0.05)
+
+
+@job
+def train() -> Job:
+    """Cross-entropy training of the TDNN-F: 12 minibatches of 64 x 150 frames"""
+    model = training_data.cross_entropy_model()
+    return _training("train", f"{model} {training_data.frame_examples()}")
+
+
+@job
+def chain_train() -> Job:
+    """The same with LF-MMI, and a denominator of 3,000 states and 60,000 arcs"""
+    inputs = workload.model("tdnnf"), training_data.denominator(), training_data.chain_examples()
+    return _training("chain-train", " ".join(inputs))
 
 
 @job

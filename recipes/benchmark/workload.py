@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import os
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import timing
 
 import nnetkit
 from nnetkit.compiler.compile import compile_computation
@@ -37,10 +38,15 @@ LENGTHS = {
     "short": [50] * 3000,
     "one": [300],
     "long": [60_000],
+    "training": [1200] * 96,
 }
 
 
-def _once(path: str, make: Callable[[], None]) -> str:
+def kaldi(tool: str) -> str:
+    return shlex.quote(os.path.join(os.environ["KALDI_BIN"], tool))
+
+
+def once(path: str, make: Callable[[], object]) -> str:
     if not os.path.exists(path):
         make()
     return path
@@ -55,7 +61,7 @@ def features(name: str) -> str:
             for number, frames in enumerate(LENGTHS[name]):
                 writer.write(f"u{number:05}", rng.standard_normal((frames, 40), np.float32))
 
-    return "ark:" + _once(f"{name}.ark", make)
+    return "ark:" + once(f"{name}.ark", make)
 
 
 def online_ivectors(name: str) -> str:
@@ -66,7 +72,7 @@ def online_ivectors(name: str) -> str:
                 rows = math.ceil(frames / IVECTOR_PERIOD)
                 writer.write(f"u{number:05}", rng.standard_normal((rows, 100), np.float32))
 
-    return "ark:" + _once(f"{name}.ivectors", make)
+    return "ark:" + once(f"{name}.ivectors", make)
 
 
 def audio() -> str:
@@ -80,7 +86,7 @@ def audio() -> str:
             soundfile.write(f"noise{number}.wav", 0.1 * rng.standard_normal(160_000), 16_000)
         Path("wav.scp").write_text("".join(f"u{n:03} noise{n % 36}.wav\n" for n in range(360)))
 
-    return "scp:" + _once("wav.scp", make)
+    return "scp:" + once("wav.scp", make)
 
 
 def model(name: str) -> str:
@@ -101,7 +107,24 @@ def model(name: str) -> str:
                 component.stats_sumsq = mean**2 + rng.uniform(1, 2, mean.size)
         save_model(made, f"{name}.raw", True)
 
-    return _once(f"{name}.raw", make)
+    return once(f"{name}.raw", make)
+
+
+def acoustic_model() -> str:
+    """The TDNN-F with one phone for each pdf, beside a graph of one state, for Kaldi's decoders."""
+
+    def make() -> None:
+        Path("topology").write_text(
+            f"<Topology> <TopologyEntry> <ForPhones> {' '.join(map(str, range(1, 2329)))} "
+            "</ForPhones> <State> 0 <PdfClass> 0 <Transition> 0 0.5 <Transition> 1 0.5 </State> "
+            "<State> 1 </State> </TopologyEntry> </Topology>"
+        )
+        Path("loop.txt").write_text("0 0 1 0\n0\n")
+        timing.run(f"{kaldi('fstcompile')} loop.txt loop.fst")
+        timing.run(f"{kaldi('gmm-init-mono')} topology 1 phones.mdl tree")
+        timing.run(f"{kaldi('nnet3-am-init')} phones.mdl {model('tdnnf')} tdnnf.mdl")
+
+    return once("tdnnf.mdl", make)
 
 
 def needed_gflop(name: str, data: str, subsampling: int) -> float:
@@ -116,8 +139,3 @@ def needed_gflop(name: str, data: str, subsampling: int) -> float:
 
     at_20, each = count(20), (count(40) - count(20)) / 20
     return sum(at_20 + each * (math.ceil(n / subsampling) - 20) for n in LENGTHS[data]) / 1e9
-
-
-def remove(path: str) -> None:
-    with contextlib.suppress(FileNotFoundError):
-        os.unlink(path)
