@@ -1,0 +1,1 @@
+"""Experiments: from a data folder and a YAML file to a trained model."""

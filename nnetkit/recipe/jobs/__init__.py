@@ -1,0 +1,1 @@
+"""Arrays of shell commands, run on this machine or on Dask."""

@@ -1,0 +1,65 @@
+"""Starts our own tools as an array of jobs, through a `$cmd` such as nnet-jobs or queue.pl."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from nnetkit.base.errors import NnetkitError, UsageError, quoted
+from nnetkit.recipe.jobs.job import supervised
+
+
+class Operator(str):
+    """A word that the shell should interpret."""
+
+
+PIPE = Operator("|")
+
+
+def _literal(word: str) -> str:
+    """Quoted without spaces, since `$cmd` puts quotes of its own around words that have them."""
+    if isinstance(word, Operator) or re.fullmatch(r"[\w./,:=+-]+", word, re.ASCII):
+        return word
+    spelled = re.sub(rb"[^\w./,:=+-]", lambda byte: b"\\x%02x" % byte[0][0], os.fsencode(word))
+    return f"$'{spelled.decode()}'"
+
+
+def _search_path() -> str:
+    """With the tools of this installation first, which need not be on PATH."""
+    checkout = Path(__file__).parents[2] / "bin"
+    folders = [checkout] if (checkout / "nnetkit").exists() else []
+    folders += [Path(sysconfig.get_path("scripts")), Path(sys.executable).parent]
+    return os.pathsep.join([*map(str, dict.fromkeys(folders)), os.environ.get("PATH", os.defpath)])
+
+
+def launch(cmd: str, count: int, describe: Callable[[str], tuple[Path, Sequence[str]]]) -> None:
+    """`describe` gives the log and the command, with its argument standing for the job's number."""
+    name = "JOB"
+    while name in repr(describe("")):
+        name += "X"
+    log_path, words = describe(name)
+    pipefail = ["set", "-o", "pipefail", ";"] if PIPE in words else []
+    try:
+        runner = shlex.split(cmd)
+    except ValueError:
+        runner = []
+    if not runner:
+        raise UsageError(f"bad value in {quoted('--cmd=' + cmd)}: expected a command")
+    line = [*runner, f"{name}=1:{count}", str(log_path), *pipefail, *map(_literal, words)]
+    environment = {**os.environ, "PATH": _search_path()}
+    try:
+        with supervised(line, env=environment, stderr=subprocess.PIPE) as process:
+            said = process.communicate()[1].decode(errors="replace").strip()
+    except OSError as error:
+        raise NnetkitError(f"cannot run --cmd={quoted(cmd, 200)}: {error.strerror}") from None
+    if process.returncode:
+        cause = re.sub(r"^ERROR \(\S+\) ", "", said.rpartition("\n")[2])
+        raise NnetkitError(cause or f"{runner[0]} failed; see {log_path}")
+    if said:
+        sys.stderr.write(said + "\n")

@@ -1,0 +1,125 @@
+"""Fills option dataclasses from a YAML file, and remembers the line that each value came from."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from nnetkit.base.errors import NnetkitError, UsageError, quoted, suggestion
+from nnetkit.base.options import Flag, FlagSet
+from nnetkit.io.files import input_name
+from nnetkit.io.text import read_text
+
+_MAX_CHARACTERS = 1 << 20
+_BOOLEANS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
+
+
+class Section:
+    """A base for option dataclasses. It notes the flags that were given, which beat the file."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in vars(self):
+            vars(self).setdefault("_given", set()).add(name)
+        super().__setattr__(name, value)
+
+
+def _was_given(flag: Flag) -> bool:
+    return flag.attribute in vars(flag.owner).get("_given", ())
+
+
+class Settings:
+    """The key `b` in the section `a` is the flag `--a.b`. A list is words with spaces between."""
+
+    def __init__(self, options: Any) -> None:
+        self._flag_set = FlagSet(options)
+        self._flags = self._flag_set.flags
+        self._places = {name: f"--{name}" for name, flag in self._flags.items() if _was_given(flag)}
+        self._source = "the settings"
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(self._flags[name].owner, self._flags[name].attribute)
+
+    def values(self) -> dict[str, Any]:
+        return {name: self[name] for name in self._flags}
+
+    def place(self, name: str) -> str:
+        """Where a value was set, for messages."""
+        return self._places.get(name, f"{self._source}, {name}")
+
+    def require(self, condition: object, name: str, expected: str) -> None:
+        if not condition:
+            value = quoted(str(self[name]), 200)
+            raise NnetkitError(f"{self.place(name)}: bad value {value}: expected {expected}")
+
+    def read(self, path: str, file_names: Collection[str] = ()) -> None:
+        """The settings in `file_names` are paths, which start from the YAML file's folder."""
+        self._source, given = input_name(path), set(self._places)
+        lines: dict[str, int] = {}
+        for name, text, line in self._entries(_parse(path), ""):
+            place = f"{self._source}, line {line}"
+            if name in lines:
+                raise NnetkitError(f"{place}: {name} is also set on line {lines[name]}")
+            lines[name], flag = line, self._flags[name]
+            if name in file_names and text:
+                text = os.path.join(os.path.dirname(path), os.path.expanduser(text))
+            elif isinstance(flag.default, bool):
+                text = _BOOLEANS.get(text.lower(), text or "null")
+            old = self[name]
+            try:
+                self._flag_set.set(f"--{name}={text}")
+            except UsageError as error:
+                expected = str(error).rpartition(": ")[2]
+                raise NnetkitError(
+                    f"{place}: bad value {quoted(text)} for {name}: {expected}"
+                ) from None
+            if name in given:
+                setattr(flag.owner, flag.attribute, old)
+            else:
+                self._places[name] = f"{place}, {name}"
+
+    def _entries(self, mapping: Any, prefix: str) -> Iterator[tuple[str, str, int]]:
+        if mapping is None or mapping.tag.endswith(":null"):
+            return
+        if mapping.id != "mapping":
+            under = f" under {prefix[:-1]}" if prefix else ""
+            raise self._error(mapping, f"expected lines of the form 'name: value'{under}")
+        sections = {name.rpartition(".")[0] for name in self._flags} - {""}
+        for key, value in mapping.value:
+            typed = prefix + self._scalar(key)
+            name = typed.replace("_", "-")
+            if name in sections:
+                yield from self._entries(value, f"{name}.")
+            elif name in self._flags:
+                items = value.value if value.id == "sequence" else [value]
+                yield name, " ".join(map(self._scalar, items)), key.start_mark.line + 1
+            else:
+                nearest = suggestion(name, [*self._flags, *sections])
+                raise self._error(key, f"unknown setting {quoted(typed)}{nearest}")
+
+    def _scalar(self, node: Any) -> str:
+        if node.id != "scalar":
+            raise self._error(node, "expected a plain value here; check the indentation")
+        return "" if node.tag.endswith(":null") else str(node.value)
+
+    def _error(self, node: Any, problem: str) -> NnetkitError:
+        return NnetkitError(f"{self._source}, line {node.start_mark.line + 1}: {problem}")
+
+
+def _parse(path: str) -> Any:
+    """Nodes and not objects: they know their lines, and no tag in the file is acted on."""
+    import yaml
+
+    text, source = read_text(path).expandtabs(4), input_name(path)
+    if len(text) > _MAX_CHARACTERS:
+        raise NnetkitError(f"{source}: settings are limited to {_MAX_CHARACTERS} characters")
+    try:
+        return yaml.compose(text, yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise NnetkitError(f"{source}, line {line}: this is not YAML: {error.problem}") from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise NnetkitError(f"{source}, line {line}: this is not YAML: {error.reason}") from None
+    except (RecursionError, ValueError, OverflowError):
+        raise NnetkitError(f"{source}: it is nested too deeply, or has a bad escape") from None

@@ -1,0 +1,7 @@
+# How the recipes run their jobs. Set these here or in the environment, for example to
+#   "nnet-jobs --scheduler tcp://head:8786"         a running Dask cluster
+#   "nnet-jobs --cluster slurm --queue batch"       workers that Slurm starts
+#   queue.pl                                        or any other of Kaldi's runners
+
+export train_cmd=${train_cmd:-nnet-jobs}
+export decode_cmd=${decode_cmd:-nnet-jobs}

@@ -1,0 +1,42 @@
+#!/usr/bin/env bash
+# Trains a TDNN-F with CTC on takes 5-49 of the Free Spoken Digit Dataset (CC BY-SA 4.0), and
+# scores connected strings of takes 0-4. The words go to DIR/hyp-strings.txt.
+# A run that was stopped resumes when it is started again.
+set -euo pipefail
+here=$(cd "$(dirname "$0")" && pwd)
+fsdd=https://github.com/Jakobovski/free-spoken-digit-dataset
+corpus=         # a folder with recordings/ and perhaps strings-test.txt; else it is downloaded
+url=$fsdd/archive/26eb9aaf.tar.gz  # where from
+dir=$here/exp   # where everything goes
+stage=0         # 0 prepares the data, 1 trains, 2 decodes
+stop_stage=2    # the last stage to run
+score_on=test   # dev is for choosing settings: it trains on takes 15-49 and scores takes 5-14
+config=         # the experiment, instead of conf/digits.yaml
+train_options=  # more options for the trainer, as "--train.epochs=20 --train.jobs=2"
+nj=2            # jobs for features and decoding
+. "$here/../common/parse_options.sh"
+[ $# -eq 0 ] || fail "unexpected argument '$1'; --help lists the options"
+[[ $score_on =~ ^(test|dev)$ ]] || fail "bad value '$score_on' for --score-on: expected test or dev"
+. "$here/../common/path.sh"
+. "$here/../common/cmd.sh"
+
+runs() { [ "$stage" -le "$1" ] && [ "$1" -le "$stop_stage" ]; }
+
+if runs 0; then
+  [ -z "$corpus" ] || url=
+  python3 "$here/prepare_data.py" --url="$url" --score-on="$score_on" \
+    -- "${corpus:-$dir/download}" "$dir/data"
+fi
+
+if runs 1; then
+  nnet-train-recipe --cmd="$train_cmd" --nj="$nj" $train_options \
+    "${config:-$nnetkit_root/conf/digits.yaml}" "$dir/data/train" "$dir/model"
+fi
+
+if runs 2; then
+  for set in isolated strings; do
+    echo "== $dir/hyp-$set.txt"
+    "$here/../common/decode.sh" --cmd "$decode_cmd" --nj "$nj" \
+      "$dir/model" "$dir/data/$set" "$dir/hyp-$set.txt"
+  done
+fi
