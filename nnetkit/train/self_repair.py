@@ -56,12 +56,8 @@ def _gru(unit: Any, active: bool) -> FloatArray | float:
     return np.asarray(flat * unit.self_repair_scale / _CHANCE)
 
 
-def _clipper(unit: Any, active: bool) -> float:
-    clipped = unit.num_clipped / unit.count if unit.count else 0
-    if not active or clipped <= unit.self_repair_clipped_proportion_threshold:
-        return 0
-    unit.num_self_repaired += 1
-    return float(unit.self_repair_scale * clipped / _CHANCE)
+def _clipper(unit: Any, active: bool) -> FloatArray:
+    return np.array([active * unit.self_repair_scale / _CHANCE, unit.num_clipped, unit.count])
 
 
 _RULES: dict[str, Callable[[Any, bool], FloatArray | float]] = {
@@ -82,7 +78,7 @@ def _shape(unit: Any) -> tuple[int, int] | None:
     if unit.type_name not in _RULES or not unit.self_repair_scale:
         return None
     if unit.type_name == "ClipGradientComponent":
-        return 1, 1
+        return 1, 3
     return 1, getattr(unit, "cell_dim", unit.input_dim)
 
 

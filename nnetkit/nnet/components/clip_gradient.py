@@ -140,8 +140,20 @@ class ClipGradientComponent(KeepsStatistics, SameDimComponent):
         b.map(dx, Op.MUL, dy, clipping_scales(b, squares, threshold, tally))
         if step.update:
             count_rows(b, "count", dy.height)
-            if step.x and (strength := b.repair(1, 1)):
-                self._repair(b, step.x, dx, strength)
+            if step.x and (given := b.repair(1, 3)):
+                self._repair(b, step.x, dx, self._repair_strength(b, given))
+
+    def _repair_strength(self, b: Builder, given: View) -> View:
+        """`given` is a scale, and the rows that were clipped and seen before this run."""
+        clipped, seen = (
+            b.map(b.temporary(1, 1), Op.ADD, given.col_range(col, 1), b.statistic(name, 1, 1))
+            for col, name in enumerate(("num_clipped", "count"), 1)
+        )
+        share = b.map(clipped, Op.DIV, clipped, seen)
+        strength = b.map(seen, Op.GREATER, share, self.self_repair_clipped_proportion_threshold)
+        b.map(strength, Op.MUL, b.map(strength, Op.MUL, strength, share), given.col_range(0, 1))
+        b.map(b.statistic("num_self_repaired", 1, 1), Op.GREATER, strength, 0, accumulate=True)
+        return strength
 
     def _repair(self, b: Builder, x: View, dx: View, strength: View) -> None:
         """Turn the derivatives towards smaller inputs, and keep the sum of their norms."""

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray, IntArray
-from nnetkit.base.errors import NnetkitError
+from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.io.matrices import MAX_DIM, MAX_ELEMENTS
 from nnetkit.io.numbers import shown
 from nnetkit.io.tokens import Reader, Writer
@@ -118,7 +118,7 @@ def _read_binary_rows(reader: Reader, rows: int) -> tuple[set[int], list[int], b
 def _read_size(reader: Reader, name: str) -> int:
     token = reader.token()
     if not re.fullmatch(name + "=[0-9]{1,9}", token):
-        raise reader.error(f"expected '{name}=' and a size, found {shown(token.encode())}")
+        raise reader.error(f"expected '{name}=' and a size, found {quoted(token)}")
     return int(token[len(name) + 1 :])
 
 
