@@ -6,12 +6,14 @@ import inspect
 import shlex
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from nnetkit.base import log
 from nnetkit.base.errors import UsageError, quoted
 from nnetkit.base.options import FlagSet, option, split_flag
+from nnetkit.io.files import commands_off
 
 ANY_NUMBER = sys.maxsize
 
@@ -19,6 +21,7 @@ ANY_NUMBER = sys.maxsize
 @dataclass
 class StandardOptions:
     config: str = option("", "File of options, one --name=value on each line; may be repeated")
+    no_commands: bool = option(False, "Refuse pipes in file names, scripts and configs")
     print_args: bool = option(True, "Print the command line to standard error")
     verbose: int = option(0, "Higher values log more")
     help: bool = option(False, "Print this message")
@@ -54,7 +57,7 @@ class Tool(NamedTuple):
             return
         standard = StandardOptions()
         options = [make() for make in self.options]
-        _set_options(FlagSet(standard, *options), flags)
+        _set_options(standard, options, flags)
         if standard.help:
             sys.stdout.write(self.help(name))
             return
@@ -64,7 +67,8 @@ class Tool(NamedTuple):
         elif standard.print_args:
             sys.stderr.write(shlex.join([name, *words]) + "\n")
         self._check_count(name, arguments)
-        self.function(arguments, *options)
+        with _commands(standard):
+            self.function(arguments, *options)
 
     def _check_count(self, name: str, arguments: list[str]) -> None:
         fewest, most = self.arguments
@@ -104,12 +108,21 @@ def _split_words(words: Sequence[str]) -> tuple[list[str], list[str]]:
     return list(words), []
 
 
-def _set_options(flag_set: FlagSet, flags: list[str]) -> None:
+def _commands(standard: StandardOptions) -> AbstractContextManager[None]:
+    return commands_off() if standard.no_commands else nullcontext()
+
+
+def _set_options(standard: StandardOptions, options: list[Any], flags: list[str]) -> None:
     """Config files come first, so that the command line overrides them."""
+    flag_set = FlagSet(standard, *options)
+    for word in flags:
+        if split_flag(word)[0] == "no-commands":  # it covers the names of config files too
+            flag_set.set(word)
     for name, path in map(split_flag, flags):
         if name == "config" and path:
             from nnetkit.io.text import read_lines
 
-            flag_set.set_from_lines(read_lines(path), path)
+            with _commands(standard):
+                flag_set.set_from_lines(read_lines(path), path)
     for word in flags:
         flag_set.set(word)

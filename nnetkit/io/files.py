@@ -17,6 +17,7 @@ from nnetkit.base.errors import NnetkitError, quoted
 
 _BUFFER_BYTES = 1 << 16
 _NAME_LIMIT = 400
+_NO_COMMANDS = "NNETKIT_NO_COMMANDS"
 _SPECIFIER = re.compile(r"(?:\w{1,3},)*(?:ark|scp)(?:,\w{1,3})*:")
 _DESCRIPTOR_PATHS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")
 _BROKEN_PIPE_STATUSES = (-signal.SIGPIPE, 128 + signal.SIGPIPE)
@@ -62,9 +63,23 @@ def _check_name(name: str) -> None:
         )
 
 
+@contextmanager
+def commands_off() -> Iterator[None]:
+    """Refuse pipes in the block. The variable reaches the jobs that it starts, too."""
+    before = os.environ.get(_NO_COMMANDS)
+    os.environ[_NO_COMMANDS] = "1"
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[_NO_COMMANDS]
+        else:
+            os.environ[_NO_COMMANDS] = before
+
+
 def _check_command(name: str, allow_commands: bool) -> None:
-    if os.environ.get("NNETKIT_NO_COMMANDS", "") not in ("", "0"):
-        reason = "NNETKIT_NO_COMMANDS turns commands off"
+    if os.environ.get(_NO_COMMANDS, "") not in ("", "0"):
+        reason = f"--no-commands or {_NO_COMMANDS} turns commands off"
     elif not allow_commands:
         reason = "commands are turned off; pass allow_commands=True if you trust it"
     else:
