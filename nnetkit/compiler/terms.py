@@ -11,6 +11,7 @@ from nnetkit.base import indexes as ix
 from nnetkit.base.arrays import BoolArray, IntArray
 from nnetkit.base.indexes import Indexes
 from nnetkit.nnet.descriptors import (
+    Clamp,
     Const,
     Failover,
     IfDefined,
@@ -52,7 +53,7 @@ def terms_of(
         return
     if rows is None:
         rows = np.arange(indexes.size)
-    while isinstance(part, Offset | Round | ReplaceIndex):
+    while isinstance(part, Offset | Round | ReplaceIndex | Clamp):
         indexes, part = _moved(part, indexes), part.source
     if isinstance(part, NodeRef):
         yield Term(part.node, part.scale, rows, indexes)
@@ -63,9 +64,13 @@ def terms_of(
             yield from terms_of(operand, indexes[where], is_computable, rows[where])
 
 
-def _moved(part: Offset | Round | ReplaceIndex, indexes: Indexes) -> Indexes:
+def _moved(part: Offset | Round | ReplaceIndex | Clamp, indexes: Indexes) -> Indexes:
     if isinstance(part, Offset):
         return ix.shifted(indexes, part.t, part.x)
+    if isinstance(part, Clamp):
+        t = ix.t_of(indexes)
+        below, above = (part.low - t).clip(0), (t - part.high).clip(0)
+        return ix.with_t(indexes, t + (below // part.period - above // part.period) * part.period)
     if isinstance(part, Round):
         return ix.with_t(indexes, ix.t_of(indexes) // part.modulus * part.modulus)
     return (ix.with_t if part.variable == "t" else ix.with_x)(indexes, part.value)

@@ -144,6 +144,18 @@ def _furthest(
     return max([0, *inputs]), endless
 
 
+def input_reaches(nnet: Nnet) -> dict[int, tuple[int, int]]:
+    """For each node of a finite network that `input` affects, the offsets at which it reads it."""
+    ivector, reaches = nnet.find_node("ivector"), {nnet.node_index("input"): (0, 0)}
+    reads = [_node_reads(nnet, index, ivector) for index in range(len(nnet.nodes))]
+    sources = [[read.node for read in each] for each in reads]
+    for (node,) in ordered_groups(sources, [nnet.node_index("output")]):
+        spans = [np.add(reaches[r.node], (r.low, r.high)) for r in reads[node] if r.node in reaches]
+        if spans:
+            reaches[node] = int(np.min(spans)), int(np.max(spans))
+    return reaches
+
+
 def with_ivector_period(nnet: Nnet, period: int) -> Nnet:
     """The same components, taking a new i-vector every `period` frames and not one for all."""
     ivector = nnet.find_node("ivector")

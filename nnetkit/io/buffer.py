@@ -18,6 +18,7 @@ MAX_WORD_BYTES = 4096
 MAX_TEXT_BYTES = 1 << 31
 
 _CHUNK_BYTES = 1 << 16
+_MAPPED_BYTES = 1 << 16
 _TRUSTED_BYTES = 1 << 25  # a larger array grows only as its data arrives
 _WORD = re.compile(rb"\s*(\S*)")
 _SPACE = re.compile(rb"\s*")
@@ -25,6 +26,8 @@ _SPACE = re.compile(rb"\s*")
 
 class InputBuffer:
     """Reads ahead, so nothing else may use the stream. It never waits for unneeded bytes."""
+
+    mapping: Any = None  # if set, the whole file in memory, of which large arrays are views
 
     def __init__(self, stream: BinaryIO, binary: bool, source: str) -> None:
         self.binary = binary
@@ -115,6 +118,10 @@ class InputBuffer:
         if count < 0:
             raise self.error(f"{what} has a negative size, {count}; the file is damaged")
         size = count * np.dtype(dtype).itemsize
+        if self.mapping and _MAPPED_BYTES <= size <= len(self.mapping) - self.offset:
+            values = np.frombuffer(self.mapping, dtype, count, self.offset)
+            self.seek(self.offset + size)
+            return values
         if size < _CHUNK_BYTES:  # keeps the values after it at hand
             self.peek(size)
         done = len(self._data) - self._at

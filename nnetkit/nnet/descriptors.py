@@ -41,6 +41,18 @@ class ReplaceIndex:
 
 
 @dataclass(frozen=True)
+class Clamp:
+    """The compiler's own, which no file holds. A t beyond `low` or `high` moves back towards it
+    in steps of `period`, for as long as it does not pass it.
+    """
+
+    source: Forwarding
+    low: int
+    high: int
+    period: int
+
+
+@dataclass(frozen=True)
 class Const:
     value: float
     dim: int
@@ -63,7 +75,7 @@ class Failover:
     second: Part
 
 
-Forwarding = NodeRef | Offset | Switch | Round | ReplaceIndex
+Forwarding = NodeRef | Offset | Switch | Round | ReplaceIndex | Clamp
 Part = Forwarding | Const | IfDefined | Sum | Failover
 Descriptor = tuple[Part, ...]  # the operands of Append
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from nnetkit.base.errors import NnetkitError
+from nnetkit.base.mapping import mapped_file
 from nnetkit.io.files import input_name, open_input
 from nnetkit.io.text import decode_text
 from nnetkit.io.tokens import Reader, read_object, write_object
@@ -19,6 +20,15 @@ MAX_CONFIG_BYTES = 1 << 24
 def load_model(rxfilename: str, allow_commands: bool = True) -> Model:
     """A .raw or .mdl model, in text or binary."""
     with read_object(rxfilename, allow_commands) as reader:
+        return read_model(reader)
+
+
+def load_model_to_run(rxfilename: str) -> Model:
+    """Large weights are read-only views of the file, which spares a copy and its memory."""
+    with open_input(rxfilename) as stream:
+        reader = Reader(stream, False, input_name(rxfilename))
+        reader.mapping = mapped_file(stream)
+        reader.header()
         return read_model(reader)
 
 
@@ -40,7 +50,8 @@ def load_model_or_config(rxfilename: str, seed: int = 0, allow_commands: bool = 
     with open_input(rxfilename, allow_commands) as stream:
         reader = Reader(stream, False, input_name(rxfilename))
         reader.header()
-        if reader.binary or reader.peek(64).lstrip()[:1] in (b"<", b""):
+        head = reader.peek(64).lstrip()
+        if reader.binary or head[:1] in (b"<", b"") or head.startswith(b"version https:"):
             return read_model(reader)
         text = _config_text(reader)
     nnet = Nnet()

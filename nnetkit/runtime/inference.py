@@ -23,6 +23,7 @@ from nnetkit.runtime.engine import Engine, U
 from nnetkit.runtime.jobs import Scheduler, Shape, Utterance
 from nnetkit.runtime.joining import Joiner
 from nnetkit.runtime.planner import CompileOptions, Planner
+from nnetkit.runtime.short_utterances import ShortBatcher
 
 # Input frames in one job: enough to make context a small loss, and few enough to stay in cache.
 FRAMES_PER_JOB = 1536
@@ -87,18 +88,24 @@ def checked(nnet: Nnet, utterances: Iterable[U | None]) -> Iterator[U | None]:
         yield utterance
 
 
-def _plan(planner: Planner, ivector_per_frame: bool, shape: Shape) -> Plan:
-    request = frames_request(planner.nnet, *shape)
-    if ivector_per_frame and len(request.inputs) > 1:
+def _plan(planner: Planner, for_joined: Planner | None, shape: Shape) -> Plan:
+    request = frames_request(planner.nnet, *shape[:3])
+    if shape.pads_itself:
+        return planner.plan(request, (len(shape.inputs), shape.outputs.step))
+    if for_joined and len(request.inputs) > 1:
         request.inputs[1].indexes = ix.grid(shape.inputs, shape.sequences)
+        return for_joined.plan(request)
     return planner.plan(request)
 
 
 def make_engine(
     nnet: Nnet, backend: Backend, options: CompileOptions, joined: bool = False
 ) -> Engine:
-    planner = Planner(with_ivector_period(nnet, 1) if joined else nnet, options)
-    return Engine(partial(_plan, planner, joined), backend, options.cache_capacity)
+    """With `joined`, a job holds several utterances in a row, so the i-vector is given by frame."""
+    needed = joined and nnet.find_node("ivector") is not None
+    for_joined = Planner(with_ivector_period(nnet, 1), options) if needed else None
+    plan_for = partial(_plan, Planner(nnet, options), for_joined)
+    return Engine(plan_for, backend, options.cache_capacity)
 
 
 class Inference:
@@ -132,7 +139,9 @@ class Inference:
     def _joiner(self) -> Scheduler:
         step = self.options.frame_subsampling_factor
         frames = max(FRAMES_PER_JOB, 4 * sum(self.context))
-        return Joiner(self.context, step, -(-frames // step), self.output_dim)
+        joiner = Joiner(self.context, step, -(-frames // step), self.output_dim)
+        size = sum(component.num_parameters for component in self.nnet.components)
+        return ShortBatcher(joiner, sum(self.context), step, self.output_dim, frames // 2, size)
 
     def _chunker(self) -> Scheduler:
         options, use, (left, right) = self.options, self._use, self.context

@@ -61,6 +61,7 @@ class Shape(NamedTuple):
     inputs: range
     outputs: range
     sequences: int = 1
+    pads_itself: bool = False  # the inputs hold no context, and the edge frames stand in for it
 
 
 class Piece(NamedTuple):

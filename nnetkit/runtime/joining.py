@@ -9,9 +9,9 @@ from nnetkit.runtime.jobs import Job, Piece, Shape, Utterance
 _FEWEST_OUTPUTS = 16
 
 
-def rounded_up(count: int) -> int:
-    """The next of 1, 2, 3, 4, 6, 8, 12, 16...: few shapes, none wasting over a third."""
-    unit = 1 << max((count - 1).bit_length() - 2, 0)
+def rounded_up(count: int, per_octave: int = 2) -> int:
+    """The next of a few sizes, such as 1, 2, 3, 4, 6, 8, 12, 16 with two for each doubling."""
+    unit = max((1 << (count - 1).bit_length()) // (2 * per_octave), 1)
     return -(-count // unit) * unit
 
 
@@ -35,6 +35,10 @@ class Joiner:
         self._step, self._capacity, self._output_dim = subsampling, capacity, output_dim
         self._fixed, self._padded = fixed, padded
         self._pieces: list[Piece] = []
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._pieces
 
     def _span(self, outputs: int) -> int:
         return self._left + (outputs - 1) * self._step + self._right + 1
@@ -66,7 +70,7 @@ class Joiner:
     def flush(self) -> Iterator[Job]:
         if self._pieces:
             last = self._pieces[-1]
-            fitting = rounded_up(max(last.output_row + last.outputs, _FEWEST_OUTPUTS))
+            fitting = rounded_up(max(last.output_row + last.outputs, _FEWEST_OUTPUTS), 4)
             yield self._job(self._capacity if self._fixed else min(fitting, self._capacity))
 
     def _job(self, outputs: int) -> Job:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass
+from functools import cached_property
 
 from nnetkit.base import log
 from nnetkit.base.options import option, option_group
@@ -36,29 +37,36 @@ class CompileOptions:
 class Planner:
     def __init__(self, nnet: Nnet, options: CompileOptions) -> None:
         self.nnet, self.options = nnet, options
-        self._digest = network_digest(nnet)
         self._debug = options.computation.debug or options.debug_computation
 
-    def plan(self, request: ComputationRequest) -> Plan:
-        key = (self._digest, self.options.optimization, self.options.use_shortcut, request.key())
+    @cached_property
+    def _digest(self) -> str:
+        return network_digest(self.nnet)
+
+    def plan(self, request: ComputationRequest, edges: tuple[int, int] | None = None) -> Plan:
+        """`edges` are the arguments of `with_clamped_edges`, if the input has no context."""
+        options = self.options
+        key = (self._digest, options.optimization, options.use_shortcut, request.key(), edges)
         plan = None if self._debug else load_plan(key)
         if plan is None:
             start = time.perf_counter()
-            plan = self._compile(request)
+            plan = self._compile(request, edges)
             seconds = time.perf_counter() - start
             log.detail(1, f"Compiled {request.outputs[0].indexes.size} rows in {seconds:.3f} s")
             if seconds > _WORTH_STORING_S:
                 store_plan(key, plan)
         return plan
 
-    def _compile(self, request: ComputationRequest) -> Plan:
+    def _compile(self, request: ComputationRequest, edges: tuple[int, int] | None) -> Plan:
         # Imported here: with a warm cache they are never needed, and start-up counts.
         from nnetkit.base import indexes as ix
         from nnetkit.compiler.compile import compile_computation
+        from nnetkit.compiler.edges import with_clamped_edges
         from nnetkit.lowering.lower import lower
         from nnetkit.optimize.pipeline import optimize
 
-        nnet, options = self.nnet, self.options
+        options = self.options
+        nnet = with_clamped_edges(self.nnet, *edges) if edges else self.nnet
         computation = compile_computation(nnet, request, options.use_shortcut)
         last_time = max(int(ix.t_of(spec.indexes).max()) for spec in request.outputs)
         optimize(nnet, computation, options.optimization, last_time, self._debug)

@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 
 import nnetkit
 from nnetkit.compiler.context import network_context
+from nnetkit.nnet.loading import load_model_to_run
+from nnetkit.runtime import inference, short_utterances
 from tests.support.networks import IVECTOR_DIM, frames, one_pass, plainly, small_model
 
 LENGTHS = [1, 2, 49, 50, 51, 52, 130, 7, 1700]
@@ -48,6 +50,32 @@ def test_joined_utterances_do_not_disturb_each_other(tool, model_file, name, ste
     write("feats.ark", map(frames, LENGTHS))
     tool("nnet-compute", f"--frame-subsampling-factor={step}", model_file(name), *TABLES)
     assert_all_close(read(), [one_pass(small_model(name).nnet, frames(n), step) for n in LENGTHS])
+
+
+@pytest.mark.parametrize("step", [1, 2, 3])
+@pytest.mark.parametrize("name", ["tdnnf", "cnn", "attention", "ivector"])
+def test_short_utterances_skip_their_padding(model_file, monkeypatch, name, step):
+    monkeypatch.setattr(short_utterances, "_WORK_WORTH_COMPILING", 0)
+    monkeypatch.setattr(inference, "FRAMES_PER_JOB", 60)
+    shapes, real = [], inference._plan
+    monkeypatch.setattr(inference, "_plan", lambda *given: shapes.append(given[-1]) or real(*given))
+    lengths = [1, 2, 14, 15, 100, 13, 14, 15, *[1] * 40, 9, 14]
+    features = [frames(length, seed) for seed, length in enumerate(lengths)]
+    ivectors = frames(len(lengths), dim=IVECTOR_DIM) if name == "ivector" else [None] * len(lengths)
+    got = nnetkit.load(model_file(name))(features, ivectors=ivectors, frame_subsampling_factor=step)
+    nnet = small_model(name).nnet
+    assert_all_close(got, [one_pass(nnet, x, step, v) for x, v in zip(features, ivectors)])
+    assert {shape.pads_itself for shape in shapes} == {False, True}
+
+
+def test_large_weights_are_read_in_place(tool, tmp_path):
+    config = "input name=input dim=8\nrelu-layer name=a dim=300\nrelu-layer name=b dim=300\n"
+    (tmp_path / "net.xconfig").write_text(config + "output name=output")
+    tool("nnet-init", "net.xconfig", "net.raw")
+    write("feats.ark", [frames(9)])
+    tool("nnet-compute", "net.raw", *TABLES)
+    assert not load_model_to_run("net.raw").nnet.tensor("b.affine", "weights").flags.writeable
+    assert_all_close(read(), [nnetkit.load("net.raw")(frames(9))], 0)
 
 
 @pytest.mark.parametrize("name", ["lstm", "blstm", "padded-cnn", "windowed-stats"])

@@ -13,6 +13,7 @@ from nnetkit.backends.interface import Executable, TensorSource
 from nnetkit.backends.memory import Arena, aligned_zeros, as_matrix, new_sums, plain_part
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError
+from nnetkit.base.mapping import release_pages
 from nnetkit.plan.plan import Plan
 from nnetkit.plan.views import Buffer, Role, View
 
@@ -74,6 +75,7 @@ class CpuBackend:
                     program.pack(base)
                     program.bind(source, None)
                     self._fresh.add(key)
+                    release_pages(self.tensor_of(*parameters[source][3:]))
             for base in program.read_in_place & parameters.keys():
                 program.bind(base, self._tensor(parameters[base]))
             return self.version

@@ -10,7 +10,7 @@ from nnetkit.cli.nnet._utterances import (
 )
 from nnetkit.cli.tool import tool
 from nnetkit.io.files import input_name
-from nnetkit.nnet.loading import load_model
+from nnetkit.nnet.loading import load_model_to_run
 from nnetkit.runtime.backends import DeviceOptions, chosen_backend
 from nnetkit.runtime.inference import ChunkOptions, Inference
 from nnetkit.runtime.planner import CompileOptions
@@ -36,7 +36,7 @@ def main(
     """
     model_name, rspecifier, wspecifier = arguments
     chunks.check()
-    model = load_model(model_name)
+    model = load_model_to_run(model_name)
     model.nnet.set_test_mode(True)
     backend = chosen_backend(model.nnet, device)
     with located(input_name(model_name)):

@@ -14,7 +14,7 @@ from nnetkit.cli.nnet._utterances import (
 from nnetkit.cli.tool import tool
 from nnetkit.compiler.looped import stream_layout
 from nnetkit.io.files import input_name
-from nnetkit.nnet.loading import load_model
+from nnetkit.nnet.loading import load_model_to_run
 from nnetkit.runtime.backends import DeviceOptions, chosen_backend
 from nnetkit.runtime.streaming.stream import StreamNetwork, stream_all
 
@@ -43,7 +43,7 @@ def main(
     model_name, rspecifier, wspecifier = arguments
     if device.num_threads != 1:
         raise UsageError("a stream runs on one thread; leave out --num-threads")
-    model = load_model(model_name)
+    model = load_model_to_run(model_name)
     model.nnet.set_test_mode(True)
     backend = chosen_backend(model.nnet, device)
     with located(input_name(model_name)):

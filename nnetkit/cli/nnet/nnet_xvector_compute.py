@@ -11,7 +11,7 @@ from nnetkit.io.files import input_name
 from nnetkit.io.holders import VECTOR
 from nnetkit.io.tables import TableWriter
 from nnetkit.io.tokens import write_object
-from nnetkit.nnet.loading import load_model
+from nnetkit.nnet.loading import load_model_to_run
 from nnetkit.runtime.backends import DeviceOptions, chosen_backend
 from nnetkit.runtime.planner import CompileOptions
 from nnetkit.runtime.xvectors import XvectorExtractor, XvectorOptions
@@ -47,7 +47,7 @@ def main(
 ) -> None:
     """Compute one embedding for each utterance, with a network that pools over time."""
     model_name, rspecifier, wspecifier = arguments
-    nnet = load_model(model_name).nnet
+    nnet = load_model_to_run(model_name).nnet
     nnet.set_test_mode(True)
     backend = chosen_backend(nnet, device)
     with located(input_name(model_name)):

@@ -1,0 +1,73 @@
+"""Jobs for many short utterances, where joining them would spend most of its work on padding."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from nnetkit.runtime.jobs import Job, Piece, Shape, Utterance
+from nnetkit.runtime.joining import Joiner, rounded_up
+
+_CONTEXTS_IN_SHORT = 4  # an utterance is short up to this many times the network's context
+_JOBS_HELD = 10
+_WORK_WORTH_COMPILING = 4e9  # frames times parameters: about as long as compiling a shape takes
+
+
+class ShortBatcher:
+    """Runs short utterances of about one length side by side, and gives all others to `joiner`."""
+
+    def __init__(
+        self, joiner: Joiner, context: int, step: int, output_dim: int, frames: int, parameters: int
+    ) -> None:
+        self._joiner, self._step, self._output_dim = joiner, step, output_dim
+        self._longest, self._job_frames = _CONTEXTS_IN_SHORT * context, frames
+        self._frames_worth_compiling = _WORK_WORTH_COMPILING / max(parameters, 1)
+        self._queues: dict[int, list[Utterance]] = {}
+        self._frames_seen: Counter[int] = Counter()
+        self._opened_at: dict[int, int] = {}
+        self._frames = self._joined_at = 0  # times are counted in frames added
+
+    def _outputs(self, utterance: Utterance) -> int:
+        return -(-len(utterance.features) // self._step)
+
+    def add(self, utterance: Utterance) -> Iterator[Job]:
+        frames, size = len(utterance.features), rounded_up(self._outputs(utterance), 8)
+        self._frames += frames
+        if frames <= self._longest:
+            self._frames_seen[size] += frames
+        if frames > self._longest or self._frames_seen[size] < self._frames_worth_compiling:
+            yield from self._join(utterance)
+        else:
+            utterance.expect(self._outputs(utterance), self._output_dim)
+            queue = self._queues.setdefault(size, [])
+            if not queue:
+                self._opened_at[size] = self._frames
+            queue.append(utterance)
+            if len(queue) * size * self._step >= self._job_frames:
+                yield self._job(self._queues.pop(size))
+        yield from self._release(self._frames - _JOBS_HELD * self._job_frames)
+
+    def flush(self) -> Iterator[Job]:
+        yield from self._release(self._frames + 1)
+
+    def _release(self, before: int) -> Iterator[Job]:
+        """Run what has waited since `before`, as it holds back all the output after it."""
+        for size in [size for size in self._queues if self._opened_at[size] < before]:
+            for utterance in self._queues.pop(size):
+                yield from self._join(utterance)
+        if self._joined_at < before:
+            yield from self._joiner.flush()
+
+    def _join(self, utterance: Utterance) -> Iterator[Job]:
+        was_idle, jobs = self._joiner.is_idle, list(self._joiner.add(utterance))
+        if was_idle or jobs:
+            self._joined_at = self._frames
+        yield from jobs
+
+    def _job(self, utterances: list[Utterance]) -> Job:
+        frames = max(each.missing for each in utterances) * self._step
+        pieces = [
+            Piece(each, 0, each.missing, 0, frames, each.ivector_at(0), sequence)
+            for sequence, each in enumerate(utterances)
+        ]
+        return Job(Shape(range(frames), range(0, frames, self._step), len(pieces), True), pieces)
