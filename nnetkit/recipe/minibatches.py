@@ -53,9 +53,10 @@ class Minibatches:
             rng = np.random.default_rng([seed, epoch])
             rows = self._rows(self._corpus.train, self._experiment.augment.stretch, rng)
             groups = list(self._groups(rows, fill=True))
+            shuffled = enumerate((groups[old] for old in rng.permutation(len(groups))), 1)
             batches = [
-                Batch(*groups[old], f"{n + 1} of epoch {epoch + 1}", (seed, epoch, n + 1))
-                for n, old in enumerate(rng.permutation(len(groups)).tolist())
+                Batch(rows, frames, f"{n} of epoch {epoch + 1}", (seed, epoch, n))
+                for n, (rows, frames) in shuffled
             ]
             self._planned = epoch, batches
         return self._planned[1]
@@ -63,7 +64,7 @@ class Minibatches:
     def for_validation(self) -> list[Batch]:
         rows = self._rows(self._corpus.valid, 0.0, np.random.default_rng(0))
         groups = enumerate(self._groups(rows, fill=False), 1)
-        return [Batch(*group, f"{n} of the validation", None) for n, group in groups]
+        return [Batch(rows, frames, f"{n} of the validation", None) for n, (rows, frames) in groups]
 
     def _rows(
         self, utterances: Sequence[Utterance], stretch: float, rng: np.random.Generator

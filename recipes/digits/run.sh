@@ -4,9 +4,8 @@
 # A run that was stopped resumes when it is started again.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
-fsdd=https://github.com/Jakobovski/free-spoken-digit-dataset
 corpus=         # a folder with recordings/ and perhaps strings-test.txt; else it is downloaded
-url=$fsdd/archive/26eb9aaf.tar.gz  # where from
+url=https://github.com/Jakobovski/free-spoken-digit-dataset/archive/26eb9aaf.tar.gz  # from here
 dir=$here/exp   # where everything goes
 stage=0         # 0 prepares the data, 1 trains, 2 decodes
 stop_stage=2    # the last stage to run

@@ -1,0 +1,101 @@
+"""The run.sh recipes, from outside the checkout."""
+
+import re
+import tarfile
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import numpy as np
+import pytest
+
+from tests.support.processes import ROOT
+from tests.support.tones import tone, write_task, write_wav
+
+DIGITS = f"no_proxy=127.0.0.1 '{ROOT}/recipes/digits/run.sh'"
+
+
+def error_rate(text):
+    return float(re.findall(r"%WER (\S+)", text)[-1])
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    """Named like the spoken digits, but tones."""
+    rng = np.random.default_rng(0)
+    for digit, speaker, take in np.ndindex(3, 2, 20):
+        name = f"{digit}_{('ann', 'bob')[speaker]}_{take}.wav"
+        write_wav(tmp_path / "fsdd/recordings" / name, tone(400 + 1000 * digit, rng))
+    write_task(tmp_path / "tiny", count=1)
+    return tmp_path / "fsdd"
+
+
+@pytest.fixture
+def server(corpus, tmp_path):
+    with tarfile.open(tmp_path / "fsdd.tar.gz", "w:gz") as archive:
+        archive.add(corpus, "dataset-0123")
+    whole = (tmp_path / "fsdd.tar.gz").read_bytes()
+    (tmp_path / "cut.tar.gz").write_bytes(whole[: len(whole) // 2])
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with HTTPServer(("127.0.0.1", 0), handler) as http:
+        threading.Thread(target=http.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{http.server_port}"
+        http.shutdown()
+
+
+def test_the_quickstart_learns_morse_and_saves_memory(shell):
+    said = shell(f"'{ROOT}/recipes/quickstart/run.sh' --dir 'my run'").stdout
+    assert "Heard: hello world" in said and error_rate(said) < 10
+    without, extended = map(int, re.findall(r"peak bytes \d+ -> (\d+)", said))
+    assert extended < 0.9 * without
+
+
+def test_digits_downloads_and_makes_its_own_strings(shell, server, tmp_path):
+    options = "--dir out --nj=1 --config tiny/task.yaml --train-options --train.epochs=20"
+    said = shell(f"{DIGITS} --url {server}/fsdd.tar.gz {options}").stdout
+    assert " / 150," in said and error_rate(said) < 10
+    assert len((tmp_path / "out/hyp-strings.txt").read_text().split()) > 150
+    takes = re.findall(r"_(\d+)\.wav", (tmp_path / "out/data/train/wav.scp").read_text())
+    assert set(map(int, takes)) == set(range(5, 20))
+    shell(f"{DIGITS} --url {server}/gone.tar.gz --dir out --stop-stage 0")  # it has its copy
+
+
+@pytest.mark.parametrize("name", ["gone.tar.gz", "cut.tar.gz", "tiny/task.yaml"])
+def test_a_bad_download_leaves_no_corpus(shell, server, tmp_path, name):
+    said = shell(f"{DIGITS} --url {server}/{name} --dir out", 1).stderr
+    assert f"cannot download {server}/{name}" in said and "Traceback" not in said
+    assert not (tmp_path / "out/download/recordings").exists()
+
+
+def test_digits_joins_the_listed_strings(shell, corpus, tmp_path):
+    (corpus / "strings-test.txt").write_text("ann-1 2_ann_0 0_ann_4\r\n\r\n")
+    shell(f"{DIGITS} --corpus fsdd --dir out --stop-stage 0")
+    assert (tmp_path / "out/data/strings/text").read_text() == "ann-1 two zero\n"
+    parts = [(corpus / f"recordings/{n}.wav").read_bytes()[44:] for n in ("2_ann_0", "0_ann_4")]
+    assert (tmp_path / "out/data/strings/audio/ann-1.wav").read_bytes()[44:] == b"".join(parts)
+    (corpus / "strings-test.txt").write_text("ann-1 2_ann_5\n")
+    assert "line 1: '2_ann_5' is no" in shell(f"{DIGITS} --corpus fsdd --dir out", 1).stderr
+
+
+def test_settings_are_chosen_without_the_test_takes(shell, corpus, tmp_path):
+    shell(f"{DIGITS} --corpus fsdd --dir out --stop-stage 0 --score-on dev")
+    for name, expected in (("train", range(15, 20)), ("isolated", range(5, 15))):
+        takes = re.findall(r"_(\d+)\.wav", (tmp_path / f"out/data/{name}/wav.scp").read_text())
+        assert set(map(int, takes)) == set(expected)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--here x", "unknown option '--here'"),
+        ("--stage one", "bad value 'one' for --stage"),
+        ("--stage", "needs a value"),
+        ("stray", "unexpected argument 'stray'"),
+    ],
+)
+def test_bad_options(shell, words, message):
+    assert message in shell(f"{DIGITS} --corpus nowhere {words}", 1).stderr
+
+
+def test_help_lists_the_options(shell):
+    assert re.search(r"--stop-stage 2 +# the last stage", shell(f"{DIGITS} --help").stdout)
