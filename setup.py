@@ -7,7 +7,7 @@ from glob import glob
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
-# NNETKIT_DEBUG_BUILD=1 turns on Cython's bounds checks.
+# NNETKIT_DEBUG_BUILD=1 turns on Cython's bounds checks, and turns off the C optimizer.
 DEBUG = os.environ.get("NNETKIT_DEBUG_BUILD") == "1"
 
 
@@ -24,7 +24,7 @@ def extension(source: str) -> Extension:
         [source, *builds],
         include_dirs=[native],
         depends=sorted(glob(os.path.join(native, "*"))),
-        extra_compile_args=[level, "-fno-math-errno", "-g" if DEBUG else "-g0"],
+        extra_compile_args=["-fno-math-errno", *(["-O0", "-g1"] if DEBUG else [level, "-g0"])],
     )
 
 

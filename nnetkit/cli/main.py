@@ -7,6 +7,7 @@ import importlib
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -102,10 +103,16 @@ def _interrupt(signal_number: int, frame: object) -> NoReturn:
     raise SystemExit(128 + signal_number)  # unwinding removes unfinished files
 
 
+def _show_warning(message: Warning | str, *where: object, **more: object) -> None:
+    """A library's warning as one of our lines, without its source code."""
+    log.warn(str(message))
+
+
 def main() -> NoReturn:
     """The entry point of every command; the name that it was called by picks the tool."""
     gc.set_threshold(200_000, 50, 50)  # compiling makes many small objects, and few cycles
     signal.signal(signal.SIGTERM, _interrupt)
+    warnings.showwarning = _show_warning
     _import_numpy_single_threaded()
     called = os.path.basename(sys.argv[0])
     code = run(called if called in tool_modules() else "nnetkit", sys.argv[1:])

@@ -14,6 +14,7 @@ from nnetkit.base import log
 from nnetkit.base.errors import UsageError, quoted
 from nnetkit.base.options import FlagSet, option, split_flag
 from nnetkit.io.files import commands_off
+from nnetkit.io.publishing import outputs_withheld
 
 ANY_NUMBER = sys.maxsize
 
@@ -67,7 +68,8 @@ class Tool(NamedTuple):
         elif standard.print_args:
             sys.stderr.write(shlex.join([name, *words]) + "\n")
         self._check_count(name, arguments)
-        with _commands(standard):
+        writes_tables = "wspecifier" in self.usage  # the others may read what they wrote
+        with _commands(standard), outputs_withheld() if writes_tables else nullcontext():
             self.function(arguments, *options)
 
     def _check_count(self, name: str, arguments: list[str]) -> None:

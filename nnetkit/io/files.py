@@ -14,6 +14,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from typing import Any, BinaryIO
 
 from nnetkit.base.errors import NnetkitError, quoted
+from nnetkit.io.publishing import publish
 
 _BUFFER_BYTES = 1 << 16
 _NAME_LIMIT = 400
@@ -53,7 +54,7 @@ def _printable(name: str) -> str:
     return name if plain and name == name.strip() else quoted(name, _NAME_LIMIT)
 
 
-def _check_name(name: str) -> None:
+def _checked_name(name: str) -> str:
     if "\0" in name:
         raise NnetkitError(f"{_printable(name)} is not a file name: it holds a zero byte")
     if is_specifier(name):
@@ -61,6 +62,11 @@ def _check_name(name: str) -> None:
             f"{_printable(name)} names a table, but one file is expected here; "
             f"remove '{name.partition(':')[0]}:' or check the order of the arguments"
         )
+    try:
+        os.fsencode(name)
+    except UnicodeEncodeError:  # it comes from a UTF-8 file, and the locale lacks its letters
+        return os.fsdecode(name.encode("utf-8", "surrogateescape"))
+    return name
 
 
 @contextmanager
@@ -89,7 +95,7 @@ def _check_command(name: str, allow_commands: bool) -> None:
 
 def open_input(rxfilename: str, allow_commands: bool = True) -> AbstractContextManager[BinaryIO]:
     """A binary stream. A command that fails raises an error when the block ends."""
-    _check_name(rxfilename)
+    rxfilename = _checked_name(rxfilename)
     if rxfilename in ("", "-"):
         return nullcontext(sys.stdin.buffer)
     if rxfilename.rstrip().endswith("|"):
@@ -155,7 +161,7 @@ def _command_output(command: str) -> Iterator[BinaryIO]:
 
 def open_output(wxfilename: str, allow_commands: bool = True) -> AbstractContextManager[BinaryIO]:
     """A binary stream. A regular file gets its name only if the block ends without an error."""
-    _check_name(wxfilename)
+    wxfilename = _checked_name(wxfilename)
     if wxfilename in ("", "-"):
         return _standard_output()
     name = _printable(wxfilename)
@@ -257,7 +263,7 @@ def _file_output(path: str) -> Iterator[BinaryIO]:
         with _naming_failures(path):
             if old_mode is not None:
                 os.chmod(temporary, stat.S_IMODE(old_mode))
-            os.replace(temporary, target)
+            publish(temporary, target)
     except BaseException:
         with suppress(OSError):
             os.unlink(temporary)

@@ -35,6 +35,8 @@ def unexpected(source: InputBuffer, wanted: str) -> NnetkitError:
     if not head.strip() or (source.binary and len(head) < 3):
         return source.ended(wanted)
     found = identify(b"\0B" + head if source.binary else head) or shown(head.split()[0])
+    if found.startswith("an archive"):
+        found += "; read it with 'ark:', or name one entry as FILE:OFFSET, as 'ark,scp:' does"
     return source.error(f"expected {wanted}, found {found}")
 
 

@@ -16,6 +16,7 @@ from nnetkit.io.archives import archive_entries, encode_key
 from nnetkit.io.files import input_name, is_command, open_input, open_output, output_name
 from nnetkit.io.holders import TOKEN, ObjectHolder
 from nnetkit.io.lookup import ArchiveLookup
+from nnetkit.io.publishing import publish_withheld
 from nnetkit.io.scripts import ScriptLine, ValueLoader, script_index, script_lines
 from nnetkit.io.specifiers import parse_rspecifier, parse_wspecifier
 from nnetkit.io.text import encode_text
@@ -216,6 +217,7 @@ class TableWriter(_Table, Generic[T]):
 
     def _release_lines(self, failure: Any, *_: Any) -> None:
         if self._script and self._held_lines and not failure:
+            publish_withheld()
             self._script.writelines(self._held_lines)
 
     def write(self, key: str, value: Any) -> None:

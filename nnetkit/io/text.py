@@ -19,7 +19,9 @@ UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 def _not_text(data: bytes, source: str) -> NnetkitError:
     from nnetkit.io.identify import identify
 
-    return NnetkitError(f"{source}: expected text, but this is {identify(data) or 'binary'}")
+    what = identify(data) or "binary"
+    remedy = "; where a table is wanted, read it with 'ark:'" * what.startswith("an archive")
+    return NnetkitError(f"{source}: expected text, but this is {what}{remedy}")
 
 
 def decode_text(data: bytes, source: str) -> str:

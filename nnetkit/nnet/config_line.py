@@ -15,7 +15,7 @@ REQUIRED: Any = object()
 MAX_DIM = 1 << 24
 
 _MAX_INT = 2**31 - 1
-_MAX_FLOAT = 3.4028235e38
+_MIN_FLOAT, _MAX_FLOAT = 1e-45, 3.4028235e38
 _NAME = r"[A-Za-z_][A-Za-z0-9_.-]*"
 _KEY = re.compile(rf"({_NAME})=")
 _NEXT_KEY = re.compile(r"\s[^\s=]*=")
@@ -135,6 +135,8 @@ class ConfigLine:
         if not _FLOAT.fullmatch(self.values[key]):
             raise self.bad_value(key, "a number")
         value = float(self.values[key])
+        if abs(value) < _MIN_FLOAT:  # the model's file would hold zero
+            value *= 0
         if not low <= value <= high:
             bound = f"at least {low:g}" if value < low else f"at most {high:g}"
             raise self.bad_value(key, f"a number that is {bound}")

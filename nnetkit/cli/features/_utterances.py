@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
-from nnetkit.base.errors import UsageError, quoted
+from nnetkit.base.errors import NnetkitError, UsageError, quoted
 from nnetkit.base.options import option
 from nnetkit.cli.tables._entries import Skip, Tally, found_in, map_table
 from nnetkit.features.checks import check_finite
@@ -82,4 +82,6 @@ def for_each_of_speakers(
             for key in keys:
                 with tally.entry(key):
                     writer.write(key, function(key, usable(found_in(table, key)), speaker))
+        if not tally.done + tally.skipped:
+            raise NnetkitError(f"nothing to write: {speakers.name} lists no utterance")
         tally.finish()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -54,9 +55,13 @@ class Tally:
         elif isinstance(error, Skip):
             self.skip(self._key, str(error))
             return True
-        elif isinstance(error, NnetkitError):
+        elif isinstance(error, NnetkitError) and not self._is_placed(str(error)):
             raise NnetkitError(f"{self.source}, key {quoted(self._key, 200)}: {error}") from None
         return False
+
+    def _is_placed(self, message: str) -> bool:
+        """Whether it comes from looking the entry up, and so names the table already."""
+        return re.match(rf"(key '.*?' in )?{re.escape(self.source)}[,:] ", message) is not None
 
     def finish(self, may_be_empty: bool = False) -> None:
         if not self.done and not may_be_empty:

@@ -1,0 +1,46 @@
+"""Gives finished files their names: at once, or when a whole tool has succeeded."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+
+from nnetkit.base.errors import NnetkitError
+
+_withheld: ContextVar[deque[tuple[str, str]] | None] = ContextVar("withheld", default=None)
+
+
+def publish(temporary: str, target: str) -> None:
+    waiting = _withheld.get()
+    if waiting is None:
+        os.replace(temporary, target)
+    else:
+        waiting.append((temporary, target))
+
+
+def publish_withheld() -> None:
+    waiting = _withheld.get()
+    while waiting:
+        try:
+            os.replace(*waiting[0])
+        except OSError as error:
+            raise NnetkitError(f"cannot write {waiting[0][1]}: {error.strerror}") from None
+        waiting.popleft()
+
+
+@contextmanager
+def outputs_withheld() -> Iterator[None]:
+    """Keep no file of a block that fails, as when a pipe's status arrives after the last write."""
+    waiting: deque[tuple[str, str]] = deque()
+    token = _withheld.set(waiting)
+    try:
+        yield
+        publish_withheld()
+    finally:
+        _withheld.reset(token)
+        for temporary, _ in waiting:
+            with suppress(OSError):
+                os.unlink(temporary)

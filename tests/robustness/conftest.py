@@ -1,0 +1,24 @@
+import shutil
+
+import pytest
+
+from nnetkit.base import log
+from tests.robustness import workspace
+
+
+@pytest.fixture(scope="session")
+def good_files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("workspace")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        workspace.fill()
+    log.configure("nnetkit", -1)
+    return folder
+
+
+@pytest.fixture
+def files(good_files, tmp_path, monkeypatch):
+    """A copy of the workspace, as the working folder."""
+    shutil.copytree(good_files, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
