@@ -7,8 +7,9 @@ model:
   decoder-units: 256
 training:
   epochs: 12
-  batch-size: 64
-  learning-rate: 0.002
+  batch-size: 96
+  learning-rate: 0.003
   weight-decay: 0.05
   dropout: 0.25
   label-smoothing: 0.1
+  threads: 2

@@ -172,5 +172,7 @@ class BeamSearchDecoder(Decoder):
 
 def _variable(given: Any, what: str) -> Variable:
     if not isinstance(given, Variable | np.ndarray):
-        raise VariableTypeError(f"{what} must be a variable or an array, not {type(given).__name__}")
+        raise VariableTypeError(
+            f"{what} must be a variable or an array, not {type(given).__name__}"
+        )
     return as_variable(given)

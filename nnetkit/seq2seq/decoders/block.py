@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
 from nnetkit.seq2seq.decoders.cell import StateCell
@@ -13,6 +15,22 @@ from nnetkit.seq2seq.graph.loops import State
 from nnetkit.seq2seq.graph.variables import OPEN, Level, Op, Variable, as_variable
 
 open_block: ContextVar[Decoder | None] = ContextVar("open_block", default=None)
+
+
+@dataclass(frozen=True)
+class StepIndex:
+    """The number of a decoder's step, from 0, plus an offset."""
+
+    decoder: Decoder
+    offset: int = 0
+
+    def __add__(self, offset: int) -> StepIndex:
+        return StepIndex(self.decoder, self.offset + operator.index(offset))
+
+    def __sub__(self, offset: int) -> StepIndex:
+        return self + -offset
+
+    __radd__ = __add__
 
 
 class Decoder:
@@ -67,6 +85,19 @@ class Decoder:
     def state_cell(self) -> StateCell:
         self.require_block("state_cell")
         return self._cell
+
+    @property
+    def step_index(self) -> StepIndex:
+        """An index for tensor arrays that moves on with each step."""
+        self.require_block("step_index")
+        return StepIndex(self)
+
+    def pace(self, call: str) -> Variable:
+        """The sequence whose lengths are the numbers of steps."""
+        raise SequenceError(f"{call} needs a known number of steps, which {self.name} has not")
+
+    def trace(self, variable: Variable, receive: Callable[[Variable], None]) -> None:
+        """When the block ends, give `receive` the sequence of the variable's values, if any."""
 
     def new_state(self, first: Any, need_reorder: bool = False) -> State:
         first = as_variable(first)

@@ -45,7 +45,9 @@ class InitState:
         sizes = [shape] if isinstance(shape, int) else list(shape or ())
         sizes = sizes[1:] if len(sizes) > 1 else sizes
         if not sizes or min(sizes) < 1:
-            raise SequenceError(f"InitState without init needs a shape such as [-1, 8], not {shape}")
+            raise SequenceError(
+                f"InitState without init needs a shape such as [-1, 8], not {shape}"
+            )
         self._value = fill_like(init_boot, math.prod(sizes), value, dtype)
 
     @property

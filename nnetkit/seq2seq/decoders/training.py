@@ -30,7 +30,6 @@ class TrainingDecoder(Decoder):
         return self
 
     def pace(self, call: str) -> Variable:
-        """The first step input, whose lengths are the numbers of steps."""
         if self._pace is None:
             raise OrderError(f"{call} must come after the first step_input of {self.name}")
         return self._pace
@@ -56,7 +55,6 @@ class TrainingDecoder(Decoder):
         self._outputs += [self.of_step(each, "an output") for each in outputs]
 
     def trace(self, variable: Variable, receive: Callable[[Variable], None]) -> None:
-        """When the block ends, give `receive` the sequence of the variable's values."""
         self._traced.append((variable, receive))
 
     def new_state(self, first: Any, need_reorder: bool = False) -> State:
@@ -66,7 +64,7 @@ class TrainingDecoder(Decoder):
 
     def _close(self) -> None:
         wanted = [*self._outputs, *(variable for variable, _ in self._traced)]
-        if wanted:
+        if self._outputs or (wanted and self._pace):
             loop = Loop(self.name, self.pace("the end of the block"), self._states)
             results = close_loop(loop, wanted)
             self._results = results[: len(self._outputs)]

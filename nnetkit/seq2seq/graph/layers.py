@@ -73,7 +73,9 @@ class Network:
         """Make sessions read the weights again."""
         self.version += 1
 
-    def _layer(self, name: str, x: Variable, kind: str, shape: tuple[int, int], config: str) -> None:
+    def _layer(
+        self, name: str, x: Variable, kind: str, shape: tuple[int, int], config: str
+    ) -> None:
         check_name(name)
         if x.dim == OPEN:
             raise SequenceError(f"layer {quoted(name)} needs an input of fixed width")

@@ -48,7 +48,9 @@ def is_step(variable: Variable) -> bool:
     return variable.level is Level.STEP
 
 
-def needed(roots: Sequence[Variable], states: Sequence[State]) -> tuple[list[Variable], list[State]]:
+def needed(
+    roots: Sequence[Variable], states: Sequence[State]
+) -> tuple[list[Variable], list[State]]:
     """The variables and the states that the roots depend on, over any number of steps."""
     used: list[State] = []
     while True:
@@ -100,6 +102,8 @@ def close_loop(loop: Loop, outputs: Sequence[Variable]) -> list[Variable]:
         if free and is_step(variable) and all(map(is_step, variable.inputs)):
             return _on_sequences(variable, [as_sequence(each) for each in variable.inputs])
         detail = loop, variable
-        return Variable(Op.LOOP, sources, variable.dim, Level.SEQUENCE, detail, None, variable.dtype)
+        return Variable(
+            Op.LOOP, sources, variable.dim, Level.SEQUENCE, detail, None, variable.dtype
+        )
 
     return [as_sequence(moved[each]) for each in outputs]

@@ -87,7 +87,10 @@ class BeamSearchPolicy:
         Returns each new ray's parent and likelihood, and fills the last two arguments if given.
         """
         count, beam, length = valid_sample_count, self.beam_width, len(self._history) + 1
-        given = [np.ravel(each) for each in (combined_likelihoods, vocabulary_indices, ray_option_indices)]
+        given = [
+            np.ravel(each)
+            for each in (combined_likelihoods, vocabulary_indices, ray_option_indices)
+        ]
         if not 0 <= count <= len(self._active) or min(map(len, given)) < count * beam:
             raise SequenceError(f"expected {beam} options for each of {count} initialized samples")
         likelihoods, words, options = (each[: count * beam].reshape(count, beam) for each in given)

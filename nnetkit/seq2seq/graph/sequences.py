@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from nnetkit.base.arrays import IntArray
 from nnetkit.seq2seq.errors import ArrayIndexError, SequenceError
-from nnetkit.seq2seq.graph.variables import OPEN, Level, Op, Value, Variable, as_variable
+from nnetkit.seq2seq.graph.variables import OPEN, Level, Op, Value, Variable, as_variable, concat
 
 _MEMORY_UNIT = 4  # memories are padded to a multiple of this, so that few shapes are compiled
 _HIDDEN = -1e30
@@ -63,6 +63,20 @@ def step_at(sequence: Any, step: int) -> Variable:
 
     x = as_variable(sequence, True)
     return _moved(x, x.dim, Level.SAMPLE, mapping)
+
+
+def unstack(steps: Sequence[Any], pace: Variable) -> Variable:
+    """From a variable for each step, to sequences as long as those of `pace`."""
+
+    def mapping(lengths: IntArray) -> RowMap:
+        if lengths.max() > len(steps):
+            raise ArrayIndexError(f"{lengths.max()} steps read an array's {len(steps)} slots")
+        samples, places = np.nonzero(padded_rows(lengths, len(steps)) >= 0)
+        return RowMap((samples * len(steps) + places)[:, None], lengths)
+
+    zeros = fill_like(pace, as_variable(steps[0]).dim, 0)  # adding them repeats a single row
+    wide = concat([zeros + each for each in steps])
+    return Variable(Op.ROWS, (wide, pace), zeros.dim, Level.SEQUENCE, mapping)
 
 
 def _memory_rows(lengths: IntArray) -> IntArray:

@@ -35,7 +35,7 @@ class Op(Enum):
     SCALE = auto()  # the factor
     SUM = auto()
     CONCAT = auto()
-    ROWS = auto()  # a function from the input's lengths to a RowMap
+    ROWS = auto()  # a function from the last input's lengths to a RowMap
     MEASURE = auto()  # a function from the inputs' Values to a matrix, with no gradient
     SUBNETWORK = auto()  # a Subnetwork
     STEP_INPUT = auto()  # the sequence

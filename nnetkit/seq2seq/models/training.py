@@ -68,7 +68,9 @@ class Trainer:
             for key, gradient in session.gradients.items():
                 gradients[key] += gradient
         components = self._network.components
-        trained = {k: v for k, v in self._network.parameters().items() if components[k[0]].is_trained}
+        trained = {
+            k: v for k, v in self._network.parameters().items() if components[k[0]].is_trained
+        }
         self.updater.step([Group("the model", trained, rate)], gradients)
         for values in trained.values() if self._settings.weight_decay else ():
             values *= 1 - rate * self._settings.weight_decay
@@ -136,7 +138,9 @@ def train(
         log.info(f"Resuming after epoch {epochs_done} of {options.epochs}")
     for epoch in range(epochs_done + 1, options.epochs + 1):
         wall, cpu, loss = time.perf_counter(), time.process_time(), 0.0
-        batches = make_batches(pairs, options.batch_size, np.random.default_rng([options.seed, epoch]))
+        batches = make_batches(
+            pairs, options.batch_size, np.random.default_rng([options.seed, epoch])
+        )
         for component in model.network.components.values():
             component.set_test_mode(False)
             component.zero_stats()  # batch norm keeps those of the last epoch

@@ -92,7 +92,9 @@ class LoopStage:
         for step in reversed(range(steps)):
             inputs |= {n: _NOTHING if each is None else each[step] for n, each in enumerate(given)}
             outputs = self._frames.backward(step, inputs)
-            traces = traces or {n: self._rectangle(outputs[n]) for n in self._stepped if n in outputs}
+            traces = traces or {
+                n: self._rectangle(outputs[n]) for n in self._stepped if n in outputs
+            }
             for number, trace in traces.items():
                 trace[step] = outputs[number][:samples]
             inputs = {number: outputs[source][:samples].copy() for source, number in self._edges}

@@ -165,7 +165,9 @@ class RowGraph:
         if limit:
             wrong = values[~((values >= 0) & (values < limit) & (values == np.floor(values)))]
             if wrong.size:
-                raise SequenceError(f"the id {wrong[0]:g} is not a whole number from 0 to {limit - 1}")
+                raise SequenceError(
+                    f"the id {wrong[0]:g} is not a whole number from 0 to {limit - 1}"
+                )
 
     def _nnet(self, widths: Sequence[int]) -> Nnet:
         builder = _NnetBuilder(self._engine.training)

@@ -105,7 +105,12 @@ class SearchStage:
             }
 
     def _options(
-        self, log_probs: FloatArray, scores: FloatArray, samples: IntArray, rays: IntArray, beam: int
+        self,
+        log_probs: FloatArray,
+        scores: FloatArray,
+        samples: IntArray,
+        rays: IntArray,
+        beam: int,
     ) -> tuple[FloatArray, IntArray, IntArray]:
         """The likelihoods, words and option indexes of each sample's best continuations."""
         kept = min(beam, self._search.words_per_ray, log_probs.shape[1])

@@ -147,7 +147,9 @@ class Session:
             if variable not in self._outputs:
                 raise SequenceError(f"{variable} is not an output of this session")
             shape, is_sequence = values[variable].rows.shape, variable.level is Level.SEQUENCE
-            rows = np.full(shape, given) if np.isscalar(given) else to_value(given, is_sequence).rows
+            rows = (
+                np.full(shape, given) if np.isscalar(given) else to_value(given, is_sequence).rows
+            )
             if rows.shape != shape:
                 raise SequenceError(f"the derivative by {variable} is {rows.shape}, not {shape}")
             found[variable] = rows.astype(self._engine.dtype)

@@ -97,19 +97,19 @@ class MoveStage:
         self._variable = variable
 
     def forward(self, values: Values, seed: int) -> None:
-        source = values[self._variable.inputs[0]]
-        self._picks, lengths = self._variable.detail(source.lengths)
-        self._shape = source.rows.shape
-        height, count = self._picks.shape
-        rows = picked(source.rows, self._picks).reshape(height, count * self._shape[1])
-        values[self._variable] = Value(rows, lengths)
+        variable, source = self._variable, values[self._variable.inputs[0]].rows
+        self._picks, lengths = variable.detail(values[variable.inputs[-1]].lengths)
+        self._shape, self._width = source.shape, variable.dim or source.shape[1]
+        rows = picked(source.reshape(-1, self._width), self._picks)
+        values[variable] = Value(rows.reshape(len(rows), rows.shape[1] * self._width), lengths)
 
     def backward(self, derivs: Derivs) -> None:
         if self._variable in derivs:
-            places = np.full(self._shape[0] + 1, -1)  # the last takes the picks of -1
+            count = self._shape[0] * self._shape[1] // self._width
+            places = np.full(count + 1, -1)  # the last takes the picks of -1
             places[self._picks.reshape(-1)] = np.arange(self._picks.size)
-            rows = picked(derivs[self._variable].reshape(-1, self._shape[1]), places[:-1])
-            add_deriv(derivs, self._variable.inputs[0], rows)
+            rows = picked(derivs[self._variable].reshape(-1, self._width), places[:-1])
+            add_deriv(derivs, self._variable.inputs[0], rows.reshape(self._shape))
 
 
 class MeasureStage:

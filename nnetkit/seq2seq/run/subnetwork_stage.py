@@ -71,7 +71,11 @@ class SubnetworkStage:
     ) -> FloatArray:
         count = len(members) if self._engine.training else rounded_up(len(members), 2)
         self._load(steps, count)
-        section, executable, samples = self._sections[0], self._executable, np.resize(members, count)
+        section, executable, samples = (
+            self._sections[0],
+            self._executable,
+            np.resize(members, count),
+        )
         times = np.arange(section.inputs["input"].rows // count)[:, None] - self._left
         starts = (lengths.cumsum() - lengths)[samples]
         self._picks = (starts + np.clip(times, 0, lengths[samples] - 1)).reshape(-1)
