@@ -2,7 +2,7 @@
 
 import pytest
 
-GROUPS = ["core", "models", "tables", "features", "zoo", "xconfig"]
+GROUPS = ["core", "models", "tables", "features", "zoo", "xconfig", "training", "chain"]
 
 
 @pytest.mark.parametrize("group", GROUPS)
