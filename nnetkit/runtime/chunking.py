@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from nnetkit.base.arrays import FloatArray
 from nnetkit.runtime.jobs import Job, Piece, Shape, Utterance
+from nnetkit.runtime.joining import Joiner
 
-_BATCHES_HELD = 4  # a batch that is not full runs once this many batches' chunks came after it
+_BATCHES_HELD = 6  # a batch that is not full runs once this many batches' chunks came after it
 
 
 class Chunking(NamedTuple):
@@ -22,7 +24,8 @@ class Chunking(NamedTuple):
 class Chunker:
     """With `paddable`, frames after a chunk cannot change it, so a short one joins any batch.
 
-    With `fixed`, every job has the full length and number of sequences.
+    With `fixed`, every job has the full length and number of sequences. A `joiner` takes the
+    chunks that are so short that they cost less in a row than padded.
     """
 
     def __init__(
@@ -32,7 +35,9 @@ class Chunker:
         output_dim: int,
         paddable: bool,
         fixed: bool = False,
+        joiner: Joiner | None = None,
     ) -> None:
+        self._joiner, self._joined_at = joiner, 0
         self._chunking, self._sequences, self._output_dim = chunking, sequences, output_dim
         self._paddable, self._fixed = paddable or fixed, fixed
         self._queues: dict[tuple[int, int, int], list[Piece]] = {}  # the oldest first
@@ -48,23 +53,39 @@ class Chunker:
             left = chunking.left if first else chunking.first_left
             right = chunking.right if first + count < total else chunking.last_right
             ivector = utterance.ivector_at(first * step + (count - 1) * step // 2)
-            key = (left, right, 0 if self._paddable else count)
-            if key not in self._queues:
-                self._queues[key], self._opened_at[key] = [], self._count
-            queue = self._queues[key]
-            queue.append(
-                Piece(utterance, first, count, first * step - left, 0, ivector, len(queue))
-            )
             self._count += 1
-            if len(queue) == self._sequences:
-                yield self._job(key)
-            oldest = next(iter(self._queues), None)
-            if oldest and self._count - self._opened_at[oldest] > _BATCHES_HELD * self._sequences:
-                yield self._job(oldest)
+            if self._joiner and (full - count) * step > left + right:
+                yield from self._join(self._joiner, utterance, range(first, total), ivector)
+            else:
+                piece = Piece(utterance, first, count, first * step - left, 0, ivector)
+                yield from self._enqueue((left, right, 0 if self._paddable else count), piece)
+            yield from self._release(self._count - _BATCHES_HELD * self._sequences)
 
     def flush(self) -> Iterator[Job]:
-        while self._queues:
-            yield self._job(next(iter(self._queues)))
+        yield from self._release(self._count + 1)
+
+    def _join(
+        self, joiner: Joiner, utterance: Utterance, outputs: range, ivector: FloatArray | None
+    ) -> Iterator[Job]:
+        was_idle, jobs = joiner.is_idle, list(joiner.add_outputs(utterance, outputs, ivector))
+        if was_idle or jobs:
+            self._joined_at = self._count
+        yield from jobs
+
+    def _enqueue(self, key: tuple[int, int, int], piece: Piece) -> Iterator[Job]:
+        if key not in self._queues:
+            self._queues[key], self._opened_at[key] = [], self._count
+        queue = self._queues[key]
+        queue.append(piece._replace(sequence=len(queue)))
+        if len(queue) == self._sequences:
+            yield self._job(key)
+
+    def _release(self, before: int) -> Iterator[Job]:
+        """Run what has waited since chunk `before`, as it holds back all the output after it."""
+        for key in [key for key in self._queues if self._opened_at[key] < before]:
+            yield self._job(key)
+        if self._joiner and self._joined_at < before:
+            yield from self._joiner.flush()
 
     def _job(self, key: tuple[int, int, int]) -> Job:
         pieces = self._queues.pop(key)

@@ -123,25 +123,27 @@ class Inference:
             self.context = int(use.left), int(use.right)
         else:
             self.context = network_context(nnet)
-        self._engines = {
-            joined: make_engine(nnet, backend, compiling, joined)
-            for joined in {False, self._use.finite}
-        }
+        self._engine = make_engine(nnet, backend, compiling, use.finite)
 
     def compute(
         self, utterances: Iterable[U | None], online_ivectors: bool = False, threads: int = 1
     ) -> Iterator[U]:
         """Each utterance with its `output`, in order. None among them is a pause in the input."""
         joined = self._use.finite and not online_ivectors
-        scheduler = self._joiner() if joined else self._chunker()
-        return self._engines[joined].in_order(scheduler, checked(self.nnet, utterances), threads)
+        scheduler = self._batcher() if joined else self._chunker()
+        return self._engine.in_order(scheduler, checked(self.nnet, utterances), threads)
 
-    def _joiner(self) -> Scheduler:
+    def _joiner(self) -> Joiner:
         step = self.options.frame_subsampling_factor
         frames = max(FRAMES_PER_JOB, 4 * sum(self.context))
-        joiner = Joiner(self.context, step, -(-frames // step), self.output_dim)
+        return Joiner(self.context, step, -(-frames // step), self.output_dim)
+
+    def _batcher(self) -> Scheduler:
+        step, context = self.options.frame_subsampling_factor, sum(self.context)
         size = sum(component.num_parameters for component in self.nnet.components)
-        return ShortBatcher(joiner, sum(self.context), step, self.output_dim, frames // 2, size)
+        return ShortBatcher(
+            self._joiner(), context, step, self.output_dim, FRAMES_PER_JOB // 2, size
+        )
 
     def _chunker(self) -> Scheduler:
         options, use, (left, right) = self.options, self._use, self.context
@@ -166,4 +168,5 @@ class Inference:
         else:
             sequences = -(-FRAMES_PER_JOB // span)
         chunking = Chunking(frames // step, step, lefts[0], rights[0], lefts[1], rights[1])
-        return Chunker(chunking, sequences, self.output_dim, paddable=use.right <= right)
+        joiner = self._joiner() if use.finite else None
+        return Chunker(chunking, sequences, self.output_dim, use.right <= right, joiner=joiner)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from nnetkit.base.arrays import FloatArray
 from nnetkit.runtime.jobs import Job, Piece, Shape, Utterance
 
 _FEWEST_OUTPUTS = 16
@@ -50,12 +51,18 @@ class Joiner:
         return -(-(last.input_row + last.inputs) // self._step)
 
     def add(self, utterance: Utterance) -> Iterator[Job]:
-        step, frames, start = self._step, len(utterance.features), -self._left
+        step, frames = self._step, len(utterance.features)
         if not self._padded:
-            frames, start = frames - self._left - self._right, 0
-        total, done = -(-frames // step), 0
+            frames -= self._left + self._right
+        total = -(-frames // step)
         utterance.expect(total, self._output_dim)
-        ivector = utterance.ivector_at(0)
+        yield from self.add_outputs(utterance, range(total), utterance.ivector_at(0))
+
+    def add_outputs(
+        self, utterance: Utterance, outputs: range, ivector: FloatArray | None
+    ) -> Iterator[Job]:
+        step, start = self._step, -self._left if self._padded else 0
+        done, total = outputs.start, outputs.stop
         while done < total:
             row = self._next_row()
             count = min(total - done, self._capacity - row)

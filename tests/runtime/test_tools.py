@@ -123,6 +123,22 @@ def test_a_looped_program_equals_one_pass(tool, model_file, name, size, step):
         assert_all_close(read(), expected)
 
 
+@pytest.mark.parametrize("size", [6, 30, 3000])
+def test_each_chunk_takes_the_online_ivector_of_its_middle(model_file, size):
+    lengths, nnet = [1, 31, 64, 100, 29] * 3, small_model("ivector").nnet
+    ivectors = [frames(-(-length // 10), seed, IVECTOR_DIM) for seed, length in enumerate(lengths)]
+    options = {"ivectors": ivectors, "frames_per_chunk": size, "frame_subsampling_factor": 3}
+    got = nnetkit.load(model_file("ivector"))(list(map(frames, lengths)), **options)
+    for output, length, rows in zip(got, lengths, ivectors):
+        for start in range(0, length, size):
+            times = range(start, min(start + size, length), 3)
+            ivector = rows[(times[0] + times[-1]) // 2 // 10]
+            expected = plainly(
+                nnet, range(start - 4, times[-1] + 5), times, frames(length), ivector
+            )
+            assert_allclose(output[start // 3 :][: len(times)], expected, atol=1e-4)
+
+
 def test_nnet_stream_takes_ivectors(tool, model_file):
     ivectors = frames(2, dim=IVECTOR_DIM)
     write("feats.ark", map(frames, [5, 44]))

@@ -38,6 +38,10 @@ def main(
     chunks.check()
     model = load_model_to_run(model_name)
     model.nnet.set_test_mode(True)
+    if any(each.type_name == "FixedAffineComponent" for each in model.nnet.components):
+        from nnetkit.nnet.collapse import collapse
+
+        collapse(model.nnet)  # an LDA transform joins the layer after it
     backend = chosen_backend(model.nnet, device)
     with located(input_name(model_name)):
         inference = Inference(model.nnet, backend, chunks, compiling)
