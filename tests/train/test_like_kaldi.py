@@ -9,6 +9,7 @@ import pytest
 from nnetkit.io.tokens import Writer
 from nnetkit.nnet.loading import load_model, save_model
 from nnetkit.nnet.model_file import Model
+from nnetkit.train.egs.editing import with_weight
 from nnetkit.train.egs.fst_file import write_acceptor
 from tests.support import training as make
 
@@ -109,7 +110,8 @@ def test_scores_and_combination(tool, kaldi, tmp_path):
     prepare(tmp_path, make.config(*make.TDNNF), make.minibatches(4))
     for n in range(3):
         tool("nnet-train", "--learning-rate=0.2", f"{n}.raw", "ark:egs", f"{n + 1}.raw")
-    words = "--compute-per-dim-accuracy 3.raw ark:egs"
+    make.write_examples("ark:one", make.minibatches(1))  # Kaldi's classes count only the last one
+    words = "--compute-per-dim-accuracy 3.raw ark:one"
     ours, theirs = tool("nnet-compute-prob", *words.split()), kaldi(f"nnet3-compute-prob {words}")
     assert len(numbers(ours.stderr, "Overall")) == 10
     assert numbers(ours.stderr, "Overall") == pytest.approx(numbers(theirs.stderr, "Overall"), 1e-4)
@@ -131,6 +133,8 @@ def test_chain_with_weights_and_more_sequences_than_lanes(tool, kaldi, tmp_path,
     tool("nnet-chain-train", *words.split(), "ark:egs", "ours.raw")
     kaldi(f"nnet3-chain-train {words} ark:egs theirs.raw")
     assert distance(change(tmp_path, "ours.raw"), change(tmp_path, "theirs.raw")) < 1e-3
+    if end_to_end:  # there Kaldi leaves the weight out of the numerator's reported value
+        make.write_examples("ark:egs", [with_weight(each, 2) for each in examples])
     ours = tool("nnet-chain-compute-prob", *words.split(), "ark:egs").stderr
     theirs = kaldi(f"nnet3-chain-compute-prob {words} ark:egs").stderr
     for start in ("for 'output' is", "for 'output-xent' is"):
