@@ -15,6 +15,7 @@ from nnetkit.nnet.validation import warn_of_orphans
 from nnetkit.nnet.wrong_files import explaining_damage, not_a_model, starts_as_model
 
 MAX_CONFIG_BYTES = 1 << 24
+_USUAL_CONFIG_BYTES = 1 << 16  # a read allocates all that it asks for
 
 
 def load_model(rxfilename: str, allow_commands: bool = True) -> Model:
@@ -78,7 +79,9 @@ def _config_text(reader: Reader) -> str:
     what = identify_value(reader.peek(HEAD_BYTES))
     if what and not what.startswith("UTF-16"):
         raise NnetkitError(f"{reader.source}: expected a network's config, but this file is {what}")
-    data = reader.peek(MAX_CONFIG_BYTES + 1)
+    data = reader.peek(_USUAL_CONFIG_BYTES)
+    if len(data) == _USUAL_CONFIG_BYTES:
+        data = reader.peek(MAX_CONFIG_BYTES + 1)
     text = decode_text(data, reader.source)
     if len(data) > MAX_CONFIG_BYTES:
         raise NnetkitError(f"{reader.source}: a config is limited to {MAX_CONFIG_BYTES} bytes")

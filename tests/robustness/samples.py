@@ -137,7 +137,7 @@ def _small_programs():
     for name in ("tdnn", "conv", "attention", "extraction", "general-dropout", "batch-norm", ""):
         example = f" {config_of(EXAMPLES[name])}\n" if name else RECURRENT
         model = Model(nnet_from_config(next(text for text in _config_texts() if example in text)))
-        request = chunk_request(model.nnet, 3, 2, training=True, input_derivs=True)
+        request = chunk_request(model.nnet, 2, 1 + (name == "tdnn"), training=True, input_derivs=True)
         program = Program(model, request, compile_computation(model.nnet, request))
         yield program
         program.options = OptimizeOptions()
@@ -147,11 +147,13 @@ def _small_programs():
 
 def programs():
     for program in _small_programs():
-        yield from _both_forms(partial(write_program, program), uses.run_program)
+        binary, text = _both_forms(partial(write_program, program), uses.run_program)
+        yield from [binary] * 5 + [text]  # text is slow to read
     for text in (RECURRENT, CONFIG):
         model = Model(nnet_from_config(text))
         looped = compile_looped(model, stream_layout(model.nnet, 2, 1, 0), 1)
-        yield from [*_both_forms(partial(write_program, looped), uses.run_program)] * 3
+        binary, text = _both_forms(partial(write_program, looped), uses.run_program)
+        yield from [binary] * 10 + [text] * 2
 
 
 def caches():

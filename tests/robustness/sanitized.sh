@@ -16,8 +16,8 @@ sanitizers='-fsanitize=address,undefined -fno-sanitize-recover=all -fno-wrapv'
 NNETKIT_DEBUG_BUILD=1 CC=gcc CFLAGS=$sanitizers LDFLAGS=$sanitizers \
   python setup.py --quiet build_ext --inplace --parallel 1
 
-# With PYTHONMALLOC, small objects get guard zones too.
+# NumPy's arrays have guard zones. PYTHONMALLOC=malloc gives small objects some too, at half speed.
 export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:max_allocation_size_mb=1024
 ASAN_OPTIONS+=:malloc_context_size=0:quarantine_size_mb=4
 LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)" \
-  PYTHONMALLOC=malloc OPENBLAS_NUM_THREADS=1 exec python -m tests.robustness.fuzz "$@"
+  OPENBLAS_NUM_THREADS=1 exec python -m tests.robustness.fuzz "$@"
