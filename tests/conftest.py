@@ -92,6 +92,14 @@ def model_file(tmp_path):
 
 
 @pytest.fixture
+def cupy(monkeypatch):
+    """CuPy with a GPU, or else a stand-in that runs the kernels' source on the CPU."""
+    from tests.support.gpu import use_cupy
+
+    return use_cupy(monkeypatch)
+
+
+@pytest.fixture
 def shell(tmp_path):
     """Run a bash line in tmp_path with our tools on PATH."""
     return _bash([ROOT / "bin", Path(sys.executable).parent], tmp_path)

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from nnetkit.backends.interface import Backend, as_device
 from nnetkit.base.arrays import FloatArray
+from nnetkit.base.devices import on_device
 from nnetkit.base.errors import NnetkitError
 
 
 def as_floats(what: str, given: Any) -> FloatArray:
     try:
-        values = np.asarray(given)
+        values = given if on_device(given) else np.asarray(given)
         if values.dtype.kind not in "fiub":
             raise TypeError
     except (TypeError, ValueError):
@@ -26,6 +28,16 @@ def as_frames(what: str, given: Any) -> FloatArray:
     if values.ndim != 2:
         raise NnetkitError(f"{what} must be frames x dimension, but have the shape {values.shape}")
     return values
+
+
+def placed(backend: Backend, values: FloatArray, on_gpu: bool = False) -> FloatArray:
+    """On the model's GPU if they are on any, or if `on_gpu`."""
+    if not (on_gpu or on_device(values)):
+        return values
+    device = as_device(backend)
+    if not device:
+        raise NnetkitError("a CuPy array needs a model on a GPU: load it with device='cuda'")
+    return device.to_device(values)
 
 
 def is_batch(given: Any) -> bool:

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import os
+import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, replace
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nnetkit.api.arrays import as_floats, as_frames, is_batch
-from nnetkit.base.errors import NnetkitError
+from nnetkit.api.arrays import as_floats, as_frames, is_batch, placed
+from nnetkit.backends.interface import GPU_BATCH_FRAMES, Backend, as_device, working
+from nnetkit.base.devices import on_device, to_host
+from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.nnet import model_file
 from nnetkit.nnet.loading import load_model_or_config, save_model
 from nnetkit.nnet.network import Nnet, NodeKind
 from nnetkit.nnet.surgery import with_output
 from nnetkit.nnet.weights import get_weights, set_weights, sharing_weights
-from nnetkit.runtime.backends import make_backend
+from nnetkit.runtime.backends import MAX_GPU_BATCH_FRAMES, make_backend
 from nnetkit.runtime.inference import ChunkOptions, Inference
 from nnetkit.runtime.jobs import Utterance
 from nnetkit.runtime.planner import CompileOptions
@@ -32,22 +35,41 @@ Array = NDArray[np.float32]
 
 
 def load(
-    path: str | os.PathLike[str], *, precision: str = "fp32", allow_commands: bool = False
+    path: str | os.PathLike[str],
+    *,
+    precision: str = "fp32",
+    allow_commands: bool = False,
+    device: str = "cpu",
+    gpu_batch_frames: int = GPU_BATCH_FRAMES,
 ) -> Model:
     """Read a .raw or .mdl model, text or binary, or initialize one from a config or an xconfig.
 
     `precision` is fp32, bf16 or int8. A path that is a command runs only with `allow_commands`.
+    `device` is cpu, cuda or cuda:N. On a GPU the precisions are fp32, tf32, fp16 and bf16, and
+    CuPy arrays give CuPy arrays.
     """
-    return Model(load_model_or_config(os.fspath(path), allow_commands=allow_commands), precision)
+    if not re.fullmatch("cpu|cuda(:[0-9]{1,4})?", str(device)):
+        raise NnetkitError(f"there is no device {quoted(str(device))}; use cpu, cuda or cuda:N")
+    if not 1 <= gpu_batch_frames <= MAX_GPU_BATCH_FRAMES:
+        raise NnetkitError(f"gpu_batch_frames must be from 1 to {MAX_GPU_BATCH_FRAMES}")
+    stored = load_model_or_config(os.fspath(path), allow_commands=allow_commands)
+    return Model(stored, precision, str(device), gpu_batch_frames)
+
+
+class _Settings(NamedTuple):
+    device: str
+    precision: str
+    gpu_batch_frames: int
 
 
 class _Snapshot:
     """One version of the weights in test mode, with all that has been compiled for it."""
 
-    def __init__(self, nnet: Nnet, precision: str) -> None:
+    def __init__(self, nnet: Nnet, settings: _Settings) -> None:
         self.nnet = sharing_weights(nnet)
         self.nnet.set_test_mode(True)
-        self.backend = make_backend(self.nnet, "cpu", precision)
+        remedy = "pass fewer utterances, or lower gpu_batch_frames in nnetkit.load"
+        self.backend = make_backend(self.nnet, *settings, remedy)
         self._made: dict[object, Any] = {}
         self._lock = threading.Lock()
 
@@ -63,9 +85,17 @@ class _Snapshot:
 class Model:
     """A network, made by `load`. Any number of threads may use one at the same time."""
 
-    def __init__(self, stored: model_file.Model, precision: str) -> None:
-        self._stored, self._precision = stored, precision
-        self._snapshot = _Snapshot(stored.nnet, precision)
+    def __init__(
+        self,
+        stored: model_file.Model,
+        precision: str,
+        device: str = "cpu",
+        gpu_batch_frames: int = GPU_BATCH_FRAMES,
+    ) -> None:
+        settings = _Settings(device, precision, gpu_batch_frames)
+        self._stored, self._snapshot = stored, _Snapshot(stored.nnet, settings)
+        gpu = as_device(self._snapshot.backend)
+        self._settings = settings._replace(device=f"cuda:{gpu.device}") if gpu else settings
         self._lock = threading.Lock()
 
     def __repr__(self) -> str:
@@ -126,11 +156,12 @@ class Model:
             astuple(options),
             lambda nnet: Inference(nnet, snapshot.backend, options, CompileOptions()),
         )
-        utterances = _utterances(features, ivectors, ivector_period)
-        online = any(each.ivector_period for each in utterances)
-        for each in utterances:
-            each.expect(0, inference.output_dim)
-        list(inference.compute((each for each in utterances if len(each.features)), online))
+        with working(snapshot.backend):
+            utterances = _utterances(snapshot.backend, features, ivectors, ivector_period)
+            online = any(each.ivector_period for each in utterances)
+            for each in utterances:
+                each.expect(0, inference.output_dim)
+            list(inference.compute((each for each in utterances if len(each.features)), online))
         return _like(features, [each.output for each in utterances])
 
     def embed(
@@ -148,10 +179,11 @@ class Model:
             astuple(options),
             lambda nnet: XvectorExtractor(nnet, snapshot.backend, options, CompileOptions()),
         )
-        utterances = _utterances(features, None, 0)
-        if not all(len(each.features) for each in utterances):
-            raise NnetkitError("an utterance without frames has no embedding")
-        return _like(features, [vector for _, vector in extractor.compute(utterances)])
+        with working(snapshot.backend):
+            utterances = _utterances(snapshot.backend, features, None, 0)
+            if not all(len(each.features) for each in utterances):
+                raise NnetkitError("an utterance without frames has no embedding")
+            return _like(features, [vector for _, vector in extractor.compute(utterances)])
 
     def stream(
         self,
@@ -187,9 +219,9 @@ class Model:
         """Replace any of the weights. Calls that are under way finish with the old ones."""
         with self._lock:
             nnet = sharing_weights(self._stored.nnet)
-            set_weights(nnet, weights)
+            set_weights(nnet, {name: to_host(values) for name, values in weights.items()})
             self._stored = replace(self._stored, nnet=nnet)
-            self._snapshot = _Snapshot(nnet, self._precision)
+            self._snapshot = _Snapshot(nnet, self._settings)
 
     def save(self, path: str | os.PathLike[str], *, binary: bool = True) -> None:
         """Write the model in Kaldi's format: .mdl if it was read from one, and otherwise .raw."""
@@ -200,21 +232,27 @@ def _like(features: Any, results: list[Any]) -> Any:
     return results if is_batch(features) else results[0]
 
 
-def _utterances(features: Any, ivectors: Any, period: int) -> list[Utterance]:
+def _utterances(backend: Backend, features: Any, ivectors: Any, period: int) -> list[Utterance]:
+    """If any features are on a GPU, all goes there."""
     if not is_batch(features):
         features, ivectors = [features], [ivectors]
     elif ivectors is None:
         ivectors = [None] * len(features)
     elif len(ivectors) != len(features):
         raise NnetkitError(f"there are {len(ivectors)} i-vectors for {len(features)} utterances")
-    utterances = []
+    utterances, on_gpu = [], any(map(on_device, features))
     for number, (frames, given) in enumerate(zip(features, ivectors)):
-        utterance = Utterance(str(number), as_frames("the features", frames))
+        utterance = Utterance(
+            str(number), placed(backend, as_frames("the features", frames), on_gpu)
+        )
         if given is not None and as_floats("the i-vectors", given).ndim == 1:
             utterance.ivectors = as_floats("the i-vectors", given)[None]
         elif given is not None:
             if period < 1:
                 raise NnetkitError(f"ivector_period must be positive, not {period}")
             utterance.ivectors, utterance.ivector_period = as_frames("the i-vectors", given), period
+        if utterance.ivectors is not None:
+            rows = utterance.ivectors
+            utterance.ivectors = placed(backend, rows, True) if on_gpu else to_host(rows)
         utterances.append(utterance)
     return utterances

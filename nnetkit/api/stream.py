@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nnetkit.api.arrays import as_floats, as_frames
+from nnetkit.api.arrays import as_floats, as_frames, placed
+from nnetkit.backends.interface import as_device, working
 from nnetkit.base.arrays import FloatArray
+from nnetkit.base.devices import to_host
 from nnetkit.base.errors import NnetkitError
 from nnetkit.base.options import FlagSet
 from nnetkit.features.spectral import Fbank, FbankOptions, Mfcc, MfccOptions, SpectralFeatures
@@ -59,9 +62,11 @@ class Stream:
 
     def set_ivector(self, ivector: ArrayLike) -> None:
         """The i-vector for all chunks from the next one on."""
-        row = as_floats("the i-vector", ivector).reshape(1, -1).copy()
-        check_input(self._network.dims, Utterance("", self._state.frames[:0], row))
-        self._state.ivector = row[0]
+        backend = self._network.stepper.backend
+        with working(backend):
+            row = placed(backend, as_floats("the i-vector", ivector)).reshape(1, -1).copy()
+            check_input(self._network.dims, Utterance("", self._state.frames[:0], row))
+            self._state.ivector = row[0]
 
     def feed(self, data: ArrayLike) -> Array:
         """Take frames (a matrix) or samples (a vector), and return the outputs that are ready.
@@ -86,6 +91,7 @@ class Stream:
     def _checked(self, data: ArrayLike) -> FloatArray:
         values, state = as_floats("the input", data), self._state
         is_audio = values.ndim == 1
+        values = to_host(values) if is_audio else placed(self._network.stepper.backend, values)
         if is_audio and not self._audio:
             raise NnetkitError("to feed samples, make the stream with mfcc_config or fbank_config")
         if is_audio and not np.isfinite(values).all():
@@ -105,8 +111,17 @@ def feed_streams(
 
     Streams of one model and chunk size step as one batch, whenever each of them began.
     """
-    checked = {stream: stream._checked(values) for stream, values in data.items()}
     ended = dict.fromkeys(flush)
+    backends = (stream._network.stepper.backend for stream in (*data, *ended))
+    gpus = {gpu.device: gpu for gpu in map(as_device, backends) if gpu}
+    if len(gpus) > 1:
+        raise NnetkitError("streams on different GPUs need a call each")
+    with working(*gpus.values()) if gpus else nullcontext():
+        return _feed(data, ended)
+
+
+def _feed(data: Mapping[Stream, ArrayLike], ended: dict[Stream, None]) -> dict[Stream, Array]:
+    checked = {stream: stream._checked(values) for stream, values in data.items()}
     for stream, values in checked.items():
         audio = stream._audio if values.ndim == 1 else None
         stream._state.append(audio.feed(values) if audio else values)
@@ -117,4 +132,4 @@ def feed_streams(
     outputs = step_streams([each._state for each in streams], [each in ended for each in streams])
     for stream in ended:
         stream.reset()
-    return {stream: np.asarray(output, np.float32) for stream, output in zip(streams, outputs)}
+    return {stream: each.astype(np.float32, copy=False) for stream, each in zip(streams, outputs)}

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Protocol
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Protocol, cast
 
 from nnetkit.base.arrays import FloatArray
 from nnetkit.plan.plan import Plan
@@ -11,6 +12,8 @@ from nnetkit.plan.views import Role, View
 
 TensorSource = Callable[[str, str], FloatArray]  # (component name, tensor name) -> values
 Sums = Mapping[tuple[Role, str, str], FloatArray]
+
+GPU_BATCH_FRAMES = 16384
 
 
 class Executable(Protocol):
@@ -38,3 +41,41 @@ class Backend(Protocol):
 
     def refresh(self) -> None:
         """Read the model's tensors again, after they have changed."""
+
+
+class Transfers(Protocol):
+    """Named matrices on their way between the host and a device, for one job at a time."""
+
+    def outgoing(self, name: str, shape: tuple[int, ...]) -> FloatArray:
+        """Host memory to fill before `send`."""
+
+    def send(self, name: str, target: FloatArray) -> None: ...
+
+    def fetch(self, name: str, source: FloatArray) -> FloatArray:
+        """Host memory that has the values after `wait`. The source may change at once."""
+
+    def wait(self) -> None:
+        """Until all copies are done. The next job may then begin."""
+
+
+class DeviceBackend(Backend, Protocol):
+    """One whose arrays are CuPy's, and whose runs return before they are done."""
+
+    device: int
+    batch_frames: int  # input frames in one job
+
+    def working(self) -> AbstractContextManager[None]:
+        """A block for work on its arrays: the device is current, and its failures are errors."""
+
+    def to_device(self, values: Any) -> FloatArray: ...
+
+    def new_transfers(self) -> Transfers: ...
+
+
+def as_device(backend: Backend) -> DeviceBackend | None:
+    return cast(DeviceBackend, backend) if hasattr(backend, "to_device") else None
+
+
+def working(backend: Backend) -> AbstractContextManager[None]:
+    device = as_device(backend)
+    return device.working() if device else nullcontext()

@@ -63,12 +63,15 @@ def new_sums(buffers: list[Buffer], dtype: DTypeLike) -> dict[tuple[Role, str, s
     }
 
 
-def as_matrix(tensor: FloatArray, buffer: Buffer, dtype: DTypeLike) -> FloatArray:
-    """A model's tensor as the contiguous matrix that `buffer` describes; a copy only if need be."""
-    shape = (1, 1, *np.shape(tensor))[-2:]
-    if shape != buffer[:2] or np.ndim(tensor) > 2:
+def check_shape(shape: tuple[int, ...], buffer: Buffer) -> None:
+    if (1, 1, *shape)[-2:] != buffer[:2] or len(shape) > 2:
         raise NnetkitError(
             f"tensor '{buffer.name}' of component '{buffer.owner}' has the shape "
-            f"{np.shape(tensor)}, but the plan was made for {buffer.rows} x {buffer.cols}"
+            f"{shape}, but the plan was made for {buffer.rows} x {buffer.cols}"
         )
-    return np.ascontiguousarray(tensor, dtype).reshape(shape)
+
+
+def as_matrix(tensor: FloatArray, buffer: Buffer, dtype: DTypeLike) -> FloatArray:
+    """A model's tensor as the contiguous matrix that `buffer` describes; a copy only if need be."""
+    check_shape(np.shape(tensor), buffer)
+    return np.ascontiguousarray(tensor, dtype).reshape(buffer[:2])

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
-from nnetkit.backends.interface import Backend, Executable, TensorSource
+from nnetkit.backends.interface import GPU_BATCH_FRAMES, Backend, Executable, TensorSource
 from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
+from nnetkit.base.devices import put
 from nnetkit.base.errors import NnetkitError, UsageError, quoted
 from nnetkit.base.options import option
 from nnetkit.nnet.network import Nnet, NodeKind
@@ -18,30 +21,67 @@ from nnetkit.plan.plan import Section
 
 BACKENDS = ("cpu", "reference", "reference64")
 MAX_THREADS = 1024
+MAX_GPU_BATCH_FRAMES = 1 << 20
+
+_GPU_PRECISIONS = ("tf32", "fp16")
+_FEWER_AT_A_TIME = "use fewer frames or sequences at a time"
+
+T = TypeVar("T")
 
 
 @dataclass
-class DeviceOptions:
+class GpuOptions:
     use_gpu: str = option(
         "no",
-        "There is no GPU back end: yes and wait fail, and optional uses the CPU",
+        "yes fails without a free GPU, optional then uses the CPU, and wait waits for one",
         choices=("no", "yes", "optional", "wait"),
     )
-    backend: str = option("cpu", "The tuned executor, or plain NumPy", choices=BACKENDS)
+
+    def on_gpu(self, make: Callable[[str], T]) -> T | None:
+        """What `make` gives for the name of a GPU's back end, or None if the CPU is to be used."""
+        if self.use_gpu == "no":
+            return None
+        from nnetkit.backends.cuda.device import NoGpu, claim_device
+
+        try:
+            number = claim_device(wait=self.use_gpu == "wait")
+            made = make(f"cuda:{number}")
+        except NoGpu as error:
+            if self.use_gpu != "optional":
+                raise NnetkitError(f"--use-gpu={self.use_gpu}: {error}") from None
+            log.info(f"The CPU is used, since {error}")
+            return None
+        log.info(f"Using GPU {number}")
+        return made
+
+
+@dataclass
+class DeviceOptions(GpuOptions):
+    backend: str = option("cpu", "On the CPU: the tuned executor, or NumPy", choices=BACKENDS)
     precision: str = option(
-        "fp32", "The number format of matrix products", choices=("fp32", "bf16", "int8")
+        "fp32",
+        "The number format of matrix products; int8 is for the CPU, tf32 and fp16 for a GPU",
+        choices=("fp32", "tf32", "fp16", "bf16", "int8"),
     )
-    num_threads: int = option(1, "Threads that compute; the output is the same for any number")
+    num_threads: int = option(1, "CPU threads that compute; the output is the same for any number")
+    gpu_batch_frames: int = option(
+        GPU_BATCH_FRAMES, "Input frames that a GPU takes at once; four times this for a recurrence"
+    )
 
 
 def chosen_backend(nnet: Nnet, options: DeviceOptions) -> Backend:
     if not 1 <= options.num_threads <= MAX_THREADS:
         raise UsageError(f"--num-threads={options.num_threads} must be from 1 to {MAX_THREADS}")
-    if options.use_gpu in ("yes", "wait"):
-        raise NnetkitError(f"--use-gpu={options.use_gpu}: nnetkit has no GPU back end")
-    if options.use_gpu == "optional":
-        log.info("There is no GPU back end, so the CPU is used")
-    return make_backend(nnet, options.backend, options.precision)
+    frames, precision = options.gpu_batch_frames, options.precision
+    if not 1 <= frames <= MAX_GPU_BATCH_FRAMES:
+        raise UsageError(f"--gpu-batch-frames={frames} must be from 1 to {MAX_GPU_BATCH_FRAMES}")
+    if options.use_gpu != "no" and options.backend != "cpu":
+        raise UsageError(f"--backend={options.backend} runs on the CPU; leave out --use-gpu")
+    remedy = f"lower --gpu-batch-frames, which is {frames}, or else the length of a chunk"
+    found = options.on_gpu(lambda name: make_backend(nnet, name, precision, frames, remedy))
+    if not found and options.use_gpu == "optional" and precision in _GPU_PRECISIONS:
+        precision = "fp32"
+    return found or make_backend(nnet, options.backend, precision)
 
 
 def sensitive_components(nnet: Nnet) -> frozenset[str]:
@@ -74,19 +114,40 @@ def sensitive_components(nnet: Nnet) -> frozenset[str]:
     return frozenset(nnet.component_names[component] for component in used)
 
 
-def make_backend(nnet: Nnet, name: str = "cpu", precision: str = "fp32") -> Backend:
+def make_backend(
+    nnet: Nnet,
+    name: str = "cpu",
+    precision: str = "fp32",
+    batch_frames: int = GPU_BATCH_FRAMES,
+    remedy: str = _FEWER_AT_A_TIME,
+) -> Backend:
     components = dict(zip(nnet.component_names, nnet.components))
 
     def tensor_of(owner: str, tensor: str) -> FloatArray:
         return components[owner].tensor(tensor)
 
     in_float = frozenset() if precision == "fp32" else sensitive_components(nnet)
-    return backend_over(tensor_of, name, precision, in_float)
+    return backend_over(tensor_of, name, precision, in_float, batch_frames, remedy)
 
 
 def backend_over(
-    tensor_of: TensorSource, name: str, precision: str, in_float: frozenset[str] = frozenset()
+    tensor_of: TensorSource,
+    name: str,
+    precision: str,
+    in_float: frozenset[str] = frozenset(),
+    batch_frames: int = GPU_BATCH_FRAMES,
+    remedy: str = _FEWER_AT_A_TIME,
 ) -> Backend:
+    """A GPU's name is `cuda`, or `cuda:1`. The last two arguments are for a GPU only."""
+    if gpu := re.fullmatch(r"cuda(?::([0-9]{1,4}))?", name):
+        from nnetkit.backends.cuda.device import existing_device
+
+        number = existing_device(int(gpu[1]) if gpu[1] else None)
+        from nnetkit.backends.cuda.backend import CudaBackend
+
+        return CudaBackend(tensor_of, number, precision, in_float, batch_frames, remedy)
+    if precision in _GPU_PRECISIONS:
+        raise UsageError(f"the precision {precision} needs a GPU")
     if name == "cpu":
         from nnetkit.backends.cpu.backend import CpuBackend
 
@@ -94,7 +155,9 @@ def backend_over(
     if precision != "fp32":
         raise UsageError(f"the precision {precision} needs the cpu back end")
     if name not in BACKENDS:
-        raise NnetkitError(f"there is no back end {quoted(name)}; choose from {BACKENDS}")
+        raise NnetkitError(
+            f"there is no back end {quoted(name)}; choose from {(*BACKENDS, 'cuda')}"
+        )
     from nnetkit.backends.reference import ReferenceBackend
 
     return ReferenceBackend(tensor_of, np.float64 if name == "reference64" else np.float32)
@@ -104,7 +167,7 @@ def draw_noise(executable: Executable, section: Section, seed: int) -> None:
     """Each draw has its own generator, so that optimizing cannot change which values it gets."""
     for view, key, sample in section.noise:
         generator = np.random.default_rng([seed, zlib.crc32(key.encode())])
-        executable.array(view)[...] = sample(generator)
+        put(executable.array(view), sample(generator))
 
 
 def feed(executable: Executable, section: Section, inputs: Mapping[str, FloatArray]) -> None:
@@ -116,4 +179,4 @@ def feed(executable: Executable, section: Section, inputs: Mapping[str, FloatArr
                 f"the matrix for node {quoted(name)} has the shape {np.shape(inputs[name])}, "
                 f"but the computation takes {view.rows} x {view.cols}"
             )
-        executable.array(view)[...] = inputs[name]
+        put(executable.array(view), inputs[name])

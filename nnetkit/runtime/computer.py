@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from nnetkit.base.arrays import FloatArray
+from nnetkit.base.devices import to_host
 from nnetkit.base.errors import NnetkitError
 from nnetkit.computation.computation import NnetComputation
 from nnetkit.lowering.lower import lower
@@ -38,13 +39,14 @@ class Computer:
         feed(executable, section, inputs)
         draw_noise(executable, section, self._seed)
         executable.run(number)
-        return {name: executable.array(view).copy() for name, view in section.outputs.items()}
+        outputs = section.outputs.items()
+        return {name: to_host(executable.array(view)).copy() for name, view in outputs}
 
     @property
     def gradients(self) -> dict[tuple[str, str], FloatArray]:
         """By component and tensor, in the tensor's shape: the sum over all runs so far."""
         return {
-            (owner, name): values.reshape(self.nnet.tensor(owner, name).shape)
+            (owner, name): to_host(values).reshape(self.nnet.tensor(owner, name).shape)
             for (role, owner, name), values in self.executable.sums.items()
             if role == Role.GRADIENT
         }
@@ -54,7 +56,7 @@ class Computer:
         by_owner: dict[str, dict[str, FloatArray]] = {}
         for (role, owner, name), values in self.executable.sums.items():
             if role == Role.STATISTIC:
-                by_owner.setdefault(owner, {})[name] = values.copy()
+                by_owner.setdefault(owner, {})[name] = to_host(values).copy()
                 values[...] = 0
         for name, component in zip(self.nnet.component_names, self.nnet.components):
             if name in by_owner:

@@ -13,7 +13,7 @@ import numpy as np
 from nnetkit.backends.interface import Backend, Executable
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import located, quoted
-from nnetkit.plan.plan import Plan
+from nnetkit.plan.plan import Plan, Section
 from nnetkit.runtime.backends import draw_noise
 from nnetkit.runtime.jobs import Job, Scheduler, Shape, Utterance, copy_clamped
 
@@ -72,27 +72,36 @@ class Engine:
             return matrix.reshape(sequences, -1, matrix.shape[1])
         return matrix.reshape(-1, sequences, matrix.shape[1]).swapaxes(0, 1)
 
-    def run(self, job: Job) -> Job:
-        plan, executable = self._loaded(job.shape)
-        section, sequences = plan.sections[0], job.shape.sequences
+    def _fill(self, job: Job, matrices: dict[str, FloatArray]) -> None:
         inputs = {}
-        for name, view in section.inputs.items():
-            inputs[name] = self._by_sequence(executable.array(view), sequences)
-            inputs[name][...] = 0  # stale values in rows that no piece fills could be slow
+        for name, matrix in matrices.items():
+            matrix[...] = 0  # stale values in rows that no piece fills could be slow
+            inputs[name] = self._by_sequence(matrix, job.shape.sequences)
         for piece in job.pieces:
             rows = slice(piece.input_row, piece.input_row + piece.inputs)
             features = inputs["input"][piece.sequence, rows]
             copy_clamped(features, piece.utterance.features, piece.first_input)
             if piece.ivector is not None:
                 inputs["ivector"][piece.sequence, rows] = piece.ivector
+
+    def _compute(self, executable: Executable, section: Section) -> FloatArray:
         draw_noise(executable, section, 0)
         executable.run(0, self.seconds)
         self.runs += 1
-        output = self._by_sequence(executable.array(section.outputs["output"]), sequences)
+        return executable.array(section.outputs["output"])
+
+    def _deliver(self, job: Job, matrix: FloatArray) -> None:
+        output = self._by_sequence(matrix, job.shape.sequences)
         for piece in job.pieces:
             rows = slice(piece.output_row, piece.output_row + piece.outputs)
             with np.errstate(all="ignore"):
                 piece.utterance.receive(piece.first_output, output[piece.sequence, rows])
+
+    def run(self, job: Job) -> Job:
+        plan, executable = self._loaded(job.shape)
+        section = plan.sections[0]
+        self._fill(job, {name: executable.array(view) for name, view in section.inputs.items()})
+        self._deliver(job, self._compute(executable, section))
         return job
 
     def _run_all(self, jobs: Iterator[Job | None], threads: int) -> Iterator[Job | None]:

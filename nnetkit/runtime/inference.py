@@ -9,8 +9,9 @@ from functools import partial
 
 import numpy as np
 
-from nnetkit.backends.interface import Backend
+from nnetkit.backends.interface import Backend, as_device
 from nnetkit.base import indexes as ix
+from nnetkit.base.devices import to_host
 from nnetkit.base.errors import NnetkitError, UsageError, located, quoted
 from nnetkit.base.options import option
 from nnetkit.compiler.context import MAX_CONTEXT, network_context
@@ -19,6 +20,7 @@ from nnetkit.compiler.time_use import time_use, with_ivector_period
 from nnetkit.nnet.network import Nnet
 from nnetkit.plan.plan import Plan
 from nnetkit.runtime.chunking import Chunker, Chunking
+from nnetkit.runtime.device_engine import engine_on
 from nnetkit.runtime.engine import Engine, U
 from nnetkit.runtime.jobs import Scheduler, Shape, Utterance
 from nnetkit.runtime.joining import Joiner
@@ -29,6 +31,7 @@ from nnetkit.runtime.short_utterances import ShortBatcher
 FRAMES_PER_JOB = 1536
 # A recurrence runs one frame at a time, so only the number of sequences makes its products tall.
 _RECURRENT_SEQUENCES = 64
+_GPU_RECURRENT_SEQUENCES = 1024
 _MAX_RECURRENT_FRAMES = 16384
 
 
@@ -70,6 +73,7 @@ def check_input(nnet_dims: tuple[int, int], utterance: Utterance) -> None:
         )
     for what, values in (("features", utterance.features), ("i-vectors", ivectors)):
         if values is not None and not np.isfinite(values).all():
+            values = to_host(values)
             row, col = np.argwhere(~np.isfinite(values))[0]
             raise NnetkitError(f"the {what} hold {values[row, col]} at row {row}, column {col}")
 
@@ -98,6 +102,11 @@ def _plan(planner: Planner, for_joined: Planner | None, shape: Shape) -> Plan:
     return planner.plan(request)
 
 
+def frames_per_job(backend: Backend) -> int:
+    device = as_device(backend)
+    return device.batch_frames if device else FRAMES_PER_JOB
+
+
 def make_engine(
     nnet: Nnet, backend: Backend, options: CompileOptions, joined: bool = False
 ) -> Engine:
@@ -105,7 +114,7 @@ def make_engine(
     needed = joined and nnet.find_node("ivector") is not None
     for_joined = Planner(with_ivector_period(nnet, 1), options) if needed else None
     plan_for = partial(_plan, Planner(nnet, options), for_joined)
-    return Engine(plan_for, backend, options.cache_capacity)
+    return engine_on(backend, plan_for, options.cache_capacity)
 
 
 class Inference:
@@ -118,6 +127,10 @@ class Inference:
         options.check()
         self.nnet, self.options = nnet, options
         self.output_dim = nnet.node_dim(nnet.node_index("output"))
+        self._job_frames = frames_per_job(backend)
+        self._recurrent_limits = _RECURRENT_SEQUENCES, _MAX_RECURRENT_FRAMES
+        if as_device(backend):
+            self._recurrent_limits = _GPU_RECURRENT_SEQUENCES, 4 * self._job_frames
         self._use = use = time_use(nnet)
         if use.finite and max(use.left, use.right) <= MAX_CONTEXT:
             self.context = int(use.left), int(use.right)
@@ -135,7 +148,7 @@ class Inference:
 
     def _joiner(self) -> Joiner:
         step = self.options.frame_subsampling_factor
-        frames = max(FRAMES_PER_JOB, 4 * sum(self.context))
+        frames = max(self._job_frames, 4 * sum(self.context))
         return Joiner(self.context, step, -(-frames // step), self.output_dim)
 
     def _batcher(self) -> Scheduler:
@@ -164,9 +177,10 @@ class Inference:
         )
         span = frames + lefts[0] + rights[0]
         if use.recurrent:
-            sequences = min(_RECURRENT_SEQUENCES, max(_MAX_RECURRENT_FRAMES // span, 1))
+            most, most_frames = self._recurrent_limits
+            sequences = min(most, max(most_frames // span, 1))
         else:
-            sequences = -(-FRAMES_PER_JOB // span)
+            sequences = -(-self._job_frames // span)
         chunking = Chunking(frames // step, step, lefts[0], rights[0], lefts[1], rights[1])
         joiner = self._joiner() if use.finite else None
         return Chunker(chunking, sequences, self.output_dim, use.right <= right, joiner=joiner)

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray
+from nnetkit.base.devices import namespace, on_device
 from nnetkit.base.errors import NnetkitError
 
 _IVECTOR_SLACK_FRAMES = 50  # online i-vectors may end this much too soon, as in Kaldi
@@ -16,7 +17,8 @@ _IVECTOR_SLACK_FRAMES = 50  # online i-vectors may end this much too soon, as in
 class Utterance:
     """Features, and the output that fills up as pieces are done.
 
-    `ivectors` has one row, or with `ivector_period` one for every so many frames.
+    `ivectors` has one row, or with `ivector_period` one for every so many frames. They and the
+    output are on the device if the features are.
     """
 
     def __init__(
@@ -46,8 +48,12 @@ class Utterance:
         chosen: FloatArray = self.ivectors[min(row, last)]
         return chosen
 
+    @property
+    def receives_on_device(self) -> bool:
+        return on_device(self.features)
+
     def expect(self, frames: int, dim: int) -> None:
-        self.output = np.empty((frames, dim), np.float32)
+        self.output = namespace(self.features).empty((frames, dim), np.float32)
         self.missing = frames
 
     def receive(self, first: int, rows: FloatArray) -> None:
@@ -95,6 +101,8 @@ def copy_clamped(out: FloatArray, features: FloatArray, first: int) -> None:
     """Fill `out` with the frames from `first` on, repeating the edge frames beyond the ends."""
     start = min(max(-first, 0), len(out))
     end = max(min(len(features) - first, len(out)), start)
-    out[:start] = features[0]
+    if start:
+        out[:start] = features[0]
     out[start:end] = features[first + start : first + end]
-    out[end:] = features[-1]
+    if end < len(out):
+        out[end:] = features[-1]

@@ -15,7 +15,8 @@ from nnetkit.computation.program import Program
 from nnetkit.computation.request import IoSpecification
 from nnetkit.lowering.lower import lower
 from nnetkit.runtime.chunking import Chunker, Chunking
-from nnetkit.runtime.engine import Engine, U
+from nnetkit.runtime.device_engine import engine_on
+from nnetkit.runtime.engine import U
 from nnetkit.runtime.inference import checked
 from nnetkit.runtime.jobs import Scheduler
 from nnetkit.runtime.joining import Joiner
@@ -56,7 +57,7 @@ class ProgramRunner:
             raise NnetkitError("the program does not take one i-vector for each sequence")
         self._context = outputs[0] - inputs[0], inputs[-1] - outputs[-1]
         self.plan = lower(nnet, program.computation)
-        self.engine = Engine(lambda _: self.plan, backend, sequence_major=sequence_major)
+        self.engine = engine_on(backend, lambda _: self.plan, sequence_major=sequence_major)
 
     def _scheduler(self) -> Scheduler:
         nnet, (left, right), count = self.nnet, self._context, len(self._outputs)

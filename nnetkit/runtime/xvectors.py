@@ -10,12 +10,13 @@ import numpy as np
 from nnetkit.backends.interface import Backend
 from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
+from nnetkit.base.devices import beside, namespace
 from nnetkit.base.errors import NnetkitError, UsageError, quoted
 from nnetkit.base.options import option
 from nnetkit.compiler.requests import check_simple
 from nnetkit.nnet.network import Nnet
 from nnetkit.runtime.chunking import Chunker, Chunking
-from nnetkit.runtime.inference import FRAMES_PER_JOB, checked, make_engine
+from nnetkit.runtime.inference import checked, frames_per_job, make_engine
 from nnetkit.runtime.jobs import Job, Piece, Shape, Utterance, copy_clamped
 from nnetkit.runtime.joining import Joiner
 from nnetkit.runtime.planner import CompileOptions
@@ -40,6 +41,10 @@ class _Chunk(Utterance):
 class _SummedChunk(_Chunk):
     """Keeps the sums of its output frames, and not the frames."""
 
+    @property
+    def receives_on_device(self) -> bool:
+        return True
+
     def expect(self, frames: int, dim: int) -> None:
         self.missing = self.count = frames
         self.sums: dict[int, FloatArray] = {}
@@ -48,8 +53,10 @@ class _SummedChunk(_Chunk):
         self.sums[first] = np.concatenate([rows.sum(axis=0), np.einsum("ij,ij->j", rows, rows)])
 
     def statistics(self, squares: bool) -> FloatArray:
-        sums = np.array([self.sums[first] for first in sorted(self.sums)], np.float64).sum(axis=0)
-        return np.concatenate([[self.count], sums if squares else sums[: sums.size // 2]])[None]
+        parts = np.stack([self.sums[first] for first in sorted(self.sums)])
+        sums = beside(self.features, parts).sum(axis=0, dtype=np.float64)
+        count = namespace(sums).full(1, self.count, np.float64)
+        return np.concatenate([count, sums if squares else sums[: sums.size // 2]])[None]
 
 
 class _WholeChunks:
@@ -83,6 +90,7 @@ class XvectorExtractor:
         self.skipped = self.padded = 0
         self._nnet, self._options = nnet, options
         self._dim = nnet.node_dim(nnet.node_index("output"))
+        self._job_frames = frames_per_job(backend)
         self._split = split = split_at_pooling(nnet)
         halves = (split.frames, split.segment) if split else (nnet,)
         self._engines = [make_engine(half, backend, compiling) for half in halves]
@@ -103,7 +111,7 @@ class XvectorExtractor:
         for number, part in enumerate(parts, 1):
             padded = part
             if len(part) < least:
-                padded = np.empty((least, part.shape[1]), np.float32)
+                padded = namespace(part).empty((least, part.shape[1]), np.float32)
                 copy_clamped(padded, part, -((least - len(part)) // 2))
             if not self._split:
                 yield _Chunk(key, padded, len(part), number == len(parts))
@@ -120,7 +128,7 @@ class XvectorExtractor:
         self, split: PoolingSplit, chunks: Iterable[_Chunk | None], threads: int
     ) -> Iterator[_Chunk]:
         dim = split.frames.node_dim(split.frames.node_index("output"))
-        joiner = Joiner(split.context, 1, FRAMES_PER_JOB, dim, padded=False)
+        joiner = Joiner(split.context, 1, self._job_frames, dim, padded=False)
 
         def pooled() -> Iterator[_Chunk | None]:
             for chunk in self._engines[0].with_pauses(joiner, chunks, threads):
@@ -145,9 +153,11 @@ class XvectorExtractor:
             done = self._through_halves(self._split, chunks, threads)
         else:
             done = self._engines[0].in_order(_WholeChunks(self._dim), chunks, threads)
-        total, weight = np.zeros(self._dim), 0
+        terms, weight = [], 0
         for chunk in done:
-            total, weight = total + chunk.weight * chunk.output[0], weight + chunk.weight
+            terms.append(chunk.weight * chunk.output[0])
+            weight += chunk.weight
             if chunk.last:
+                total = np.stack(terms).sum(axis=0, dtype=np.float64)
                 yield chunk.key, (total / weight).astype(np.float32)
-                total, weight = np.zeros(self._dim), 0
+                terms, weight = [], 0

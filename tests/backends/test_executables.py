@@ -8,6 +8,7 @@ import pytest
 
 from nnetkit.backends.cpu.backend import CpuBackend, available_isas
 from nnetkit.backends.reference import ReferenceBackend
+from nnetkit.base.devices import to_host
 from nnetkit.base.errors import NnetkitError
 from nnetkit.plan import primitives as prim
 from nnetkit.plan.plan import Section
@@ -33,7 +34,7 @@ class Affine(Case):
     def check(self, executable):
         self.fill(executable)
         executable.run(0)
-        np.testing.assert_allclose(executable.array(self.y), self.expected(), atol=2e-5)
+        np.testing.assert_allclose(to_host(executable.array(self.y)), self.expected(), atol=2e-5)
 
 
 def test_refresh_reaches_every_loaded_plan(make_backend):
@@ -55,10 +56,9 @@ def test_gradients_add_up_over_runs(make_backend):
     executable.run(1)
     executable.run(1, seconds)
     x, y = case.contents[case.x], case.expected()
-    np.testing.assert_allclose(executable.sums[Role.GRADIENT, "layer", "0"], 2 * y.T @ x, atol=1e-4)
-    np.testing.assert_allclose(
-        executable.sums[Role.GRADIENT, "layer", "1"], [2 * y.sum(0)], 0, 1e-4
-    )
+    weights, bias = (to_host(executable.sums[Role.GRADIENT, "layer", name]) for name in "01")
+    np.testing.assert_allclose(weights, 2 * y.T @ x, atol=1e-4)
+    np.testing.assert_allclose(bias, [2 * y.sum(0)], 0, 1e-4)
     assert seconds.sum() > 0
 
 
@@ -70,7 +70,8 @@ def test_a_shared_arena_grows(make_backend):
     second = backend.load(plan_of(large.builder), share_with=first)
     large.check(second)
     small.check(first)
-    assert np.shares_memory(first.array(small.x), second.array(large.x))
+    first.array(small.x)[0, 0] = 1234
+    assert second.array(large.x)[0, 0] == 1234
 
 
 def test_tensors_may_have_any_layout(make_backend):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from nnetkit.backends.reference import ReferenceBackend
+from nnetkit.base.devices import put, to_host
 from nnetkit.plan import primitives as prim
 from nnetkit.plan.builder import Builder
 from nnetkit.plan.primitives import Op
@@ -84,13 +85,13 @@ class Case:
 
     def fill(self, executable):
         for view, values in self.contents.items():
-            executable.array(view)[...] = values
+            put(executable.array(view), values)
 
     def results(self, backend):
         """Every temporary after a run, so that a write outside a view shows too."""
         executable = self.load(backend)
         executable.run(0)
-        return {view.buffer: executable.array(view) for view in self.contents}
+        return {view.buffer: to_host(executable.array(view)) for view in self.contents}
 
     def assert_matches_reference(self, backend):
         self.assert_near_reference(self.results(backend))

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray
+from nnetkit.base.devices import to_host
 from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.features.stream import FeatureStream
 from nnetkit.runtime.streaming.stream import StreamState
@@ -37,8 +38,8 @@ def _settings(stream: StreamState) -> list[int]:
 
 def save_stream(stream: StreamState, audio: FeatureStream | None) -> bytes:
     arrays = [stream.frames, stream.ivector, audio.samples if audio else None]
-    values = [np.zeros(0) if each is None else each.ravel() for each in arrays]
-    body = np.concatenate([*values, stream.state]).astype("<f4").tobytes()
+    values = [np.zeros(0) if each is None else to_host(each).ravel() for each in arrays]
+    body = np.concatenate([*values, to_host(stream.state)]).astype("<f4").tobytes()
     header = {
         "version": VERSION,
         "settings": _settings(stream),

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnetkit.backends.interface import Backend, Executable
+from nnetkit.backends.interface import Backend, Executable, working
 from nnetkit.base import indexes as ix
 from nnetkit.base.arrays import FloatArray, IntArray
+from nnetkit.base.devices import beside, namespace, on_device, to_host
 from nnetkit.computation.program import Program
 from nnetkit.lowering.lower import state_name
 from nnetkit.plan.plan import Section
@@ -38,7 +39,7 @@ class _Transfer(NamedTuple):
 class _Loaded(NamedTuple):
     executable: Executable
     section: Section
-    arrays: dict[str, FloatArray]  # by node, as frames x streams x columns
+    arrays: dict[str, FloatArray]  # by node, as streams x frames x columns
     taking: list[_Transfer]
     giving: list[_Transfer]
 
@@ -54,7 +55,7 @@ class Stepper:
     ) -> None:
         self.segments = Segments(program)
         self.max_batch = MAX_BATCH if compile_for else 1
-        self._backend, self._compile_for = backend, compile_for
+        self.backend, self._compile_for = backend, compile_for
         self._batched = {1: self.segments}
         self._lock = threading.Lock()
         self._local = threading.local()
@@ -66,7 +67,7 @@ class Stepper:
             batched, (following, given) = self._batched[lanes], self.segments.following(segment)
             plan = batched.plan(segment)
             before, after = self.segments.states(segment), self.segments.states(following)
-        executable, section = self._backend.load(plan), plan.sections[0]
+        executable, section = self.backend.load(plan), plan.sections[0]
 
         def rows_of(state: State) -> IntArray:
             if lanes == 1:
@@ -79,10 +80,11 @@ class Stepper:
         def transfer(state: State, is_input: bool) -> _Transfer:
             views = section.inputs if is_input else section.outputs
             view = views[state_name(state.matrix if is_input else given[state.matrix])]
-            return _Transfer(executable.array(view), rows_of(state), state.span)
+            matrix = executable.array(view)
+            return _Transfer(matrix, beside(matrix, rows_of(state)), state.span)
 
         arrays = {
-            name: executable.array(view).reshape(-1, lanes, view.cols)
+            name: executable.array(view).reshape(-1, lanes, view.cols).swapaxes(0, 1)
             for name, view in {**section.inputs, **section.outputs}.items()
             if name in ("input", "ivector", "output")
         }
@@ -90,22 +92,41 @@ class Stepper:
         return _Loaded(executable, section, arrays, taking, [transfer(s, False) for s in after])
 
     def step(self, segment: int, chunks: Sequence[Chunk]) -> list[tuple[FloatArray, FloatArray]]:
-        """The output and the new state of each stream."""
+        """The output and the new state of each stream.
+
+        On a GPU the state stays there, and an output goes to where its frames came from.
+        """
+        with working(self.backend):
+            return self._step(segment, chunks)
+
+    def _step(self, segment: int, chunks: Sequence[Chunk]) -> list[tuple[FloatArray, FloatArray]]:
         count, own = len(chunks), vars(self._local)
         key = f"{segment} {rounded_up(count)}"
         if key not in own:
             own[key] = self._load(segment, rounded_up(count))
         executable, section, arrays, taking, giving = own[key]
-        for lane, chunk in enumerate(chunks):
-            arrays["input"][:, lane] = chunk.frames
-            if chunk.ivector is not None:
-                arrays["ivector"][:, lane] = chunk.ivector
-        states = np.stack([chunk.state for chunk in chunks]) if count > 1 else chunks[0].state[None]
+        output, (frames, ivectors, old_states) = arrays["output"], zip(*chunks)
+        arrays["input"][:count] = _stacked(frames, output)
+        if ivectors[0] is not None:
+            arrays["ivector"][:count] = _stacked(ivectors, output)[:, None]
+        states = _stacked(old_states, output)
         for matrix, rows, span in taking:
             matrix[rows[:count]] = states[:, span].reshape(count, -1, matrix.shape[1])
         draw_noise(executable, section, 0)
         executable.run(0)
-        states = np.empty((count, giving[-1].span.stop if giving else 0), np.float32)
+        states = namespace(output).empty((count, giving[-1].span.stop if giving else 0), np.float32)
         for matrix, rows, span in giving:
             states[:, span] = matrix[rows[:count]].reshape(count, -1)
-        return [(arrays["output"][:, lane].copy(), states[lane]) for lane in range(count)]
+        output = output[:count].copy()
+        if not any(map(on_device, frames)):
+            output = to_host(output)
+        return [(beside(frames[lane], output[lane]), states[lane]) for lane in range(count)]
+
+
+def _stacked(arrays: Sequence[FloatArray], place: FloatArray) -> FloatArray:
+    """In the memory that `place` is in. If all are on the host, they travel as one."""
+    if len(arrays) == 1:
+        return beside(place, arrays[0])[None]
+    if any(map(on_device, arrays)):
+        arrays = [beside(place, each) for each in arrays]
+    return beside(place, np.stack(arrays))

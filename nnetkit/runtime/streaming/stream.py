@@ -10,6 +10,7 @@ import numpy as np
 from nnetkit.backends.interface import Backend
 from nnetkit.base import indexes as ix
 from nnetkit.base.arrays import FloatArray
+from nnetkit.base.devices import beside, namespace
 from nnetkit.base.errors import NnetkitError, located, quoted
 from nnetkit.compiler.looped import StreamLayout
 from nnetkit.compiler.requests import check_simple
@@ -87,11 +88,12 @@ class StreamState:
         return range(end - layout.chunk if self.chunks else -layout.left, end)
 
     def append(self, frames: FloatArray) -> None:
-        self.frames = np.concatenate([self.frames, frames])
+        """On a GPU, the outputs will be where these frames are."""
+        self.frames = np.concatenate([beside(frames, self.frames), frames])
 
     def next_chunk(self) -> Chunk:
         times = self.next_input
-        frames = np.empty((len(times), self.frames.shape[1]), np.float32)
+        frames = namespace(self.frames).empty((len(times), self.frames.shape[1]), np.float32)
         copy_clamped(frames, self.frames, times.start - self.first)
         return Chunk(frames, self.ivector, self.state)
 
@@ -114,7 +116,8 @@ class StreamState:
         inputs = range(-left, (count - 1) * step + layout.required_right + 1)
         rest = Utterance("", self.frames)
         rest.expect(count, self.network.output_dim)
-        piece = Piece(rest, 0, count, now - left - self.first, len(inputs), self.ivector)
+        ivector = None if self.ivector is None else beside(self.frames, self.ivector)
+        piece = Piece(rest, 0, count, now - left - self.first, len(inputs), ivector)
         if count:
             engine.run(Job(Shape(inputs, range(0, count * step, step)), [piece]))
         return rest.output
@@ -123,7 +126,7 @@ class StreamState:
 def step_streams(streams: Sequence[StreamState], ended: Sequence[bool]) -> list[FloatArray]:
     """Run every chunk that has its input, and all the rest of the streams that have ended."""
     outputs: list[list[FloatArray]] = [
-        [np.empty((0, each.network.output_dim), np.float32)] for each in streams
+        [namespace(each.frames).empty((0, each.network.output_dim), np.float32)] for each in streams
     ]
 
     def is_ready(number: int) -> bool:

@@ -1,0 +1,102 @@
+"""Finds CuPy and a GPU, and words what goes wrong with them."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from nnetkit.base import log
+from nnetkit.base.errors import NnetkitError
+
+_INSTALL = "install it with pip install 'nnetkit[gpu]', or for CUDA 13 pip install cupy-cuda13x"
+_RETRY_S = 5.0
+
+# Codes of the CUDA runtime. The driver has the same one for memory.
+_NO_MEMORY, _BUSY = 2, 46
+
+
+class NoGpu(NnetkitError):
+    """CuPy, or a device that it can use, is missing."""
+
+
+def _gist(error: BaseException) -> str:
+    lines = [line.strip() for line in str(error.__cause__ or error).splitlines()]
+    return next((line for line in lines if line.strip("=")), type(error).__name__)
+
+
+def import_cupy() -> Any:
+    try:
+        import cupy
+    except ImportError as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
+            raise NoGpu(f"CuPy is not installed; {_INSTALL}") from None
+        raise NoGpu(f"CuPy cannot be loaded ({_gist(error)}); {_INSTALL}") from None
+    if int(cupy.__version__.split(".")[0]) < 13:
+        raise NoGpu(f"CuPy is at version {cupy.__version__}, and 13 is needed; {_INSTALL}")
+    return cupy
+
+
+def _count_devices(cupy: Any) -> int:
+    try:
+        count, reason = int(cupy.cuda.runtime.getDeviceCount()), "CUDA lists none"
+    except RuntimeError as error:
+        count, reason = 0, _gist(error)
+    if not count:
+        raise NoGpu(
+            f"CuPy is installed, but there is no CUDA device ({reason}); "
+            "check nvidia-smi and CUDA_VISIBLE_DEVICES"
+        )
+    return count
+
+
+def claim_device(wait: bool = False) -> int:
+    """Make current the first device that takes this process.
+
+    In compute-exclusive mode a device takes one process, and `wait` waits for one to be free.
+    """
+    cupy = import_cupy()
+    runtime, count, announced = cupy.cuda.runtime, _count_devices(cupy), False
+    while True:
+        errors = []
+        for number in range(count):
+            try:
+                runtime.setDevice(number)
+                runtime.memGetInfo()  # which needs a context
+                return number
+            except runtime.CUDARuntimeError as error:
+                errors.append(error)
+        if not any(error.status in (_BUSY, _NO_MEMORY) for error in errors):
+            raise NoGpu(f"no CUDA device can be used ({_gist(errors[-1])})")
+        if not wait:
+            raise NoGpu(f"no CUDA device is free ({_gist(errors[-1])}); --use-gpu=wait waits")
+        if not announced:
+            log.info(f"No CUDA device is free; trying again every {_RETRY_S:g} seconds")
+        announced = True
+        time.sleep(_RETRY_S)
+
+
+def existing_device(number: int | None) -> int:
+    """The device of that number, or else the current one."""
+    cupy = import_cupy()
+    count = _count_devices(cupy)
+    if number is not None and number >= count:
+        raise NoGpu(f"there is no CUDA device {number}; the last is {count - 1}")
+    return int(cupy.cuda.runtime.getDevice()) if number is None else number
+
+
+@contextmanager
+def working_on(number: int, remedy: str) -> Iterator[None]:
+    """Make a device current, and turn its failures into errors. `remedy` saves memory."""
+    cuda = sys.modules["cupy"].cuda
+    try:
+        with cuda.Device(number):
+            yield
+    except cuda.memory.OutOfMemoryError as error:
+        raise NnetkitError(f"the GPU is out of memory ({_gist(error)}); {remedy}") from None
+    except (cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError) as error:
+        if error.status == _NO_MEMORY:
+            raise NnetkitError(f"the GPU is out of memory; {remedy}") from None
+        raise NnetkitError(f"the GPU failed: {_gist(error)}") from None

@@ -1,0 +1,38 @@
+"""Lets one piece of code work on NumPy's arrays and on CuPy's, without importing CuPy.
+
+NumPy's functions pass CuPy's arrays on to CuPy, but no operation may mix the two kinds.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def on_device(values: object) -> bool:
+    cupy = sys.modules.get("cupy")
+    return cupy is not None and isinstance(values, getattr(cupy, "ndarray", ()))
+
+
+def namespace(values: object) -> Any:
+    """The module that makes arrays like these."""
+    return sys.modules["cupy"] if on_device(values) else np
+
+
+def to_host(values: Any) -> NDArray[Any]:
+    """It waits for the device, if the values are there."""
+    found: NDArray[Any] = values.get() if on_device(values) else values
+    return found
+
+
+def beside(other: object, values: Any) -> NDArray[Any]:
+    """The values in the memory that `other` is in; a copy only if they are not there yet."""
+    return namespace(other).asarray(values) if on_device(other) else to_host(values)
+
+
+def put(target: NDArray[Any], values: Any) -> None:
+    """target[...] = values, wherever each of them is."""
+    target[...] = beside(target, values)

@@ -1,0 +1,95 @@
+"""Runs jobs on a GPU, which computes one while the host unpacks the last and packs the next."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from nnetkit.backends.interface import Backend, DeviceBackend, Transfers, as_device
+from nnetkit.base.arrays import FloatArray
+from nnetkit.base.devices import on_device
+from nnetkit.plan.plan import Plan
+from nnetkit.runtime.engine import Engine
+from nnetkit.runtime.jobs import Job, Shape
+
+_JOBS_UNDER_WAY = 2
+
+
+def engine_on(
+    backend: Backend,
+    plan_for: Callable[[Shape], Plan],
+    capacity: int = 64,
+    sequence_major: bool = False,
+) -> Engine:
+    device = as_device(backend)
+    if device:
+        return DeviceEngine(plan_for, device, capacity, sequence_major)
+    return Engine(plan_for, backend, capacity, sequence_major)
+
+
+class _Started(NamedTuple):
+    job: Job
+    transfers: Transfers | None
+    output: FloatArray | None  # on the host, once the transfers are done
+
+
+class DeviceEngine(Engine):
+    """The utterances of one call are all on the host, or all on the device, where they stay."""
+
+    def __init__(
+        self,
+        plan_for: Callable[[Shape], Plan],
+        backend: DeviceBackend,
+        capacity: int,
+        sequence_major: bool,
+    ) -> None:
+        super().__init__(plan_for, backend, capacity, sequence_major)
+        self._device = backend
+        self._idle: list[Transfers] = []
+
+    def _start(self, job: Job) -> _Started:
+        first = job.pieces[0].utterance
+        with self._device.working():
+            if on_device(first.features):
+                return _Started(super().run(job), None, None)
+            plan, executable = self._loaded(job.shape)
+            inputs = plan.sections[0].inputs
+            with self._lock:
+                transfers = self._idle.pop() if self._idle else self._device.new_transfers()
+            shapes = {name: (view.rows, view.cols) for name, view in inputs.items()}
+            self._fill(job, {name: transfers.outgoing(name, shapes[name]) for name in inputs})
+            for name, view in inputs.items():
+                transfers.send(name, executable.array(view))
+            output = self._compute(executable, plan.sections[0])
+            if not first.receives_on_device:
+                return _Started(job, transfers, transfers.fetch("output", output))
+            self._deliver(job, output)
+            return _Started(job, transfers, None)
+
+    def _finish(self, started: _Started) -> Job:
+        job, transfers, output = started
+        if transfers:
+            with self._device.working():
+                transfers.wait()
+            if output is not None:
+                self._deliver(job, output)
+            self._idle.append(transfers)
+        return job
+
+    def run(self, job: Job) -> Job:
+        return self._finish(self._start(job))
+
+    def _run_all(self, jobs: Iterator[Job | None], threads: int) -> Iterator[Job | None]:
+        running: deque[_Started] = deque()
+        try:
+            for job in jobs:
+                if job:
+                    running.append(self._start(job))
+                while len(running) >= (_JOBS_UNDER_WAY if job else 1):
+                    yield self._finish(running.popleft())
+                if not job:
+                    yield None
+        finally:
+            for started in running:  # its memory must not be freed under a copy
+                self._finish(started)
