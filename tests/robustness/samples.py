@@ -137,7 +137,9 @@ def _small_programs():
     for name in ("tdnn", "conv", "attention", "extraction", "general-dropout", "batch-norm", ""):
         example = f" {config_of(EXAMPLES[name])}\n" if name else RECURRENT
         model = Model(nnet_from_config(next(text for text in _config_texts() if example in text)))
-        request = chunk_request(model.nnet, 2, 1 + (name == "tdnn"), training=True, input_derivs=True)
+        request = chunk_request(
+            model.nnet, 2, 1 + (name == "tdnn"), training=True, input_derivs=True
+        )
         program = Program(model, request, compile_computation(model.nnet, request))
         yield program
         program.options = OptimizeOptions()
