@@ -1,11 +1,11 @@
-# German to English on Multi30k, for nnet-seq-train. docs/seq2seq.md lists all settings.
+# German to English on Multi30k, for nnet-seq-train. Its --help lists all settings.
 model:
   source-subwords: 5000
   target-subwords: 3072
   embedding-dim: 256
   encoder-units: 128
   decoder-units: 256
-training:
+train:
   epochs: 12
   batch-size: 96
   learning-rate: 0.003

@@ -1,53 +1,49 @@
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
+from pathlib import Path
 
 from nnetkit.base import log
 from nnetkit.base.errors import UsageError
 from nnetkit.base.options import option
-from nnetkit.cli.tool import ANY_NUMBER, tool
+from nnetkit.cli.tool import tool
+from nnetkit.recipe.records import exclusive
+from nnetkit.seq2seq.models.corpus import read_corpus
+from nnetkit.seq2seq.models.settings import Experiment, read_experiment
+from nnetkit.seq2seq.models.training import Run
 
 
 @dataclass
 class Options:
     valid_source: str = option("", "Held-out source, whose perplexity is logged after each epoch")
     valid_target: str = option("", "Its target")
+    write_programs: str = option("", "A folder for each stage's computation, which nnet-show lists")
 
 
 @tool(
-    usage="<yaml> <source> <target> <folder> [section.setting=value ...]",
-    example="nnet-seq-train conf/translate.yaml train.de train.en exp/de-en training.epochs=5",
-    arguments=(4, ANY_NUMBER),
-    options=[Options],
+    usage="<experiment.yaml> <source> <target> <exp-dir>",
+    example="nnet-seq-train --train.epochs=5 conf/translate.yaml train.de train.en exp/de-en",
+    arguments=4,
+    options=[Options, Experiment],
 )
-def main(arguments: list[str], options: Options) -> None:
-    """Train an attention model, and write <folder>/final.model.
+def main(arguments: list[str], options: Options, experiment: Experiment) -> None:
+    """Train an attention model for nnet-translate, and write <exp-dir>/final.model.
 
-    The source and the target have a sentence on each line. If the YAML file names a network, the
-    source is a table of features, and each line of the target starts with a key.
-    There is a checkpoint after each epoch, from which the same command goes on.
+    The source and the target have a sentence on each line. With model.network the source is a
+    table of features, and each line of the target starts with a key. The option --a.b is the
+    setting b in the section a of the YAML file, and overrides it.
+    The same command resumes a run that was stopped, and gives the same model.
     """
-    from nnetkit.seq2seq.models.corpus import encode_corpus, new_model, read_corpus
-    from nnetkit.seq2seq.models.model_file import load_model
-    from nnetkit.seq2seq.models.settings import read_settings
-    from nnetkit.seq2seq.models.training import Checkpoints, count_tokens, train
-
-    yaml, source, target, folder, *overrides = arguments
+    yaml, source, target, folder = arguments
     if bool(options.valid_source) != bool(options.valid_target):
         raise UsageError("--valid-source and --valid-target go together")
-    settings = read_settings(yaml, overrides)
-    features = bool(settings.model.network)
-    corpus = read_corpus(source, target, features)
-    done = max(Checkpoints.epochs_in(folder), default=0)
-    path = os.path.join(folder, f"{done}.model")
-    model = load_model(path) if done else new_model(settings, corpus)
-    pairs, held_out = encode_corpus(model, corpus), []
+    features = bool(read_experiment(yaml, experiment).model.network)
+    corpus, held_out = read_corpus(source, target, features), None
     if options.valid_source:
-        other = read_corpus(options.valid_source, options.valid_target, features)
-        held_out = encode_corpus(model, other)
-    size = sum(values.size for values in model.network.parameters().values())
-    log.info(f"{len(pairs)} pairs, {count_tokens(pairs)} target tokens, {size} parameters")
-    os.makedirs(folder, exist_ok=True)
-    train(model, settings, pairs, held_out, folder, done)
-    log.info(f"Wrote {os.path.join(folder, 'final.model')}")
+        held_out = read_corpus(options.valid_source, options.valid_target, features)
+    with exclusive(Path(folder)):
+        run = Run(experiment, corpus, held_out, Path(folder))
+        run.train()
+    if options.write_programs:
+        run.trainer.sessions[0].write_programs(options.write_programs)
+    log.info(f"wrote {Path(folder) / 'final.model'}")

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from nnetkit.base import log
-from nnetkit.base.errors import quoted
+from nnetkit.base.errors import located, quoted
 from nnetkit.base.options import option
 from nnetkit.cli.tool import tool
 from nnetkit.io.files import input_name, open_input, open_output
@@ -30,6 +30,7 @@ class Options:
         "fp32", "The number format of matrix products", choices=("fp32", "bf16", "int8")
     )
     num_threads: int = option(1, "Threads that compute; the output is the same for any number")
+    attention: str = option("", "An SVG file for the attention map of the first source")
     write_programs: str = option("", "A folder for each stage's computation, which nnet-show lists")
 
 
@@ -45,6 +46,7 @@ def main(arguments: list[str], options: Options) -> None:
     For a model of audio the source is a table of features, and each line starts with its key.
     An empty source gives an empty translation. One that is too long is translated in parts.
     """
+    from nnetkit.seq2seq.models.attention_map import attention_svg
     from nnetkit.seq2seq.models.corpus import check_source_kind
     from nnetkit.seq2seq.models.model_file import load_model
     from nnetkit.seq2seq.models.translator import Translator
@@ -63,6 +65,9 @@ def main(arguments: list[str], options: Options) -> None:
                 stream.write(encode_text(_lines(key, best, o.n_best, keyed)))
                 sentences, tokens = sentences + 1, tokens + len(best[0].ids)
             stream.flush()
+            if o.attention and sentences == len(window):
+                with located(places[0]), open_output(o.attention) as picture:
+                    picture.write(attention_svg(translator, sources[0]).encode())
     seconds = time.perf_counter() - start
     log.info(
         f"Translated {sentences} sentences into {tokens} tokens in {seconds:.2f} s: "

@@ -132,7 +132,7 @@ class BeamSearchDecoder(Decoder):
         return self._shared(layer).affine(output, self._size, layer)
 
     def decode(self) -> None:
-        """Every input of the cell that is not in `input_var_dict` gets the last word's embedding."""
+        """Every input of the cell that is not in `input_var_dict` gets the last word, embedded."""
         with self.block():
             cell = self.state_cell
             ids = self.read_array(self._init_ids, is_ids=True)

@@ -14,7 +14,7 @@ from nnetkit.io.files import input_name, is_specifier
 from nnetkit.io.text import read_lines
 from nnetkit.seq2seq.graph.layers import Network
 from nnetkit.seq2seq.models.model import Pair, Seq2SeqModel, with_end
-from nnetkit.seq2seq.models.settings import Settings
+from nnetkit.seq2seq.models.settings import Experiment
 from nnetkit.seq2seq.models.vocabulary import learn_vocabulary
 
 
@@ -77,9 +77,9 @@ def _warn_of_skips(name: str, places: list[str], cause: str) -> None:
         log.warn(f"{name}: skipped {len(places)} that {cause}: {listed}")
 
 
-def new_model(settings: Settings, corpus: Corpus) -> Seq2SeqModel:
+def new_model(experiment: Experiment, corpus: Corpus) -> Seq2SeqModel:
     """With random weights, and the vocabularies of the corpus."""
-    s, seed = settings.model, settings.training.seed
+    s, seed = experiment.model, experiment.train.seed
     if not any(line.strip() for line in corpus.targets):
         raise NnetkitError(f"{corpus.name}: there is nothing to train on")
     target = learn_vocabulary(corpus.targets, s.target_subwords, s.min_count)

@@ -187,6 +187,6 @@ class Session:
         return paths
 
 
-def _public(value: Value, dtype: Any = np.dtype(np.float32)) -> Any:
-    rows = value.rows if dtype.kind == "f" else value.rows.astype(dtype)
+def _public(value: Value, dtype: Any = float) -> Any:
+    rows = value.rows if np.dtype(dtype).kind == "f" else value.rows.astype(dtype)
     return rows if value.lengths is None else np.split(rows, value.lengths.cumsum()[:-1])

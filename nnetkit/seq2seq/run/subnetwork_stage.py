@@ -9,7 +9,7 @@ import numpy as np
 from nnetkit.backends.interface import Executable
 from nnetkit.base.arrays import FloatArray, IntArray
 from nnetkit.compiler.context import network_context
-from nnetkit.compiler.requests import chunk_request
+from nnetkit.compiler.requests import frames_request
 from nnetkit.plan.plan import Section
 from nnetkit.runtime.backends import draw_noise
 from nnetkit.seq2seq.errors import SequenceError
@@ -33,16 +33,20 @@ class SubnetworkStage:
         self._engine, self._name, self._variable = engine, name, variable
         _, self._nnet, self._subsampling = variable.detail
         self._input_derivs = variable.inputs[0] in with_derivs
-        self._left = network_context(self._nnet)[0]
+        self._left, self._right = network_context(self._nnet)
         self._workspace = Workspace(engine)
         self._shapes: dict[tuple[int, int], tuple[list[Section], Executable]] = {}
 
     def _load(self, steps: int, samples: int) -> None:
         if (steps, samples) not in self._shapes:
-            frames, training = steps * self._subsampling, self._engine.training
-            request = chunk_request(
-                self._nnet, frames, samples, self._subsampling, training, self._input_derivs
+            outputs = range(0, steps * self._subsampling, self._subsampling)
+            inputs = range(-self._left, outputs[-1] + self._right + 1)
+            request, training = (
+                frames_request(self._nnet, inputs, outputs, samples),
+                self._engine.training,
             )
+            request.need_model_derivative = request.store_component_stats = training
+            request.inputs[0].has_deriv, request.outputs[0].has_deriv = self._input_derivs, training
             plan = self._engine.plan(self._name, self._nnet, request)
             self._shapes[steps, samples] = plan.sections, self._workspace.load(plan)
         self._sections, self._executable = self._shapes[steps, samples]

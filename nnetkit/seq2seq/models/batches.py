@@ -1,0 +1,51 @@
+"""The batches of an epoch."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from nnetkit.recipe.augment import augmented, stretched
+from nnetkit.recipe.experiment import AugmentSettings
+from nnetkit.seq2seq.models.model import Pair
+from nnetkit.seq2seq.models.settings import Experiment
+
+
+def count_tokens(pairs: list[Pair]) -> int:
+    return sum(len(target) for _, target in pairs)
+
+
+def make_batches(pairs: list[Pair], size: int, random: np.random.Generator) -> list[list[Pair]]:
+    """Pairs of like lengths, so that little is padding, in random order."""
+    lengths = np.array([[len(side) for side in pair] for pair in pairs])
+    sources = lengths[:, 0] + random.uniform(0, 2, len(pairs))
+    sources[lengths[:, 1] % 2 == 1] *= -1  # so that a batch across two target lengths is even too
+    order = np.lexsort((sources, lengths[:, 1]))
+    starts = random.permutation(np.arange(0, len(pairs), size))
+    return [[pairs[number] for number in order[start : start + size]] for start in starts]
+
+
+def _joined(group: list[Pair], is_text: bool) -> Pair:
+    """Only the last of the group keeps its end tokens."""
+    *others, (last_source, last_target) = group
+    sources = [source[:-1] if is_text else source for source, _ in others]
+    targets = [target[:-1] for _, target in others]
+    return np.concatenate([*sources, last_source]), np.concatenate([*targets, last_target])
+
+
+def _changed(pair: Pair, settings: AugmentSettings, random: np.random.Generator) -> Pair:
+    frames = round(len(pair[0]) * (1 + settings.stretch * random.uniform(-1, 1)))
+    return augmented(stretched(pair[0], max(1, frames)), settings, random), pair[1]
+
+
+def epoch_batches(pairs: list[Pair], experiment: Experiment, epoch: int) -> list[list[Pair]]:
+    """They depend on the seed and the epoch alone, so a run that resumes gets the same."""
+    train = experiment.train
+    random = np.random.default_rng([train.seed, epoch])
+    if experiment.augment != AugmentSettings():
+        pairs = [_changed(pair, experiment.augment, random) for pair in pairs]
+    if train.join > 1:
+        ends = random.integers(1, train.join + 1, len(pairs)).cumsum()
+        groups = np.split(random.permutation(len(pairs)), ends[ends < len(pairs)])
+        is_text = not experiment.model.network
+        pairs = [_joined([pairs[number] for number in group], is_text) for group in groups]
+    return make_batches(pairs, train.batch_size, random)
