@@ -34,6 +34,6 @@ def network_context(nnet: Nnet) -> tuple[int, int]:
             end = np.where(gaps.any(axis=0), gaps.argmax(axis=0), window)
             return int(first.max()), int(window - end.min())
     raise NnetkitError(
-        f"the output cannot be computed from {MAX_CONTEXT} frames of input; "
-        "does a recurrence lack IfDefined?"
+        f"the output cannot be computed from {MAX_CONTEXT} frames of input, which is the limit; "
+        "is an offset too large, or does a recurrence lack IfDefined?"
     )
