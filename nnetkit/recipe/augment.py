@@ -37,7 +37,7 @@ def _span(length: int, most: float, rng: np.random.Generator) -> slice:
 def augmented(
     features: FloatArray, settings: AugmentSettings, rng: np.random.Generator
 ) -> FloatArray:
-    """Everything but the stretch, which is drawn when minibatches are planned."""
+    """Everything but the trimming and the stretch, which are drawn when minibatches are planned."""
     frames, dim = features.shape
     warp, gain, tilt = rng.uniform(-1, 1, 3).tolist()
     bands = np.arange(dim, dtype=np.float32)

@@ -62,6 +62,7 @@ class TrainSettings(Section):
 @dataclass
 class AugmentSettings(Section):
     stretch: float = option(0.0, "Most that an utterance is made longer or shorter, as a share")
+    trim: float = option(0.0, "Most that is cut off each end of an utterance, as a share")
     warp: float = option(0.0, "Most that fbank's frequency axis is stretched, as a share")
     gain: float = option(0.0, "Most that fbank's level is changed, in dB")
     tilt: float = option(0.0, "Most that fbank's highest and lowest bands are changed, in dB")
@@ -97,6 +98,7 @@ _RANGES = {
     "train.jobs": (1, 1000),
     "train.iteration-minibatches": (1, math.inf),
     "augment.stretch": (0, 0.5),
+    "augment.trim": (0, 0.4),
     "augment.warp": (0, 0.5),
     "augment.gain": (0, 100),
     "augment.tilt": (0, 100),

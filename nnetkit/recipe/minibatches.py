@@ -13,7 +13,7 @@ import numpy as np
 from nnetkit.decode.ctc import Units
 from nnetkit.recipe.augment import augmented, stretched
 from nnetkit.recipe.corpus import Corpus, Utterance
-from nnetkit.recipe.experiment import Experiment
+from nnetkit.recipe.experiment import AugmentSettings, Experiment
 from nnetkit.train.egs.example import Example
 from nnetkit.train.egs.making import ctc_example, ctc_frames_needed
 from nnetkit.train.egs.merging import merge
@@ -24,7 +24,14 @@ _LENGTH_RATIO = 1.25
 _SHORTEST_OUTPUT = 8
 _OPEN_ROWS = 4  # that are still offered utterances while joining
 
-Row = list[tuple[Utterance, int]]  # one sequence: utterances, with their frames after stretching
+
+class Piece(NamedTuple):
+    utterance: Utterance
+    kept: slice  # its frames that are left after trimming
+    frames: int  # how many those are stretched to
+
+
+Row = list[Piece]  # one sequence of a minibatch
 
 
 class Batch(NamedTuple):
@@ -35,7 +42,7 @@ class Batch(NamedTuple):
 
 
 def _frames(row: Row) -> int:
-    return sum(frames for _, frames in row)
+    return sum(piece.frames for piece in row)
 
 
 class Minibatches:
@@ -51,7 +58,7 @@ class Minibatches:
         if self._planned[0] != epoch:
             seed = self._experiment.seed
             rng = np.random.default_rng([seed, epoch])
-            rows = self._rows(self._corpus.train, self._experiment.augment.stretch, rng)
+            rows = self._rows(self._corpus.train, self._experiment.augment, rng)
             groups = list(self._groups(rows, fill=True))
             shuffled = enumerate((groups[old] for old in rng.permutation(len(groups))), 1)
             batches = [
@@ -62,28 +69,31 @@ class Minibatches:
         return self._planned[1]
 
     def for_validation(self) -> list[Batch]:
-        rows = self._rows(self._corpus.valid, 0.0, np.random.default_rng(0))
+        rows = self._rows(self._corpus.valid, AugmentSettings(), np.random.default_rng(0))
         groups = enumerate(self._groups(rows, fill=False), 1)
         return [Batch(rows, frames, f"{n} of the validation", None) for n, (rows, frames) in groups]
 
     def _rows(
-        self, utterances: Sequence[Utterance], stretch: float, rng: np.random.Generator
+        self, utterances: Sequence[Utterance], augment: AugmentSettings, rng: np.random.Generator
     ) -> list[Row]:
         limit = self._experiment.train.join_frames
-        factors = (1 + stretch * rng.uniform(-1, 1, len(utterances))).tolist()
+        factors = (1 + augment.stretch * rng.uniform(-1, 1, len(utterances))).tolist()
+        cuts = (augment.trim * rng.random((len(utterances), 2)) ** 2).tolist()  # mostly small
         by_speaker: dict[str, list[Row]] = defaultdict(list)
         for number in rng.permutation(len(utterances)).tolist():
-            utterance, factor = utterances[number], factors[number]
+            utterance = utterances[number]
+            head, tail = (int(share * utterance.frames) for share in cuts[number])
             # Where it meets the one before, CTC may need a frame for a space or a blank.
             outputs = ctc_frames_needed(utterance.labels) + bool(limit)
-            fewest = outputs * self._step if limit or stretch else 1
-            frames = max(1, fewest, round(utterance.frames * factor))
+            fewest = outputs * self._step if limit or augment.stretch or augment.trim else 1
+            frames = max(1, fewest, round((utterance.frames - head - tail) * factors[number]))
+            piece = Piece(utterance, slice(head, utterance.frames - tail), frames)
             rows = by_speaker[utterance.speaker]
             roomy = (row for row in rows[-_OPEN_ROWS:] if _frames(row) + frames <= limit)
             if row := next(roomy, None):
-                row.append((utterance, frames))
+                row.append(piece)
             else:
-                rows.append([(utterance, frames)])
+                rows.append([piece])
         rows = [row for each in by_speaker.values() for row in each]
         return [rows[number] for number in rng.permutation(len(rows)).tolist()]
 
@@ -109,7 +119,7 @@ class Minibatches:
 
     def labels(self, row: Row) -> list[int]:
         labels: list[int] = []
-        for utterance, _ in row:
+        for utterance, _, _ in row:
             if self._units.space and labels and utterance.labels:
                 labels.append(self._units.space)
             labels += utterance.labels
@@ -121,16 +131,16 @@ class Minibatches:
         examples, broken = [], []
         for row in batch.rows:
             parts = []
-            for utterance, frames in row:
+            for utterance, kept, frames in row:
                 features = self._corpus.features(utterance)
                 if not np.isfinite(features).all():
                     broken.append(utterance.key)
                     features = np.full_like(features, np.nan)  # which no mask can hide
-                features = stretched(features, frames)
+                features = stretched(features[kept], frames)
                 parts.append(
                     augmented(features, self._experiment.augment, rng) if rng else features
                 )
-            labels, ivector = self.labels(row), self._corpus.ivector(row[0][0])
+            labels, ivector = self.labels(row), self._corpus.ivector(row[0].utterance)
             examples.append(
                 ctc_example(
                     np.concatenate(parts),
@@ -141,5 +151,5 @@ class Minibatches:
                     ivector,
                 )
             )
-        keys = broken or [utterance.key for row in batch.rows for utterance, _ in row]
+        keys = broken or [piece.utterance.key for row in batch.rows for piece in row]
         return f"{batch.name}: {' '.join(dict.fromkeys(keys))}", merge(examples)

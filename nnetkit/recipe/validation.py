@@ -45,7 +45,7 @@ class Validator:
             score += totals.scores["output"]
             outputs = self._objective.output.reshape(-1, len(batch.rows), len(run.units))
             for number, row in enumerate(batch.rows):
-                length = -(-sum(frames for _, frames in row) // step)
+                length = -(-sum(piece.frames for piece in row) // step)
                 said = run.units.decode(run.minibatches.labels(row))
                 heard = run.units.decode(best_path(outputs[:length, number]))
                 errors, words = errors + sum(word_errors(said, heard)), words + len(said)

@@ -48,7 +48,8 @@ def test_jobs_end_when_their_client_is_killed(cluster, tmp_path):
 
 def test_training_on_dask_gives_the_model_of_local_jobs(cluster, tool, tmp_path):
     write_task(tmp_path)
-    options = ["--nj=1", "--train.jobs=2", "--train.epochs=1", "task.yaml", "data"]
+    options = ["--nj=1", "--train.jobs=2", "--train.epochs=1", "--train.iteration-minibatches=99"]
+    options += ["task.yaml", "data"]
     tool("nnet-train-recipe", f"--cmd=nnet-jobs --scheduler {cluster[0]}", *options, "dask")
     tool("nnet-train-recipe", *options, "local")
     assert (tmp_path / "dask/final.raw").read_bytes() == (tmp_path / "local/final.raw").read_bytes()

@@ -28,17 +28,19 @@ class Tight:
 @pytest.mark.parametrize("spelled", [False, True])
 def test_an_epoch_has_every_utterance_in_few_shapes(join, spelled):
     train = TrainSettings(minibatch_frames=900, join_frames=join)
-    experiment = Experiment(train=train, augment=AugmentSettings(stretch=0.3))
+    experiment = Experiment(train=train, augment=AugmentSettings(stretch=0.3, trim=0.2))
     minibatches = Minibatches(Tight(), experiment, Units.of_words("ab", spelled), (2, 2))
     batches = minibatches.of_epoch(0)
     rows = [row for batch in batches for row in batch.rows]
-    assert {each.key for row in rows for each, _ in row} == {each.key for each in Tight().train}
-    assert all(len({each.speaker for each, _ in row}) == 1 for row in rows)
+    assert {each.key for row in rows for each, _, _ in row} == {each.key for each in Tight().train}
+    assert all(len({each.speaker for each, _, _ in row}) == 1 for row in rows)
     assert (max(map(len, rows)) > 1) == bool(join)
+    shares = [(kept.stop - kept.start) / each.frames for row in rows for each, kept, _ in row]
+    assert 0.6 <= min(shares) < 0.8
     for batch in batches:
         assert minibatches.load(batch)[1].num_sequences == 900 // batch.frames
     assert minibatches.of_epoch(1) != batches == minibatches.of_epoch(0)
-    validated = [u.key for b in minibatches.for_validation() for row in b.rows for u, _ in row]
+    validated = [u.key for b in minibatches.for_validation() for row in b.rows for u, _, _ in row]
     assert sorted(validated) == sorted(each.key for each in Tight().valid)
 
 

@@ -1,4 +1,5 @@
 import json
+import signal
 import subprocess
 
 import numpy as np
@@ -91,15 +92,16 @@ def test_a_run_that_stops_at_every_checkpoint_ends_the_same(task, train, monkeyp
 
 
 def test_a_killed_run_resumes(task, train, shell, existing):
-    words = ["nnet-train-recipe", *existing, "--train.epochs=30", "task.yaml", "data"]
+    words = ["nnet-train-recipe", *existing, "--train.epochs=12", "task.yaml", "data"]
     shell(" ".join([*words, "whole"]))
     log = task / "killed/metrics.jsonl"
-    for lines in (2, 9):
-        with started([*words, "killed"], task, stderr=subprocess.DEVNULL):
+    for lines in (2, 7):
+        with started([*words, "killed"], task, stderr=subprocess.DEVNULL) as process:
             wait_until(lambda n=lines: log.exists() and log.read_text().count("\n") >= n)
+            process.send_signal(signal.SIGSTOP)
             if lines == 2:
                 assert "another run is training in killed" in train(
-                    "killed", "--train.epochs=30", code=1
+                    "killed", "--train.epochs=12", code=1
                 )
     assert "resuming" in shell(" ".join([*words, "killed"])).stderr
     assert result(task / "killed") == result(task / "whole")

@@ -17,11 +17,13 @@ _TAIL_BYTES = 1 << 16
 _ENDED = re.compile(r"# Ended \(code (\d+)(; signal \d+)?\).*")
 
 # Its input closes when the process that started it dies, however that happens.
-_WATCHDOG = """read -r _ && exit
-kill -TERM -- "-$1"
-for _ in {1..50}; do kill -0 -- "-$1" || exit; sleep 0.1; done
-kill -KILL -- "-$1"
+_WATCHDOG = """read -r group && ! read -r _ || exit
+kill -TERM -- "-$group"
+for _ in {1..50}; do kill -0 -- "-$group" || exit; sleep 0.1; done
+kill -KILL -- "-$group"
 """
+# The process names itself to the watchdog, so that there is no moment at which it runs unwatched.
+_REPORT_AND_RUN = 'echo $$ >&0 && exec "$@" </dev/null'
 
 
 class Job(NamedTuple):
@@ -38,23 +40,21 @@ def supervised(words: Sequence[str], **options: Any) -> Iterator[subprocess.Pope
 
     Otherwise a job whose runner was killed would race with the attempt that replaces it.
     """
-    process = subprocess.Popen(words, stdin=subprocess.DEVNULL, start_new_session=True, **options)
+    quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     watchdog = subprocess.Popen(
-        ["bash", "-c", _WATCHDOG, "watchdog", str(process.pid)],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
+        ["bash", "-c", _WATCHDOG], bufsize=0, stdin=subprocess.PIPE, start_new_session=True, **quiet
     )
-    try:
-        yield process
-    finally:
-        assert watchdog.stdin
-        with suppress(BrokenPipeError), watchdog.stdin:
-            if process.poll() is not None:
-                watchdog.stdin.write(b"\n")
-        process.wait()
-        watchdog.wait()
+    assert watchdog.stdin
+    with watchdog:
+        line = ["bash", "-c", _REPORT_AND_RUN, "bash", *words]
+        process = subprocess.Popen(line, stdin=watchdog.stdin, start_new_session=True, **options)
+        try:
+            yield process
+        finally:
+            with suppress(BrokenPipeError), watchdog.stdin:
+                if process.poll() is not None:
+                    watchdog.stdin.write(b"\n")
+            process.wait()
 
 
 def run_job(job: Job, is_cancelled: Callable[[], bool]) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -53,11 +54,10 @@ def launch(cmd: str, count: int, describe: Callable[[str], tuple[Path, Sequence[
         raise UsageError(f"bad value in {quoted('--cmd=' + cmd)}: expected a command")
     line = [*runner, f"{name}=1:{count}", str(log_path), *pipefail, *map(_literal, words)]
     environment = {**os.environ, "PATH": _search_path()}
-    try:
-        with supervised(line, env=environment, stderr=subprocess.PIPE) as process:
-            said = process.communicate()[1].decode(errors="replace").strip()
-    except OSError as error:
-        raise NnetkitError(f"cannot run --cmd={quoted(cmd, 200)}: {error.strerror}") from None
+    if not shutil.which(runner[0], path=environment["PATH"]):
+        raise NnetkitError(f"cannot run --cmd={quoted(cmd, 200)}: it is not on PATH")
+    with supervised(line, env=environment, stderr=subprocess.PIPE) as process:
+        said = process.communicate()[1].decode(errors="replace").strip()
     if process.returncode:
         cause = re.sub(r"^ERROR \(\S+\) ", "", said.rpartition("\n")[2])
         raise NnetkitError(cause or f"{runner[0]} failed; see {log_path}")
