@@ -30,7 +30,8 @@ def check_computation(
 ) -> None:
     """`min_proportion` is MatrixExtender's, and bounds the padding that may go unused."""
     if is_looped(computation):
-        check_plain = partial(check_computation, nnet, min_proportion=min_proportion)
+        # Part of a state may be used only in a later turn, so any part may go untouched.
+        check_plain = partial(check_computation, nnet, min_proportion=0)
         check_shapes(nnet, PackedComputation.of(computation))
         return check_loop(nnet, computation, request, check_plain)
     packed = PackedComputation.of(computation)
