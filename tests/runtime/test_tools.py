@@ -228,6 +228,7 @@ def test_output_is_not_held_back_while_the_input_pauses(model_file):
         assert select.select([process.stdout], [], [], 60)[0]
         assert process.stdout.readline().startswith(b"first")
         process.stdin.close()
+        process.stdout.read()
     assert process.returncode == 0
 
 
