@@ -10,12 +10,14 @@ dir=$here/exp   # where everything goes
 stage=0         # 0 prepares the data, 1 trains, 2 decodes
 stop_stage=2    # the last stage to run
 score_on=test   # dev is for choosing settings: it trains on takes 15-49 and scores takes 5-14
-config=         # the experiment, instead of conf/digits.yaml
+model=ctc       # or attention, an encoder and decoder that nnet-seq-train trains
+config=         # the experiment, instead of conf/digits.yaml or conf/translate_digits.yaml
 train_options=  # more options for the trainer, as "--train.epochs=20 --train.jobs=2"
 nj=2            # jobs for features and decoding
 . "$here/../common/parse_options.sh"
 [ $# -eq 0 ] || fail "unexpected argument '$1'; --help lists the options"
 [[ $score_on =~ ^(test|dev)$ ]] || fail "bad value '$score_on' for --score-on: expected test or dev"
+[[ $model =~ ^(ctc|attention)$ ]] || fail "bad value '$model' for --model: expected ctc or attention"
 . "$here/../common/path.sh"
 . "$here/../common/cmd.sh"
 
@@ -25,6 +27,26 @@ if runs 0; then
   [ -z "$corpus" ] || url=
   python3 "$here/prepare_data.py" --url="$url" --score-on="$score_on" \
     -- "${corpus:-$dir/download}" "$dir/data"
+fi
+
+if [ "$model" = attention ]; then
+  features() {
+    compute-fbank-feats --config="$nnetkit_root/conf/digits_fbank.conf" "scp:$1/wav.scp" ark:-
+  }
+  if runs 1; then
+    features "$dir/data/train" >"$dir/data/train/feats.ark"
+    nnet-seq-train $train_options "${config:-$nnetkit_root/conf/translate_digits.yaml}" \
+      "ark:$dir/data/train/feats.ark" "$dir/data/train/text" "$dir/attention"
+  fi
+  if runs 2; then
+    for set in isolated strings; do
+      echo "== $dir/hyp-$set.txt"
+      features "$dir/data/$set" |
+        nnet-translate "$dir/attention/final.model" ark:- "$dir/hyp-$set.txt"
+      compute-wer --print-args=false "ark:$dir/data/$set/text" "ark:$dir/hyp-$set.txt"
+    done
+  fi
+  exit
 fi
 
 if runs 1; then

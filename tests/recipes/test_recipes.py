@@ -99,3 +99,17 @@ def test_bad_options(shell, words, message):
 
 def test_help_lists_the_options(shell):
     assert re.search(r"--stop-stage 2 +# the last stage", shell(f"{DIGITS} --help").stdout)
+
+
+def test_fine_tuning_helps_a_speaker_who_was_held_out(shell, corpus, tmp_path):
+    rng = np.random.default_rng(1)
+    for digit, take in np.ndindex(3, 20):  # he says each digit at the pitch of the next
+        write_wav(corpus / f"recordings/{digit}_bob_{take}.wav", tone(1400 + 1000 * digit, rng))
+    settings = (tmp_path / "tiny/task.yaml").read_text().replace("epochs: 3", "epochs: 20")
+    (tmp_path / "tiny/tune.yaml").write_text(settings.replace("network: net.xconfig", ""))
+    shell(f"{DIGITS} --corpus fsdd --dir out --stop-stage 0")
+    options = "--speaker bob --takes 3 --config tiny/task.yaml --finetune-config tiny/tune.yaml"
+    said = shell(f"'{ROOT}/recipes/digits/finetune.sh' --dir out {options}").stdout
+    before, after = map(float, re.findall(r"%WER (\S+)", said))
+    assert before > 40 and after < 15
+    assert "bob" not in (tmp_path / "out/finetune-bob/others/utt2spk").read_text()

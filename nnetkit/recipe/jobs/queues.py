@@ -15,7 +15,7 @@ class QueueWorkers:
 
     def __init__(self, options: JobsOptions, log_path: str) -> None:
         jobqueue = import_extra("dask_jobqueue", "cluster")
-        self._queue, self._refusals = options.cluster, list[Exception]()
+        self._queue, self._refusals = options.cluster, list[str]()
         kind = jobqueue.SLURMCluster if options.cluster == "slurm" else jobqueue.SGECluster
         try:
             self.cluster = kind(
@@ -42,7 +42,7 @@ class QueueWorkers:
             try:
                 await job_class.start(job)
             except (OSError, RuntimeError, ValueError) as error:
-                self._refusals.append(error)
+                self._refusals.append(str(error))
                 job.status = type(job.status).running  # or the cluster could not be closed
 
         return type(job_class.__name__, (job_class,), {"start": start})
