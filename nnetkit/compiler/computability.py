@@ -9,6 +9,7 @@ import numpy as np
 
 from nnetkit.base import indexes as ix
 from nnetkit.base.arrays import BoolArray
+from nnetkit.base.errors import NnetkitError
 from nnetkit.base.indexes import Indexes
 from nnetkit.compiler.graph import ordered_groups, spread
 from nnetkit.compiler.terms import CONSTANT, terms_of
@@ -18,6 +19,8 @@ from nnetkit.nnet.network import Nnet, NodeKind
 
 # A recurrence is followed this many frames past the inputs, and no further.
 RECURRENCE_MARGIN = 200
+MAX_CONTEXT = 10_000
+_MAX_SPARSENESS = 100  # frames for each input row; work is done for the frames between rows too
 
 
 def _deciding_nodes(part: Part) -> Iterator[int]:
@@ -73,7 +76,13 @@ class Computability:
     def window(self) -> tuple[int, int]:
         """The lowest and highest t at which a recurrence may still be running."""
         times = ix.t_of(np.concatenate([ix.pack(), *self._inputs.values()]))
-        return int(times.min()) - RECURRENCE_MARGIN, int(times.max()) + RECURRENCE_MARGIN
+        first, last = int(times.min()), int(times.max())
+        if last - first > MAX_CONTEXT + _MAX_SPARSENESS * times.size:
+            raise NnetkitError(
+                f"the {times.size} input rows lie between t={first} and t={last}, too far apart "
+                "to follow the network from one to the next; is one of the times damaged?"
+            )
+        return first - RECURRENCE_MARGIN, last + RECURRENCE_MARGIN
 
     def within_reach(self, indexes: Indexes) -> BoolArray:
         times, (first, last) = ix.t_of(indexes), self.window

@@ -6,10 +6,9 @@ import numpy as np
 
 from nnetkit.base import indexes as ix
 from nnetkit.base.errors import NnetkitError
-from nnetkit.compiler.computability import Computability
+from nnetkit.compiler.computability import MAX_CONTEXT, Computability
 from nnetkit.nnet.network import Nnet
 
-MAX_CONTEXT = 10_000
 MAX_MODULUS = 1_000
 _WINDOWS = (640, 640 * 16)  # Kaldi's, which are 40 times a power of two
 

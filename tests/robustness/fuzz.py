@@ -41,7 +41,7 @@ def _outcome(use, path):
         with redirect_stderr(io.StringIO()), warnings.catch_warnings():
             warnings.simplefilter("ignore", RuntimeWarning)  # damaged weights overflow
             use(path)
-    except (NnetkitError, MemoryError):
+    except NnetkitError:
         return "refused"
     except (Exception, Hang) as error:
         return error

@@ -24,6 +24,7 @@ from nnetkit.nnet.loading import load_model, save_model
 from nnetkit.nnet.model_file import Model
 from nnetkit.optimize.options import OptimizeOptions
 from nnetkit.optimize.pipeline import optimize
+from nnetkit.recipe.experiment import Experiment, read_experiment
 from nnetkit.runtime.streaming.compiling import compile_looped
 from nnetkit.train.egs.example import Example, Supervision, timed_io
 from nnetkit.train.egs.formats import CHAIN_EXAMPLE, EXAMPLE
@@ -38,6 +39,7 @@ from tests.nnet.test_model_files import CONFIG, TOPOLOGY, TREE
 from tests.robustness import uses
 from tests.support.components import EXAMPLES, config_of, make
 from tests.support.networks import frames
+from tests.support.tones import EXPERIMENT
 
 TESTS = Path(__file__).parent.parent
 GRID = np.arange(39, dtype="f4").reshape(3, 13)
@@ -227,10 +229,16 @@ def ivectors():
         yield Sample(Path(name).read_bytes(), partial(uses.extract_ivectors, option))
 
 
+def experiments():
+    for name in ("net.xconfig", "fbank.conf"):
+        Path(name).touch()
+    yield Sample(EXPERIMENT.encode(), lambda path: read_experiment(path, Experiment()))
+
+
 KINDS = {
     make.__name__: make
     for make in (
         *(tables, models, configs, xconfigs, programs, examples),
-        *(caches, training_states, streams, ivectors),
+        *(caches, training_states, streams, ivectors, experiments),
     )
 }
