@@ -50,8 +50,8 @@ static const std::function<void()> *body;
 static bool diverged;
 
 // The compiler's own jumps make no system call, as swapcontext does.
-__attribute__((noinline)) static void jump(void **to) { __builtin_longjmp(to, 1); }
-__attribute__((noinline)) static void switch_to(void **to, void **from) {
+__attribute__((noipa)) static void jump(void **to) { __builtin_longjmp(to, 1); }
+__attribute__((noipa)) static void switch_to(void **to, void **from) {
   if (!__builtin_setjmp(from)) jump(to);
 }
 
@@ -69,7 +69,7 @@ static void select_thread(unsigned n) {
   threadIdx = {n % blockDim.x, n / blockDim.x % blockDim.y, n / blockDim.x / blockDim.y};
 }
 
-__attribute__((noinline)) static void start(Fiber *fiber) {
+__attribute__((noipa)) static void start(Fiber *fiber) {
   getcontext(&fiber->context);
   fiber->context.uc_stack = {malloc(STACK_BYTES), 0, STACK_BYTES};
   makecontext(&fiber->context, fiber_main, 0);
