@@ -25,7 +25,8 @@ from nnetkit.runtime.joining import Joiner
 def _times(spec: IoSpecification, sequences: int, step: int, sequence_major: bool) -> range:
     times = ix.t_of(spec.indexes)
     found = range(int(times.min()), int(times.max()) + 1, step)
-    expected = ix.grid(found, sequences).reshape(-1, sequences)
+    is_full = len(found) * sequences == times.size  # else one stray time makes a huge grid
+    expected = ix.grid(found if is_full else range(0), sequences).reshape(-1, sequences)
     if not np.array_equal(spec.indexes, (expected.T if sequence_major else expected).ravel()):
         raise NnetkitError(
             f"the rows of {quoted(spec.name)} in the program are not the same run of frames "

@@ -1,6 +1,3 @@
-import contextlib
-import os
-
 import numpy as np
 import pytest
 
@@ -20,11 +17,6 @@ from nnetkit.computation.program import (
 )
 from nnetkit.io.tokens import read_object, write_object
 from nnetkit.nnet.loading import load_model
-from nnetkit.optimize.pipeline import optimize
-from nnetkit.runtime.computer import Computer
-from tests.support.differential import random_data
-
-MUTATIONS = int(os.environ.get("NNETKIT_FUZZ_ROUNDS", 100))
 
 
 def assert_rewritten_exactly(model, path, copy):
@@ -83,37 +75,3 @@ def test_a_cache_of_several_computations(program, model, tmp_path):
     assert program_from_cache(model, path, 0).request.key() == short.key()
     with pytest.raises(NnetkitError, match="holds 2 computations, so it has no entry 2"):
         program_from_cache(model, path, 2)
-
-
-def mutated(original, rng):
-    data, start = bytearray(original), 0 if rng.random() < 0.1 else original.index(b"<Computation")
-    for _ in range(rng.integers(1, 3)):
-        at = rng.integers(start, len(data))
-        while original[:2] != b"\0B" and not chr(data[at]).isdigit() and rng.random() < 0.98:
-            at = rng.integers(start, len(data))
-        data[at] = rng.choice([*b"0123456789-", 0, 1, 2, 3, 127, 255, (data[at] + 1) % 256])
-    return data[: rng.integers(len(data))] if rng.random() < 0.05 else data
-
-
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("name", ["program.v1", "program.v1.txt", "unoptimized.cache"])
-def test_a_damaged_file_is_refused_or_safe_to_optimize_and_run(data, model, name, tmp_path):
-    original, path, refused = (data / name).read_bytes(), tmp_path / "damaged", 0
-    for seed in range(MUTATIONS):
-        path.write_bytes(mutated(original, np.random.default_rng(seed)))
-        try:
-            is_cache = name.endswith(".cache")
-            program = program_from_cache(model, str(path)) if is_cache else read_program(str(path))
-        except NnetkitError:
-            refused += 1
-            continue
-        nnet, computation = program.model.nnet, program.computation
-        inputs, derivs = random_data(nnet, program.request)
-        for _ in ("as read", "optimized"):
-            assert list(listing(nnet, computation))
-            with contextlib.suppress(NnetkitError):
-                computer = Computer(nnet, computation)
-                computer.forward(inputs)
-                computer.backward(derivs)
-            optimize(nnet, computation, OptimizeOptions(), check=True)
-    assert 0 < refused < MUTATIONS

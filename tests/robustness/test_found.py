@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from nnetkit.base import indexes as ix
+from nnetkit.computation.program import read_program, write_program
 from nnetkit.train.egs.example import Example, NnetIo, timed_io
 from nnetkit.train.egs.formats import EXAMPLE
 from tests.robustness.samples import RECURRENT
@@ -23,3 +24,10 @@ def test_a_stray_time_does_not_make_a_recurrence_run_up_to_it(tool, error_of):
     ios = NnetIo("input", ix.grid([0, 1, 2, 2**24]), ones), timed_io("output", 0, ones[:2])
     write_table("ark:egs", EXAMPLE, Example(ios))
     assert "t=16777216, too far apart" in error_of("nnet-train", "net.raw", "ark:egs", "out")
+
+
+def test_a_stray_time_in_a_program_allocates_nothing(files, error_of, memory_cap):
+    program = read_program("program")
+    program.request.outputs[0].indexes[-1] = ix.pack(0, ix.NO_TIME)[0]
+    write_program(program, "x")
+    assert "same run of frames" in error_of("nnet-run", "x", "scp:feats.scp", "ark:out")

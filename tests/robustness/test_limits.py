@@ -2,7 +2,6 @@
 
 import pickle
 import re
-import resource
 import struct
 from pathlib import Path
 
@@ -84,19 +83,6 @@ CASES = {
     "context": (COMPUTE, model("Offset(input, 50000)"), "10000 frames"),
     "a modulus": (COMPUTE, model("Append(Round(input, 997), Round(input, 991))"), "limit"),
 }
-
-
-@pytest.fixture
-def memory_cap():
-    """4 GB more than the process has mapped."""
-    sizes = Path("/proc/self/statm")
-    if not sizes.exists():
-        pytest.skip("needs Linux")
-    mapped = int(sizes.read_text().split()[0]) * resource.getpagesize()
-    limits = resource.getrlimit(resource.RLIMIT_AS)
-    resource.setrlimit(resource.RLIMIT_AS, (mapped + 4 * 10**9, limits[1]))
-    yield
-    resource.setrlimit(resource.RLIMIT_AS, limits)
 
 
 @pytest.mark.parametrize("name", CASES)

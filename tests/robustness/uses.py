@@ -2,6 +2,7 @@
 
 import copy
 import io
+import warnings
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -52,6 +53,7 @@ def _way(path, count):
 
 
 def read_table(kind, holder, path):
+    warnings.simplefilter("error", RuntimeWarning)  # the fuzzer puts the filters back
     with TableReader(f"{kind}:{path}", holder, allow_commands=False) as table:
         for _, value in table:
             holder.write(Writer(io.BytesIO(), True), value)
@@ -93,7 +95,10 @@ def _run_checked(program, way):
         return
     if way == 0:
         list(listing(nnet, computation))
-        optimize(nnet, computation, OptimizeOptions(), check=True)
+        try:
+            optimize(nnet, computation, OptimizeOptions(), check=True)
+        except NnetkitError as error:
+            raise AssertionError("a computation that passed the checker must optimize") from error
     if way == 1:
         with suppress(NnetkitError):
             utterances[0].features = frames(9, dim=input_dims(nnet)[0])
