@@ -31,7 +31,8 @@ LAYERS = [
     (f"type=ScaleAndOffsetComponent dim=12 rank=4 {RATE}", 12, 12),
     (f"type=BlockAffineComponent input-dim=12 output-dim=12 num-blocks=3 {RATE}", 12, 12),
     (
-        f"type=NaturalGradientRepeatedAffineComponent input-dim=12 output-dim=24 num-repeats=3 {RATE}",
+        "type=NaturalGradientRepeatedAffineComponent input-dim=12 output-dim=24 "
+        f"num-repeats=3 {RATE}",
         12,
         24,
     ),

@@ -100,7 +100,8 @@ CLONED static double bundle_run(const Bundle *b, const Outputs *o, double *work)
     for (int64_t a = 0; a < arcs; a++) {
       const float posterior = visits[g->sources[a]] * w.share[a];
       /* Smaller ones would turn into denormal numbers in the network's backward pass. */
-      rows[w.row[a] * o->posterior_stride + g->pdfs[a]] += o->weight * posterior * (posterior > 1e-12f);
+      rows[w.row[a] * o->posterior_stride + g->pdfs[a]] +=
+          o->weight * posterior * (posterior > 1e-12f);
     }
   }
   restore_denormals(mode);
