@@ -224,6 +224,14 @@ def lookup(case):
     case.emit(prim.Lookup(case.out(count, cols), case.view(height, cols), ids, True))
 
 
+def attend(case):
+    height, dim, places = case.pick(HEIGHTS), case.pick(WIDTHS), case.pick([1, 2, 5, 17])
+    ids = case.maybe(lambda: case.view(height, 1, shape=lambda x: np.round(2 * x) + 1))
+    memory = case.view(4 if ids else height, places * dim)
+    case.emit(prim.Attend(case.out(height, places), memory, case.view(height, dim), False, ids))
+    case.emit(prim.Attend(case.out(height, dim), memory, case.view(height, places), True, ids))
+
+
 def softmax(case):
     shape = case.pick(HEIGHTS), case.pick(WIDTHS)
     out = case.out(*shape)
@@ -238,7 +246,8 @@ def lstm(case):
     case.emit(prim.LstmCell(case.out(height, 2 * cells), source, peepholes))
     sums = [case.pick([None, case.out(rows, cells)]) for rows in (3, 5, 5)]
     out, deriv = case.out(height, source.cols), case.view(height, 2 * cells)
-    case.emit(prim.LstmCellBackward(out, source, peepholes, deriv, *sums))
+    repair = case.pick([None, case.view(5, cells, make=case.parameter)])
+    case.emit(prim.LstmCellBackward(out, source, peepholes, deriv, *sums, repair))
 
 
 def compression(case):
@@ -261,6 +270,7 @@ MAKERS = {
     scatter: 40,
     sum_ranges: 30,
     lookup: 20,
+    attend: 25,
     softmax: 30,
     lstm: 25,
     compression: 50,
