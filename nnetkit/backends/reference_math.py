@@ -130,9 +130,22 @@ def _scatter(p: prim.Scatter, memory: _Memory) -> None:
     memory.write(p.out, result)
 
 
+def _as_index(ids: FloatArray, table: View) -> IntArray:
+    return np.where((ids >= 0) & (ids < table.height), ids, -1)[:, 0].astype(np.int64)
+
+
+def _attend(p: prim.Attend, memory: _Memory) -> None:
+    rows = memory.rows(prim.Rows(p.source, p.ids and _as_index(memory.read(p.ids), p.source)))
+    query, height = memory.read(p.query), p.out.height
+    if p.mix:
+        result = query[:, None] @ rows.reshape(height, p.query.cols, p.out.cols)
+    else:
+        result = rows.reshape(height, p.out.cols, p.query.cols) @ query[:, :, None]
+    memory.write(p.out, result.reshape(height, p.out.cols))
+
+
 def _lookup(p: prim.Lookup, memory: _Memory) -> None:
-    ids, table = memory.read(p.ids)[:, 0], p.out if p.scatter else p.source
-    index = np.where((ids >= 0) & (ids < table.height), ids, -1).astype(np.int64)
+    index = _as_index(memory.read(p.ids), p.out if p.scatter else p.source)
     if p.scatter:
         _scatter(prim.Scatter(p.out, 0, p.source, index, accumulate=True), memory)
     else:
@@ -228,6 +241,7 @@ _RULES: dict[type, Callable[[Any, _Memory], None]] = {
     prim.Scatter: _scatter,
     prim.SumRanges: _sum_ranges,
     prim.Lookup: _lookup,
+    prim.Attend: _attend,
     prim.Softmax: _softmax,
     prim.LstmCell: _lstm_cell,
     prim.LstmCellBackward: _lstm_cell_backward,

@@ -193,6 +193,13 @@ def _lookup(p: prim.Lookup) -> None:
     _shape("ids", p.ids, (p.source if p.scatter else p.out).height, 1)
 
 
+def _attend(p: prim.Attend) -> None:
+    height = p.source.height if p.ids else p.out.height
+    _shape("the memory", p.source, height, p.out.cols * p.query.cols)
+    _shape("the query", p.query, p.out.height, p.query.cols)
+    _shape("ids", p.ids, p.out.height, 1)
+
+
 _SHAPE_RULES: dict[type, Callable[[Any], None]] = {
     prim.Product: _product,
     prim.Outer: _outer,
@@ -202,6 +209,7 @@ _SHAPE_RULES: dict[type, Callable[[Any], None]] = {
     prim.Scatter: _scatter,
     prim.SumRanges: _sum_ranges,
     prim.Lookup: _lookup,
+    prim.Attend: _attend,
     prim.Softmax: lambda p: _shape("the source", p.source, p.out.height, p.out.cols),
     prim.LstmCell: _lstm_cell,
     prim.LstmCellBackward: _lstm_cell_backward,

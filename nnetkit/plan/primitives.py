@@ -234,6 +234,20 @@ class Lookup(NamedTuple):
     scatter: bool = False
 
 
+class Attend(NamedTuple):
+    """Each row of `source` is a memory: vectors side by side. Row i of out is the product of row i
+    of `query` with each vector of memory i, or with `mix` their sum, weighted by that row.
+
+    With `ids`, a column as in Lookup, row i uses memory ids[i], so that rows can share one.
+    """
+
+    out: View
+    source: View
+    query: View
+    mix: bool = False
+    ids: View | None = None
+
+
 Primitive = (
     Product
     | Outer
@@ -248,6 +262,7 @@ Primitive = (
     | Compress
     | Expand
     | Lookup
+    | Attend
 )
 
 

@@ -54,6 +54,20 @@ def test_a_search_does_not_depend_on_its_batch():
         assert model.search([source], **options) == [(ids, pytest.approx(score, abs=1e-5))]
 
 
+def test_a_search_sees_changed_weights():
+    model = TinyModel(seed=3)
+    decoder = model.beam_decoder(beam_size=3, max_len=5)
+    decoder.decode()
+    session = s2s.Session(decoder())
+    _, before = session.forward({model.source: SOURCES})
+    for values in model.network.parameters().values():
+        values += 0.1
+    model.network.changed()
+    _, after = session.forward({model.source: SOURCES})
+    fresh = [score for _, score in model.search(SOURCES, beam_size=3, max_len=5)]
+    assert [each[-1, 0] for each in after] == fresh != [each[-1, 0] for each in before]
+
+
 def test_one_word_for_each_ray_is_greedy_too():
     model = TinyModel(seed=3)
     narrow = model.search(SOURCES, beam_size=4, topk_size=1, max_len=6)

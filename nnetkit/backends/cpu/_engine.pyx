@@ -24,7 +24,7 @@ cdef extern from "engine.h" nogil:
 
     ctypedef enum Kind:
         PRODUCT, OUTER, MAP, REDUCE, GATHER, SCATTER, SUM_RANGES, SOFTMAX
-        LSTM_CELL, LSTM_CELL_BACKWARD, COMPRESS, EXPAND, LOOKUP
+        LSTM_CELL, LSTM_CELL_BACKWARD, COMPRESS, EXPAND, LOOKUP, ATTEND
 
     enum:
         OP_ADD, OP_MUL_ADD, WEIGHTS, BIAS, SCALE, OFFSET, BYPASS, PEEPHOLE_GRADIENT, REPAIR
@@ -286,9 +286,11 @@ cdef class Program:
             elif kind == SUM_RANGES:
                 self.encode_index(p[2], &step.index, (2,))
                 step.alpha, step.accumulate = p[3], bool(p[4])
-            elif kind == LOOKUP:
+            elif kind == LOOKUP or kind == ATTEND:
                 self.encode_view(p[2], &step.operands[1])
                 step.variant = bool(p[3])
+                if kind == ATTEND:
+                    self.encode_view(p[4], &step.operands[2])
             elif kind == SOFTMAX:
                 step.variant = bool(p[2])
             else:

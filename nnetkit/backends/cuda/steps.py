@@ -99,6 +99,11 @@ def _lookup(p: prim.Lookup, places: Places) -> Iterator[Step]:
         yield _filling("lookup", p.out, places, source, ids, p.source.height)
 
 
+def _attend(p: prim.Attend, places: Places) -> Iterator[Step]:
+    matrices = map(places.matrix, (p.source, p.query, p.ids))
+    yield _filling("attend", p.out, places, *matrices, p.source.height, p.mix, p.query.cols)
+
+
 def _softmax(p: prim.Softmax, places: Places) -> Iterator[Step]:
     shape, views = (p.out.height, p.out.cols), map(places.matrix, (p.out, p.source))
     yield Launch("softmax", over_rows(*shape), *views, p.log, *shape)
@@ -143,6 +148,7 @@ _RULES: dict[type, Callable[[Any, Places], Iterator[Step]]] = {
     prim.Scatter: _scatter,
     prim.SumRanges: _sum_ranges,
     prim.Lookup: _lookup,
+    prim.Attend: _attend,
     prim.Softmax: _softmax,
     prim.LstmCell: _lstm_cell,
     prim.LstmCellBackward: _lstm_cell_backward,

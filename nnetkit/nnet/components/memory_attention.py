@@ -14,7 +14,7 @@ from nnetkit.nnet.components.activations import softmax_backward
 from nnetkit.nnet.components.fields import read_dim, read_end, write_tagged
 from nnetkit.nnet.components.summaries import settings
 from nnetkit.nnet.config_line import ConfigLine
-from nnetkit.plan.primitives import Op, Softmax
+from nnetkit.plan.primitives import Attend, Op, Softmax
 
 if TYPE_CHECKING:
     from nnetkit.io.tokens import Reader, Writer
@@ -49,19 +49,11 @@ class _OverMemory(Component):
         """Columns after the memory."""
         return view.col_range(self.length * self.dim + start, count)
 
-    def _repeated(self, vector: View) -> View:
-        return vector.windows(self.dim, self.length, 0)
-
-    def _dots(self, b: Builder, out: View, memory: View, vector: View) -> None:
-        b.sum(out.split(1), 1, memory.split(self.dim), self._repeated(vector))
-
     def _spread(self, b: Builder, out: View, weights: View, vector: View) -> None:
-        b.map(out.split(self.dim), Op.MUL, self._repeated(vector), weights.split(1))
-
-    def _mix(self, b: Builder, out: View, memory: View, weights: View) -> None:
-        for place in range(self.length):
-            vector = memory.col_range(place * self.dim, self.dim)
-            b.map(out, Op.MUL, vector, weights.col_range(place, 1), accumulate=place > 0)
+        """The vector times each of the weights."""
+        b.map(
+            out.split(self.dim), Op.MUL, vector.windows(self.dim, self.length, 0), weights.split(1)
+        )
 
 
 class MemoryWeightsComponent(_OverMemory):
@@ -81,7 +73,7 @@ class MemoryWeightsComponent(_OverMemory):
         return self.length
 
     def forward(self, b: Builder, x: View, y: View, precomputed: Any) -> None:
-        self._dots(b, y, self._memory(x), self._rest(x, 0, self.dim))
+        b.emit(Attend(y, self._memory(x), self._rest(x, 0, self.dim)))
         b.map(y, Op.ADD, y, self._rest(x, self.dim, self.length))
         b.emit(Softmax(y, y))
 
@@ -89,7 +81,7 @@ class MemoryWeightsComponent(_OverMemory):
         if step.dx and step.x and step.y:
             scores = b.like(step.y)
             softmax_backward(b, scores, step.y, step.dy)
-            self._mix(b, self._rest(step.dx, 0, self.dim), self._memory(step.x), scores)
+            b.emit(Attend(self._rest(step.dx, 0, self.dim), self._memory(step.x), scores, mix=True))
             b.copy(self._rest(step.dx, self.dim, self.length), 0)
             self._spread(b, self._memory(step.dx), scores, self._rest(step.x, 0, self.dim))
 
@@ -108,9 +100,9 @@ class MemoryContextComponent(_OverMemory):
         return self.dim
 
     def forward(self, b: Builder, x: View, y: View, precomputed: Any) -> None:
-        self._mix(b, y, self._memory(x), self._rest(x, 0, self.length))
+        b.emit(Attend(y, self._memory(x), self._rest(x, 0, self.length), mix=True))
 
     def backward(self, b: Builder, step: Backward) -> None:
         if step.dx and step.x:
-            self._dots(b, self._rest(step.dx, 0, self.length), self._memory(step.x), step.dy)
+            b.emit(Attend(self._rest(step.dx, 0, self.length), self._memory(step.x), step.dy))
             self._spread(b, self._memory(step.dx), self._rest(step.x, 0, self.length), step.dy)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 
 import numpy as np
@@ -39,8 +40,9 @@ class Engine:
         self.options = CompileOptions()
         self.options.optimization.memory_compression_level = 0
         self.compiled: dict[str, tuple[Nnet, ComputationRequest]] = {}  # the last of each stage
+        self.serial_numbers = itertools.count()  # to keep names apart
         self._networks = list(networks)
-        self._versions = [network.version for network in self._networks]
+        self.versions = [network.version for network in self._networks]
         self._components: dict[str, Component] = {}
         for network in self._networks:
             for name, component in network.components.items():
@@ -52,8 +54,8 @@ class Engine:
 
     def refresh(self) -> None:
         versions = [network.version for network in self._networks]
-        if versions != self._versions:
-            self._versions = versions
+        if versions != self.versions:
+            self.versions = versions
             self.backend.refresh()
 
     def plan(self, stage: str, nnet: Nnet, request: ComputationRequest) -> Plan:

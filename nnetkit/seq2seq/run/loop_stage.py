@@ -12,6 +12,7 @@ from nnetkit.seq2seq.graph.loops import Loop, is_step, needed
 from nnetkit.seq2seq.graph.sequences import padded_rows, picked
 from nnetkit.seq2seq.graph.variables import Op, Value, Variable
 from nnetkit.seq2seq.run.engine import Engine, rounded_up
+from nnetkit.seq2seq.run.frames import Frames
 from nnetkit.seq2seq.run.row_graph import RowGraph
 from nnetkit.seq2seq.run.stages import Derivs, Values, add_deriv, check_same_lengths, for_samples
 
@@ -29,7 +30,7 @@ class LoopStage:
         outputs = [each.detail[1] for each in results]
         _, states = needed(outputs, self._loop.states)
         outputs += [state.following for state in states]
-        self._graph = RowGraph(engine, self._loop.name, outputs, is_step)
+        self._graph = RowGraph(engine, self._loop.name, outputs, is_step, Frames)
         inputs = self._graph.inputs
         # For each state its numbers as an input and as an output.
         self._edges = [(inputs.index(s.current), len(results) + n) for n, s in enumerate(states)]
@@ -37,12 +38,10 @@ class LoopStage:
         for state, (number, _) in zip(states, self._edges):
             self._sources[number] = state.first
         self._stepped = [n for n, each in enumerate(inputs) if each.op is Op.STEP_INPUT]
-        self._fixed = [n for n, each in enumerate(inputs) if not is_step(each)]
         self._with_derivs = with_derivs
-        self._derivs_at: list[Variable] | None = None
         if any(each in with_derivs for each in results):
             pairs = zip(inputs, self._sources)
-            self._derivs_at = [a for a, b in pairs if a.op is Op.STATE or b in with_derivs]
+            self._graph.derivs_at = [a for a, b in pairs if a.op is Op.STATE or b in with_derivs]
 
     def forward(self, values: Values, seed: int) -> None:
         graph, sources, pace = self._graph, self._sources, self._loop.pace
@@ -57,12 +56,12 @@ class LoopStage:
             else for_samples(each, values[each], samples)
             for number, each in enumerate(sources)
         ]
-        widths, fixed = [each.shape[-1] for each in given], [sources[n] for n in self._fixed]
-        frames = self._frames = graph.frames(rounded_up(samples, 4), widths, self._derivs_at, fixed)
+        widths = [each.shape[-1] for each in given]
+        frames = self._frames = graph.shape(rounded_up(samples, 4), widths)
         for variable, rows in zip(graph.inputs, given):
             graph.check_ids(variable, rows)
-        keeps_frames = self._derivs_at is not None
-        frames.start(steps if keeps_frames else 1, {n: given[n] for n in self._fixed})
+        keeps_frames = self._graph.derivs_at is not None
+        frames.start(steps if keeps_frames else 1, {n: given[n] for n in graph.fixed or ()})
         inputs = {number: given[number] for number, _ in self._edges}
         traces: list[NDArray[Any]] = []
         for step in range(steps):
@@ -83,7 +82,7 @@ class LoopStage:
         return rectangle[steps, samples]
 
     def backward(self, derivs: Derivs) -> None:
-        if self._derivs_at is None:
+        if self._graph.derivs_at is None:
             return
         steps, samples = self._rows.shape
         given = [picked(derivs[v], self._rows) if v in derivs else None for v in self._results]

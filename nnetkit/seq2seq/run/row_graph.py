@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +16,17 @@ from nnetkit.nnet.components.linear import LinearComponent
 from nnetkit.nnet.components.words import CrossEntropyComponent, EmbeddingComponent
 from nnetkit.nnet.config import add_nodes
 from nnetkit.nnet.network import Nnet
+from nnetkit.plan.plan import Plan
 from nnetkit.seq2seq.errors import SequenceError
 from nnetkit.seq2seq.graph.layers import Layer, component_from
+from nnetkit.seq2seq.graph.loops import is_step
 from nnetkit.seq2seq.graph.variables import ROW_WISE, Op, Variable, in_order
 from nnetkit.seq2seq.run.engine import TIED, Engine
-from nnetkit.seq2seq.run.frames import Frames, Workspace
+from nnetkit.seq2seq.run.frames import Workspace
 
-_MAX_SHAPES = 64
+Runner = TypeVar("Runner")
+
+_MAX_SHAPES = 256
 
 
 class _NnetBuilder:
@@ -115,10 +119,11 @@ def _layer_component(layer: Layer) -> tuple[str, Component]:
     return layer.name, component
 
 
-class RowGraph:
+class RowGraph(Generic[Runner]):
     """The computation of `outputs` from the nearest variables that are not `inside` it.
 
-    Rows are sequences of one frame. Inputs and outputs go by their numbers.
+    Rows are sequences of one frame. Inputs and outputs go by their numbers. In a step, `fixed`
+    lists the inputs that do not change. Once `derivs_at` is set, there is a backward part.
     """
 
     def __init__(
@@ -127,6 +132,7 @@ class RowGraph:
         name: str,
         outputs: Sequence[Variable],
         inside: Callable[[Variable], bool],
+        runner: Callable[[Workspace, Plan, list[int] | None], Runner],
     ) -> None:
         def expand(variable: Variable) -> bool:
             return variable.op in ROW_WISE and inside(variable)
@@ -135,26 +141,22 @@ class RowGraph:
         self.outputs = list(outputs)
         self.inputs = [each for each in order if not expand(each)]
         self._members = [each for each in order if expand(each)]
-        self._engine, self._name = engine, name
+        self.fixed: list[int] | None = None
+        if inside is is_step:
+            self.fixed = [number for number, each in enumerate(self.inputs) if not is_step(each)]
+        self.derivs_at: Collection[Variable] | None = None
+        self._engine, self._name, self._runner = engine, name, runner
         self._workspace = Workspace(engine)
-        self._shapes: dict[tuple[int, ...], Frames] = {}
+        self._shapes: dict[tuple[int, ...], Runner] = {}
         self._id_limits: dict[Variable, int] = {}
 
-    def frames(
-        self,
-        rows: int,
-        widths: Sequence[int],
-        derivs_at: Collection[Variable] | None = None,
-        fixed: Collection[Variable] | None = None,
-    ) -> Frames:
-        """With `derivs_at` it has a backward part. With `fixed` inputs it is a loop's step."""
+    def shape(self, rows: int, widths: Sequence[int]) -> Runner:
+        """The graph, compiled and loaded for inputs of these sizes."""
         key = (rows, *widths)
         found = self._shapes.pop(key, None)
         if found is None:
-            nnet = self._nnet(widths)
-            plan = self._engine.plan(self._name, nnet, self._request(rows, derivs_at))
-            numbers = [n for n, each in enumerate(self.inputs) if each in (fixed or ())]
-            found = Frames(self._workspace, plan, None if fixed is None else numbers)
+            plan = self._engine.plan(self._name, self._nnet(widths), self._request(rows))
+            found = self._runner(self._workspace, plan, self.fixed)
             if len(self._shapes) == _MAX_SHAPES:
                 del self._shapes[next(iter(self._shapes))]
         self._shapes[key] = found
@@ -183,10 +185,10 @@ class RowGraph:
         self._id_limits = builder.id_limits
         return nnet
 
-    def _request(self, rows: int, derivs_at: Collection[Variable] | None) -> ComputationRequest:
-        indexes, backward = ix.grid([0], rows), derivs_at is not None
+    def _request(self, rows: int) -> ComputationRequest:
+        indexes, backward = ix.grid([0], rows), self.derivs_at is not None
         inputs = [
-            IoSpecification(f"input-{number}", indexes, variable in (derivs_at or ()))
+            IoSpecification(f"input-{number}", indexes, variable in (self.derivs_at or ()))
             for number, variable in enumerate(self.inputs)
         ]
         count = len(self.outputs)

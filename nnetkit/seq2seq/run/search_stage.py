@@ -10,14 +10,17 @@ from numpy.typing import NDArray
 
 from nnetkit.base.arrays import FloatArray, IntArray
 from nnetkit.seq2seq.errors import SequenceError
-from nnetkit.seq2seq.graph.loops import Search, is_step, needed
+from nnetkit.seq2seq.graph.loops import is_step, needed
 from nnetkit.seq2seq.graph.policy import BeamSearchPolicy, Hypothesis
 from nnetkit.seq2seq.graph.variables import Op, Value, Variable
 from nnetkit.seq2seq.run.engine import Engine, rounded_up
+from nnetkit.seq2seq.run.frames import RayFrame
 from nnetkit.seq2seq.run.row_graph import RowGraph
 from nnetkit.seq2seq.run.stages import Derivs, Values, for_samples
+from nnetkit.seq2seq.run.word_tables import WordTables
 
 _FEWEST_ROWS = 6  # a product of fewer takes as long
+_SIZES = 4  # of steps, for each doubling of the rays
 _GROUPS = 128
 
 
@@ -45,18 +48,19 @@ def best_words(scores: FloatArray, count: int) -> IntArray:
 
 class SearchStage:
     def __init__(self, engine: Engine, results: Sequence[Variable]) -> None:
-        self._search: Search = results[0].detail[0]
+        self._tables = WordTables(engine, results[0].detail[0])
+        self._search = self._tables.search
         self._results = list(results)
         _, self._states = needed(self._search.roots, self._search.states)
         carried = [s.following for s in self._states if s.following.op is not Op.SELECTED]
         outputs = list(dict.fromkeys([*self._search.roots, *carried]))
-        self._graph = RowGraph(engine, self._search.name, outputs, is_step)
-        self._fixed = [each for each in self._graph.inputs if not is_step(each)]
+        self._graph = RowGraph(engine, self._search.name, outputs, is_step, RayFrame)
 
     def forward(self, values: Values, seed: int) -> None:
         search = self._search
         count = max(values[each].samples for each in self._results[0].inputs)
         given = {each: for_samples(each, values[each], count) for each in self._results[0].inputs}
+        self._tables.refresh()
         policy = search.make_policy()
         policy.initialize(count, given[search.limits])
         self._run(policy, given, count, seed)
@@ -76,17 +80,17 @@ class SearchStage:
         widths = [(states | given)[each].shape[1] for each in graph.inputs]
         numbers = {variable: number for number, variable in enumerate(graph.inputs)}
         samples, rays = np.arange(count), np.zeros(count, int)  # of each row
-        scores, bound = given[search.first_scores][:, 0].astype(np.float64), samples[:0]
+        scores, frame = given[search.first_scores][:, 0].astype(np.float64), None
         while len(samples):
-            if not np.array_equal(samples, bound):
-                rows = rounded_up(max(len(samples), _FEWEST_ROWS), 4)
-                frames, bound = graph.frames(rows, widths, None, self._fixed), samples
-                frames.start(1, {numbers[each]: given[each][samples] for each in self._fixed})
+            shape = graph.shape(rounded_up(max(len(samples), _FEWEST_ROWS), _SIZES), widths)
+            if shape is not frame:
+                frame = shape
+                shape.start({n: given[graph.inputs[n]] for n in graph.fixed or ()}, samples)
             for variable, values in states.items():
                 graph.check_ids(variable, values)
             seed += 1
-            results = frames.forward(0, {numbers[each]: states[each] for each in states}, seed)
-            outputs = {each: results[n][: len(samples)] for n, each in enumerate(graph.outputs)}
+            results = shape.forward({numbers[each]: states[each] for each in states}, samples, seed)
+            outputs = dict(zip(graph.outputs, results))
             if search.stop:
                 going_on = np.isin(samples, samples[outputs[search.stop][:, 0] <= 0])
                 scores = np.where(going_on, scores, -np.inf)

@@ -12,6 +12,7 @@ from nnetkit.seq2seq.errors import SequenceError
 from nnetkit.seq2seq.graph.sequences import picked
 from nnetkit.seq2seq.graph.variables import Op, Value, Variable
 from nnetkit.seq2seq.run.engine import Engine, rounded_up
+from nnetkit.seq2seq.run.frames import Frames
 from nnetkit.seq2seq.run.row_graph import RowGraph
 
 Values = dict[Variable, Value]
@@ -61,9 +62,11 @@ class RowStage:
         outputs: Sequence[Variable],
         with_derivs: Collection[Variable],
     ) -> None:
-        self._graph = RowGraph(engine, name, outputs, members.__contains__)
-        self._derivs_at = with_derivs if any(each in with_derivs for each in outputs) else None
-        self._sizes = 16 if engine.training else 4
+        self._graph = RowGraph(engine, name, outputs, members.__contains__, Frames)
+        self._graph.derivs_at = (
+            with_derivs if any(each in with_derivs for each in outputs) else None
+        )
+        self._sizes = 8 if engine.training else 4
 
     def forward(self, values: Values, seed: int) -> None:
         graph = self._graph
@@ -71,7 +74,7 @@ class RowStage:
         count = self._count = max(len(values[each].rows) for each in graph.inputs)
         inputs = [for_samples(each, values[each], count) for each in graph.inputs]
         widths = [rows.shape[1] for rows in inputs]
-        self._frames = graph.frames(rounded_up(count, self._sizes), widths, self._derivs_at)
+        self._frames = graph.shape(rounded_up(count, self._sizes), widths)
         for variable, rows in zip(graph.inputs, inputs):
             graph.check_ids(variable, rows)
         self._frames.start(1, {})
@@ -82,7 +85,7 @@ class RowStage:
 
     def backward(self, derivs: Derivs) -> None:
         graph, nothing = self._graph, np.zeros((0, 1))
-        if self._derivs_at is None:
+        if self._graph.derivs_at is None:
             return
         given = {number: derivs.get(each, nothing) for number, each in enumerate(graph.outputs)}
         for number, rows in self._frames.backward(0, given).items():

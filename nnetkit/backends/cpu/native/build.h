@@ -50,6 +50,7 @@ USE_TARGET(TARGET)
 #if FORMAT == FLOAT32
 #include "functions.h"
 
+#include "attend.h"
 #include "compress.h"
 #include "lstm.h"
 #include "map.h"
@@ -79,6 +80,7 @@ const Kernels KERNELS = {
         [COMPRESS] = run_compress,
         [EXPAND] = run_expand,
         [LOOKUP] = run_lookup,
+        [ATTEND] = run_attend,
     },
     kernel_scratch_size,
 };

@@ -100,6 +100,9 @@ int nnetkit_step_is_safe(const Step *step) {
     case COMPRESS: return compression_is_safe(step, a, out);
     case EXPAND: return compression_is_safe(step, out, a);
     case LOOKUP: return a.cols == out.cols && shaped(b, step->variant ? a.height : out.height, 1);
+    case ATTEND:
+      return shaped(b, out.height, b.cols) && absent_or_shaped(step->in[2], out.height, 1) &&
+             shaped(a, step->in[2].blocks ? a.height : out.height, (int64_t)out.cols * b.cols);
     default: return 0;
   }
 }

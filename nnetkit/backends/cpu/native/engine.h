@@ -25,7 +25,7 @@ typedef struct {
 /* These two follow the order of plan/primitives.py. */
 typedef enum {
   PRODUCT, OUTER, MAP, REDUCE, GATHER, SCATTER, SUM_RANGES, SOFTMAX,
-  LSTM_CELL, LSTM_CELL_BACKWARD, COMPRESS, EXPAND, LOOKUP, KINDS
+  LSTM_CELL, LSTM_CELL_BACKWARD, COMPRESS, EXPAND, LOOKUP, ATTEND, KINDS
 } Kind;
 
 typedef enum {
@@ -43,7 +43,7 @@ typedef struct Multiplier Multiplier;
 /* One primitive. */
 typedef struct {
   Kind kind;
-  int32_t variant; /* the function, axis, kind of compression, "log", "transposed" or "scatter" */
+  int32_t variant; /* the function, the axis, the kind of compression, or the primitive's flag */
   int32_t accumulate, relu;
   float alpha, bypass_scale;
   float numbers[3]; /* a map's operands where the view is absent */
