@@ -2,7 +2,7 @@
 units: words
 features:
   type: fbank
-  config: digits_fbank.conf
+  config: digits_fbank40.conf
 train:
   epochs: 25
   join-frames: 300
@@ -13,7 +13,7 @@ train:
   valid-share: 0
 augment:
   stretch: 0.2
-  trim: 0.2
+  trim: 0.15
   warp: 0.04
   gain: 6
   time-mask: 0.1

@@ -24,10 +24,11 @@ from nnetkit.recipe.validation import Validator
 from nnetkit.train.combining import add_to_average
 from nnetkit.train.evaluation import recompute_stats
 from nnetkit.train.objectives.ctc import CtcObjective
+from nnetkit.train.objectives.objective import Score
 from nnetkit.train.runner import Runner, RunOptions
 from nnetkit.train.schedules import DropoutSchedule
 
-_EPOCH_AVERAGE = "average.raw"
+_EPOCH_AVERAGE, _PREVIOUS = "average.raw", "previous.raw"
 _STATISTICS_MINIBATCHES = 50
 _DIVERGED_LOSS = 20  # times that of guessing
 
@@ -69,6 +70,7 @@ def _iterate(run: Run, cmd: str, progress: Progress) -> None:
         if iteration.ends_epoch:
             metrics |= validator.metrics()
         _carry_average(run, iteration, folder)
+        shutil.copyfile(run.latest / MODEL, folder / _PREVIOUS)
         metrics["seconds"] = round(time.monotonic() - started, 3)
         run.checkpoints.commit(run.number + 1, iteration.next_position, metrics)
         progress.report(f"epoch {metrics['epoch']:g} of {settings.epochs}: {_summary(metrics)}")
@@ -107,19 +109,11 @@ def _training_metrics(run: Run, iteration: Iteration, results: Sequence[Record])
     settings = run.experiment.train
     total, weight = (sum(each[name] for each in results) for name in ("total", "weight"))
     skipped = [name for each in results for name in each["skipped"]]
-    reasons = [each["diverged"] for each in results if each["diverged"]]
-    if weight and -total / weight > _DIVERGED_LOSS * math.log(len(run.units)):
-        reasons.append(f"the loss per frame rose to {-total / weight:.3g}")
-    elif len(skipped) == iteration.epoch_length:
-        reasons.append("every minibatch had NaN or infinity")
-    if reasons:
-        nnet, kept = read_nnet(run.latest / MODEL), run.exp / "last_good.raw"
-        thaw(nnet, run.experiment.init.freeze, run.first_nnet)
-        write_nnet(nnet, kept)
-        raise NnetkitError(
-            f"training diverged in epoch {iteration.epoch + 1}: {reasons[0]}; the last good model "
-            f"is {kept}; check the features, or lower train.initial-rate or train.max-param-change"
-        )
+    for reason in filter(None, (each["diverged"] for each in results)):
+        raise _diverged(run, iteration.epoch + 1, reason)
+    if len(skipped) == iteration.epoch_length:
+        raise _diverged(run, iteration.epoch + 1, "every minibatch had NaN or infinity")
+    _check_loss(run, iteration.epoch + 1, Score(total, weight))
     return {
         "iteration": run.number + 1,
         "epoch": round(iteration.epochs_done, 3),
@@ -128,6 +122,22 @@ def _training_metrics(run: Run, iteration: Iteration, results: Sequence[Record])
         "output_frames": int(weight),
         "skipped": skipped,
     }
+
+
+def _check_loss(run: Run, epoch: int, score: Score) -> None:
+    if -score.mean > _DIVERGED_LOSS * math.log(len(run.units)):
+        raise _diverged(run, epoch, f"the loss per frame rose to {-score.mean:.3g}")
+
+
+def _diverged(run: Run, epoch: int, reason: str) -> NnetkitError:
+    """The latest model may be the one that broke, but a good iteration began with the previous."""
+    nnet = read_nnet(run.latest / (_PREVIOUS if run.number else MODEL))
+    thaw(nnet, run.experiment.init.freeze, run.first_nnet)
+    write_nnet(nnet, kept := run.exp / "last_good.raw")
+    return NnetkitError(
+        f"training diverged in epoch {epoch}: {reason}; the last good model is {kept}; "
+        "check the features, or lower train.initial-rate or train.max-param-change"
+    )
 
 
 def _carry_average(run: Run, iteration: Iteration, folder: Path) -> None:
@@ -149,7 +159,10 @@ def _finish(run: Run) -> None:
     DropoutSchedule(settings.dropout_schedule).apply(nnet, 1.0)
     batches = run.minibatches.of_epoch(settings.epochs)[:_STATISTICS_MINIBATCHES]
     loaded = map(run.minibatches.load, batches)
-    recompute_stats(Runner(nnet, RunOptions()), CtcObjective(nnet), loaded)
+    totals = recompute_stats(Runner(nnet, RunOptions()), CtcObjective(nnet), loaded)
+    if not totals.scores:
+        raise _diverged(run, settings.epochs, "the final model gives NaN or infinity")
+    _check_loss(run, settings.epochs, totals.scores["output"])
     scores = _summary(Validator(run, nnet).metrics())
     thaw(nnet, run.experiment.init.freeze, run.first_nnet)
     if importlib.util.find_spec("matplotlib"):

@@ -3,10 +3,6 @@
 
 . "$(dirname "${BASH_SOURCE[0]}")/environment.sh"
 
-if command -v nnetkit >/dev/null && python3 -c 'import numpy, yaml' 2>/dev/null &&
-  [ "$(command -v python3)" != "$nnetkit_root/.venv/bin/python3" ] &&
-  nnetkit nnet-run --help >/dev/null 2>&1; then
-  :
-else
+if ! { python3 -c 'import numpy' && nnetkit nnet-run --help; } >/dev/null 2>&1; then
   install_nnetkit "${nnetkit_extras:-}"
 fi

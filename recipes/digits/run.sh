@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Trains a TDNN-F with CTC on takes 5-49 of the Free Spoken Digit Dataset (CC BY-SA 4.0), and
+# Trains a CNN-TDNN-F with CTC on takes 5-49 of the Free Spoken Digit Dataset (CC BY-SA 4.0), and
 # scores connected strings of takes 0-4. The words go to DIR/hyp-strings.txt.
 # A run that was stopped resumes when it is started again.
 set -euo pipefail

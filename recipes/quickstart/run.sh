@@ -48,4 +48,6 @@ if [ "$stage" -le 3 ]; then
       2>"$dir/log/extend-$extend.log" || fail "$(grep -m 1 ERROR "$dir/log/extend-$extend.log")"
     sed -n "s/.*In all:/--extend-matrices=$extend:/p" "$dir/log/extend-$extend.log"
   done
+  grep -h 'In all:' "$dir"/log/extend-{false,true}.log | awk '{ peak[NR] = $NF } END {
+    printf "MatrixExtender saved %.0f%% of the peak memory.\n", 100 * (1 - peak[2] / peak[1]) }'
 fi
