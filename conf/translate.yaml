@@ -6,9 +6,11 @@ model:
   encoder-units: 128
   decoder-units: 256
 train:
-  epochs: 12
+  epochs: 9
   batch-size: 96
   learning-rate: 0.003
+  warmup: 0.0533
+  decay: 0.55
   weight-decay: 0.05
   dropout: 0.25
   label-smoothing: 0.1

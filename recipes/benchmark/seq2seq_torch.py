@@ -1,6 +1,6 @@
 """The model of conf/translate.yaml in PyTorch, for seq2seq_twin.py.
 
-It saves the same work that nnetkit does: the embedding and the projection lie outside the loop,
+It takes the usual savings: the embedding and the projection lie outside the loop,
 padding is not projected, and a search steps only the rays that are alive.
 """
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nnetkit import seq2seq as s2s
-from nnetkit.seq2seq.run.search_stage import best_words
+from nnetkit.seq2seq.run.best_words import best_words
 from tests.support.decoders import TinyModel, sequences
 
 SOURCES = sequences([2, 7, 1, 5, 4, 9, 3, 3], 3)

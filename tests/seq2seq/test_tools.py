@@ -180,3 +180,9 @@ def test_a_damaged_model_is_refused_or_runs(model, tmp_path):
         with contextlib.suppress(NnetkitError):
             outcomes += s2s.Translator(s2s.load_model(str(tmp_path / "m")), 2).translate(["eins"])
     assert 0 < len(outcomes) < 150
+
+
+def test_the_first_format_is_still_read(tool):
+    Path("in").write_text("eins zwei fünf\n", "utf-8")
+    frozen = Path(__file__).with_name("data") / "version1.model"
+    assert tool("nnet-translate", frozen, "in", "-").stdout == "five two one\n"

@@ -39,6 +39,8 @@ class Trainer:
         shares = [batch[number::count] for number in range(count)]
         each = self._pool.map if self._pool else map
         loss = sum(each(self._share, range(count), shares, [weight] * count))
+        for session in self.sessions:
+            session.absorb_stats()
         gradients = self.sessions[0].gradients
         for session in self.sessions[1:count]:
             for key, gradient in session.gradients.items():

@@ -17,7 +17,7 @@ from nnetkit.seq2seq.models.vocabulary import END
 from nnetkit.seq2seq.run.session import Session
 
 MAX_BEAM = 1024
-_MAX_PLACES = 1 << 17  # rays times source tokens in one batch, which bounds the memory
+_MAX_RAYS = 4096  # in one batch, which bounds the memory
 
 
 class Translation(NamedTuple):
@@ -66,16 +66,9 @@ class Translator:
         return parts if vocabulary is None else [with_end(each.tolist()) for each in parts]
 
     def _batches(self, parts: list[Source]) -> list[list[int]]:
-        batches: list[list[int]] = []
-        room = 0
-        for number in sorted(range(len(parts)), key=lambda number: -len(parts[number])):
-            if not room:
-                places = self._beam * (self.model.source_length(parts[number]) + 1)
-                room = min(self._batch_size, max(1, _MAX_PLACES // places))
-                batches.append([])
-            batches[-1].append(number)
-            room -= 1
-        return batches
+        order = sorted(range(len(parts)), key=lambda number: -len(parts[number]))
+        size = min(self._batch_size, _MAX_RAYS // self._beam)
+        return [order[start : start + size] for start in range(0, len(order), size)]
 
     def _search(self, parts: list[Source]) -> list[list[tuple[list[int], float]]]:
         found: list[Any] = [None] * len(parts)

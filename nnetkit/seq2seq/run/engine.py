@@ -41,6 +41,7 @@ class Engine:
         self.options.optimization.memory_compression_level = 0
         self.compiled: dict[str, tuple[Nnet, ComputationRequest]] = {}  # the last of each stage
         self.serial_numbers = itertools.count()  # to keep names apart
+        self._statistics: dict[str, dict[str, FloatArray]] = {}
         self._networks = list(networks)
         self.versions = [network.version for network in self._networks]
         self._components: dict[str, Component] = {}
@@ -65,16 +66,19 @@ class Engine:
         return Planner(nnet, self.options).plan(request)
 
     def collect(self, executable: Executable) -> None:
-        """Move what runs have summed to the gradients, and to the components' statistics."""
-        statistics: dict[str, dict[str, FloatArray]] = {}
+        """Move what runs have summed to the gradients and the statistics."""
         for (role, owner, name), values in executable.sums.items():
             if role == Role.STATISTIC:
-                statistics.setdefault(owner, {})[name] = values.copy()
+                sums = self._statistics.setdefault(owner, {})
+                sums[name] = values + sums.get(name, 0)
             else:
                 key = owner.removesuffix(TIED), name
                 if key not in self.gradients:
                     self.gradients[key] = np.zeros(self._tensor(*key).shape, self.dtype)
                 self.gradients[key] += values.reshape(self.gradients[key].shape)
             values.fill(0)
-        for owner, sums in statistics.items():
+
+    def absorb_stats(self) -> None:
+        for owner, sums in self._statistics.items():
             self._components[owner].absorb_stats(sums)
+        self._statistics = {}

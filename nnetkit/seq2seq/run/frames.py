@@ -5,21 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from nnetkit.backends.interface import Executable
-from nnetkit.base.arrays import IntArray
 from nnetkit.plan.plan import Plan
 from nnetkit.runtime.backends import draw_noise
 from nnetkit.seq2seq.run.engine import Engine
 from nnetkit.seq2seq.run.step_plans import (
-    MEMORY_IDS,
     OPERANDS,
     FrameLayout,
     Postponed,
     postpone_gradients,
-    share_memories,
     sum_over_steps,
     unchanged_inputs,
 )
@@ -150,37 +146,3 @@ class Frames:
             self._workspace.engine.collect(executable)
         if self._gradients:
             self._gradients.finish()
-
-
-class RayFrame:
-    """One shape of a search's step. Its `fixed` inputs have a row for each sample, not each ray."""
-
-    def __init__(self, workspace: Workspace, plan: Plan, fixed: Sequence[int] | None) -> None:
-        fixed = fixed or ()
-        inputs = unchanged_inputs(plan, [f"input-{number}" for number in fixed])
-        shared = share_memories(plan, inputs)
-        self._shared = [number for number in fixed if f"input-{number}" in shared]
-        self._section = plan.sections[0]
-        self._executable = workspace.load(FrameLayout(plan, [inputs[n] for n in shared]).plan(0))
-
-    def _input(self, name: str) -> NDArray[Any]:
-        return self._executable.array(self._section.inputs[name])
-
-    def start(self, fixed: Matrices, samples: IntArray) -> None:
-        """Until the next start, all rays belong to these samples."""
-        self._held = np.unique(samples)
-        self._repeated = {n: rows for n, rows in fixed.items() if n not in self._shared}
-        for number in self._shared:
-            self._input(f"input-{number}")[: len(self._held)] = fixed[number][self._held]
-
-    def forward(self, inputs: Matrices, samples: IntArray, seed: int) -> list[NDArray[Any]]:
-        """`samples` says whose ray each row is. The results last until the next call."""
-        repeated = {number: rows[samples] for number, rows in self._repeated.items()}
-        for number, rows in {**inputs, **repeated}.items():
-            put(self._input(f"input-{number}"), rows)
-        if self._shared:
-            put(self._input(MEMORY_IDS), np.searchsorted(self._held, samples)[:, None])
-        draw_noise(self._executable, self._section, seed)
-        self._executable.run(0)
-        views = [self._section.outputs[f"output-{n}"] for n in range(len(self._section.outputs))]
-        return [self._executable.array(view)[: len(samples)] for view in views]

@@ -30,7 +30,7 @@ class LoopStage:
         outputs = [each.detail[1] for each in results]
         _, states = needed(outputs, self._loop.states)
         outputs += [state.following for state in states]
-        self._graph = RowGraph(engine, self._loop.name, outputs, is_step, Frames)
+        self._graph = RowGraph(engine, self._loop.name, outputs, is_step, Frames, is_loop=True)
         inputs = self._graph.inputs
         # For each state its numbers as an input and as an output.
         self._edges = [(inputs.index(s.current), len(results) + n) for n, s in enumerate(states)]

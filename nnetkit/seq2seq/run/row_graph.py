@@ -26,7 +26,7 @@ from nnetkit.seq2seq.run.frames import Workspace
 
 Runner = TypeVar("Runner")
 
-_MAX_SHAPES = 256
+_MAX_SHAPES = 64
 
 
 class _NnetBuilder:
@@ -122,7 +122,7 @@ def _layer_component(layer: Layer) -> tuple[str, Component]:
 class RowGraph(Generic[Runner]):
     """The computation of `outputs` from the nearest variables that are not `inside` it.
 
-    Rows are sequences of one frame. Inputs and outputs go by their numbers. In a step, `fixed`
+    Rows are sequences of one frame. Inputs and outputs go by their numbers. In a loop, `fixed`
     lists the inputs that do not change. Once `derivs_at` is set, there is a backward part.
     """
 
@@ -133,6 +133,7 @@ class RowGraph(Generic[Runner]):
         outputs: Sequence[Variable],
         inside: Callable[[Variable], bool],
         runner: Callable[[Workspace, Plan, list[int] | None], Runner],
+        is_loop: bool = False,
     ) -> None:
         def expand(variable: Variable) -> bool:
             return variable.op in ROW_WISE and inside(variable)
@@ -142,7 +143,7 @@ class RowGraph(Generic[Runner]):
         self.inputs = [each for each in order if not expand(each)]
         self._members = [each for each in order if expand(each)]
         self.fixed: list[int] | None = None
-        if inside is is_step:
+        if is_loop:
             self.fixed = [number for number, each in enumerate(self.inputs) if not is_step(each)]
         self.derivs_at: Collection[Variable] | None = None
         self._engine, self._name, self._runner = engine, name, runner

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,51 +11,63 @@ from numpy.typing import NDArray
 
 from nnetkit.base.arrays import FloatArray, IntArray
 from nnetkit.seq2seq.errors import SequenceError
-from nnetkit.seq2seq.graph.loops import is_step, needed
+from nnetkit.seq2seq.graph.loops import State, is_step, needed
 from nnetkit.seq2seq.graph.policy import BeamSearchPolicy, Hypothesis
-from nnetkit.seq2seq.graph.variables import Op, Value, Variable
+from nnetkit.seq2seq.graph.variables import IDS, SCORES, Op, Value, Variable
+from nnetkit.seq2seq.run.best_words import best_words
 from nnetkit.seq2seq.run.engine import Engine, rounded_up
-from nnetkit.seq2seq.run.frames import RayFrame
+from nnetkit.seq2seq.run.ray_frame import RayFrame
 from nnetkit.seq2seq.run.row_graph import RowGraph
 from nnetkit.seq2seq.run.stages import Derivs, Values, for_samples
 from nnetkit.seq2seq.run.word_tables import WordTables
 
-_FEWEST_ROWS = 6  # a product of fewer takes as long
-_SIZES = 4  # of steps, for each doubling of the rays
-_GROUPS = 128
+Rows = dict[Variable, NDArray[Any]]
+
+_FEWEST_ROWS = 16
 
 
-def _sorted_best(scores: FloatArray, count: int) -> IntArray:
-    """The columns of each row's highest scores, best first."""
-    columns = np.argpartition(scores, -count, axis=1)[:, -count:]
-    order = np.argsort(-np.take_along_axis(scores, columns, 1), axis=1, kind="stable")
-    return np.take_along_axis(columns, order, 1)
+def _evaluate(
+    graph: RowGraph[RayFrame], most: int, values: Rows, samples: IntArray, is_first: bool, seed: int
+) -> Rows:
+    inputs = dict(enumerate(values[each] for each in graph.inputs))
+    frame = graph.shape(most, [rows.shape[1] for rows in inputs.values()])
+    for variable in graph.inputs:
+        graph.check_ids(variable, values[variable])
+    fixed = {number: inputs.pop(number) for number in graph.fixed or ()}
+    if is_first:
+        frame.start(fixed)
+    return dict(zip(graph.outputs, frame.forward(inputs, samples, seed)))
 
 
-def best_words(scores: FloatArray, count: int) -> IntArray:
-    """As _sorted_best, but it looks only into the groups of columns with the highest maxima."""
-    rows, size = scores.shape
-    if size < 4 * _GROUPS or 4 * count > _GROUPS:
-        return _sorted_best(scores, count)
-    whole = size - size % _GROUPS
-    maxima = scores[:, :whole].reshape(rows, -1, _GROUPS).max(1)
-    np.maximum(maxima[:, : size - whole], scores[:, whole:], out=maxima[:, : size - whole])
-    groups = np.argpartition(maxima, -count, axis=1)[:, -count:]
-    columns = (groups[:, :, None] + np.arange(0, size, _GROUPS)).reshape(rows, -1)
-    candidates = np.take_along_axis(scores, np.minimum(columns, size - 1), 1)
-    candidates[columns >= size] = -np.inf
-    return np.take_along_axis(columns, _sorted_best(candidates, count), 1) % size
+def _inherited_products(found: Sequence[Variable], carried: Sequence[State]) -> set[Variable]:
+    """The layers that read only what a ray inherits, and so are the same for all siblings."""
+    inherited = {state.current for state in carried}
+    for variable in filter(is_step, found):
+        if (
+            variable.inputs
+            and variable.op is not Op.DROPOUT
+            and inherited.issuperset(variable.inputs)
+        ):
+            inherited.add(variable)
+    return {each for each in inherited if each.op is Op.LAYER}
 
 
 class SearchStage:
+    """A step has two graphs: one with a row for each parent, and then one for each ray."""
+
     def __init__(self, engine: Engine, results: Sequence[Variable]) -> None:
         self._tables = WordTables(engine, results[0].detail[0])
-        self._search = self._tables.search
+        search = self._search = self._tables.search
         self._results = list(results)
-        _, self._states = needed(self._search.roots, self._search.states)
-        carried = [s.following for s in self._states if s.following.op is not Op.SELECTED]
-        outputs = list(dict.fromkeys([*self._search.roots, *carried]))
-        self._graph = RowGraph(engine, self._search.name, outputs, is_step, RayFrame)
+        found, self._states = needed(search.roots, search.states)
+        self._carried = [each for each in self._states if each.following.op is not Op.SELECTED]
+        outputs = list(dict.fromkeys([*search.roots, *(s.following for s in self._carried)]))
+        products = _inherited_products(found, self._carried)
+        self._of_rays = RowGraph(
+            engine, search.name, outputs, lambda x: is_step(x) and x not in products, RayFrame, True
+        )
+        shared = [each for each in self._of_rays.inputs if each in products]
+        self._of_parents = RowGraph(engine, f"{search.name}-parents", shared, is_step, RayFrame)
 
     def forward(self, values: Values, seed: int) -> None:
         search = self._search
@@ -72,40 +85,39 @@ class SearchStage:
             column = np.concatenate([each[variable.detail[1]] for each in best])
             values[variable] = Value(column[:, None], lengths)
 
-    def _run(
-        self, policy: BeamSearchPolicy, given: dict[Variable, NDArray[Any]], count: int, seed: int
-    ) -> None:
-        search, graph, beam = self._search, self._graph, policy.beam_width
-        states = {state.current: given[state.first] for state in self._states}
-        widths = [(states | given)[each].shape[1] for each in graph.inputs]
-        numbers = {variable: number for number, variable in enumerate(graph.inputs)}
-        samples, rays = np.arange(count), np.zeros(count, int)  # of each row
-        scores, frame = given[search.first_scores][:, 0].astype(np.float64), None
-        while len(samples):
-            shape = graph.shape(rounded_up(max(len(samples), _FEWEST_ROWS), _SIZES), widths)
-            if shape is not frame:
-                frame = shape
-                shape.start({n: given[graph.inputs[n]] for n in graph.fixed or ()}, samples)
-            for variable, values in states.items():
-                graph.check_ids(variable, values)
-            seed += 1
-            results = shape.forward({numbers[each]: states[each] for each in states}, samples, seed)
-            outputs = dict(zip(graph.outputs, results))
+    def _run(self, policy: BeamSearchPolicy, given: Rows, count: int, seed: int) -> None:
+        search, beam = self._search, policy.beam_width
+        most = rounded_up(max(count * beam, _FEWEST_ROWS), 1)
+        samples = sources = np.arange(count)  # for each ray; the source is its parent's row
+        rays, scores = np.zeros(count, int), given[search.first_scores][:, 0].astype(np.float64)
+        inherited = {state.current: given[state.first] for state in self._carried}
+        chosen = {s.current: given[s.first] for s in self._states if s not in self._carried}
+        for step in itertools.count():
+            if self._of_parents.outputs:
+                parents = np.arange(sources.max() + 1)
+                inherited |= _evaluate(self._of_parents, most, inherited, parents, not step, seed)
+            inputs = {x: inherited[x][sources] for x in self._of_rays.inputs if x in inherited}
+            outputs = _evaluate(
+                self._of_rays, most, given | inputs | chosen, samples, not step, seed + step
+            )
             if search.stop:
                 going_on = np.isin(samples, samples[outputs[search.stop][:, 0] <= 0])
                 scores = np.where(going_on, scores, -np.inf)
             options = self._options(outputs[search.log_probs], scores, samples, rays, beam)
-            parents, likelihoods = policy.process_timestep(samples[-1] + 1, *options)
-            row_of = np.zeros(parents.shape, int)
+            parent_rays, likelihoods = policy.process_timestep(samples[-1] + 1, *options)
+            row_of = np.zeros(parent_rays.shape, int)
             row_of[samples, rays] = np.arange(len(samples))
             samples, rays = np.nonzero(likelihoods > -np.inf)
-            sources, scores = row_of[samples, parents[samples, rays]], likelihoods[samples, rays]
-            selected = options[1][samples, rays], scores
-            states = {
-                state.current: selected[state.following.detail][:, None]
-                if state.following.op is Op.SELECTED
-                else outputs[state.following][sources]
-                for state in self._states
+            if not len(samples):
+                return
+            rows, sources = np.unique(
+                row_of[samples, parent_rays[samples, rays]], return_inverse=True
+            )
+            inherited = {state.current: outputs[state.following][rows] for state in self._carried}
+            scores = likelihoods[samples, rays].astype(np.float64)
+            selected = {IDS: options[1][samples, rays, None], SCORES: scores[:, None]}
+            chosen = {
+                s.current: selected[s.following.detail] for s in self._states if s.current in chosen
             }
 
     def _options(

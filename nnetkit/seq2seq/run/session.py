@@ -50,7 +50,8 @@ def _groups(order: Sequence[Variable]) -> list[list[Variable]]:
     rows_like: dict[Variable, Hashable] = {}
     groups: dict[tuple[int, Hashable], list[Variable]] = {}
     for variable in order:
-        inputs, owner = variable.inputs, variable
+        inputs = variable.inputs
+        owner: Hashable = variable
         depth = max((depths[each] for each in inputs), default=0)
         rows_like[variable] = variable
         if variable.op in ROW_WISE:
@@ -168,6 +169,10 @@ class Session:
     def gradients(self) -> dict[tuple[str, str], FloatArray]:
         """Those of the last `backward`, under the keys of `Network.parameters`."""
         return self._engine.gradients
+
+    def absorb_stats(self) -> None:
+        """Give the batch norms of an NnetEncoder the statistics since the last call."""
+        self._engine.absorb_stats()
 
     def write_programs(self, folder: str) -> list[str]:
         """Write the last computation that each stage compiled, for nnet-show. Returns the paths."""

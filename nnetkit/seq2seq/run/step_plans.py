@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import NamedTuple
 
 from nnetkit.lowering.arena import place
 from nnetkit.plan.plan import Placement, Plan, Section
 from nnetkit.plan.primitives import (
-    Attend,
     Map,
     Op,
     Outer,
@@ -19,7 +18,7 @@ from nnetkit.plan.primitives import (
 )
 from nnetkit.plan.views import Buffer, Role, View
 
-OPERANDS, MEMORY_IDS = "gradient operands", "memory ids"  # no node has a space in its name
+OPERANDS = "gradient operands"  # no node has a space in its name
 
 
 class Postponed(NamedTuple):
@@ -125,28 +124,6 @@ def unchanged_inputs(plan: Plan, names: Collection[str]) -> dict[str, int]:
     written = _written([each for section in plan.sections for each in section.primitives])
     buffers = {name: plan.sections[0].inputs[name].buffer for name in names}
     return {name: buffer for name, buffer in buffers.items() if buffer not in written}
-
-
-def share_memories(plan: Plan, inputs: Mapping[str, int]) -> set[str]:
-    """Of the given inputs, those that only attention reads, and through the new input MEMORY_IDS.
-
-    So all rays of a sample can use one copy of its memory.
-    """
-    section, ids = plan.sections[0], None
-    others = {view.buffer for view in section.outputs.values()}
-    for each in section.primitives:
-        views = read_views(each)
-        if type(each) is Attend and each.source.rows == plan.buffers[each.source.buffer].rows:
-            views.remove(each.source)
-        others.update(view.buffer for view in views)
-    shared = {buffer: name for name, buffer in inputs.items() if buffer not in others}
-    for number, each in enumerate(section.primitives):
-        if type(each) is Attend and each.source.buffer in shared:
-            if ids is None:
-                ids = section.inputs[MEMORY_IDS] = View(len(plan.buffers), 0, each.out.rows, 0, 1)
-                plan.buffers.append(Buffer(ids.rows, 1))
-            section.primitives[number] = each._replace(ids=ids)
-    return set(shared.values()) if ids else set()
 
 
 class FrameLayout:

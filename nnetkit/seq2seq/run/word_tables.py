@@ -77,7 +77,7 @@ class _Table:
 
 
 class WordTables:
-    """`search` is the given one, with a table in each layer that mixes the word with other things."""
+    """`search` is the given one, with tables in the layers that mix the word with more."""
 
     def __init__(self, engine: Engine, search: Search) -> None:
         self._engine, self._versions = engine, [-1]
