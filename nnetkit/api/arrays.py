@@ -19,7 +19,7 @@ def as_floats(what: str, given: Any) -> FloatArray:
             raise TypeError
     except (TypeError, ValueError):
         raise NnetkitError(f"{what} must be an array of real numbers") from None
-    with np.errstate(over="ignore"):
+    with given.device if on_device(given) else np.errstate(over="ignore"):
         return values.astype(np.float32, copy=False)
 
 
@@ -44,4 +44,4 @@ def is_batch(given: Any) -> bool:
     """Whether it holds several matrices, and is not one matrix as an array or nested lists."""
     if isinstance(given, list | tuple):
         return not given or as_floats("the features", given[0]).ndim == 2
-    return np.ndim(given) == 3
+    return bool((given.ndim if on_device(given) else np.ndim(given)) == 3)

@@ -23,6 +23,7 @@ from nnetkit.recipe.records import Checkpoints, Record
 from nnetkit.train.evaluation import Totals
 from nnetkit.train.objectives.ctc import CtcObjective
 from nnetkit.train.objectives.objective import Score
+from nnetkit.train.runner import RunOptions
 from nnetkit.train.schedules import DropoutSchedule
 from nnetkit.train.trainer import Diverged, Trainer, TrainOptions
 from nnetkit.train.updates.state import load_state, save_state
@@ -64,7 +65,8 @@ class Iteration(NamedTuple):
 class Run:
     """A prepared folder, at its latest checkpoint."""
 
-    def __init__(self, exp: Path) -> None:
+    def __init__(self, exp: Path, running: RunOptions | None = None) -> None:
+        self.running = running or RunOptions()
         self.exp, self.experiment = exp, stored_experiment(exp)
         self.units = Units.read(os.fspath(exp / "units.txt"))
         self.corpus, self.checkpoints = Corpus(exp / "utterances.jsonl"), Checkpoints(exp)
@@ -74,6 +76,11 @@ class Run:
 
     def close(self) -> None:
         self.corpus.close()
+
+    @property
+    def own_running(self) -> RunOptions:
+        """For validation and statistics. With parallel jobs, the GPUs are left to them."""
+        return self.running if self.experiment.train.jobs == 1 else RunOptions()
 
     @property
     def number(self) -> int:
@@ -104,6 +111,7 @@ class Learner:
         self.nnet = read_nnet(run.latest / MODEL)
         options = TrainOptions(
             update=UpdateOptions(train.optimizer, train.momentum, train.max_param_change),
+            run=run.running,
             srand=run.experiment.seed * train.jobs + job,
             l2_regularize_factor=1 / train.jobs if train.optimizer == "sgd" else 1.0,
             zero_component_stats=not run.number,
@@ -117,6 +125,10 @@ class Learner:
 
     def learn(self, iteration: Iteration, advance: Callable[[float], None]) -> Record:
         """Returns sums for the metrics. `advance` hears the share of the run that is done."""
+        with self._trainer.holding():
+            return self._learn(iteration, advance)
+
+    def _learn(self, iteration: Iteration, advance: Callable[[float], None]) -> Record:
         trainer, train = self._trainer, self._run.experiment.train
         batches, diverged = self._run.minibatches.of_epoch(iteration.epoch), ""
         trainer.totals = Totals()

@@ -25,7 +25,7 @@ from nnetkit.train.combining import add_to_average
 from nnetkit.train.evaluation import recompute_stats
 from nnetkit.train.objectives.ctc import CtcObjective
 from nnetkit.train.objectives.objective import Score
-from nnetkit.train.runner import Runner, RunOptions
+from nnetkit.train.runner import Runner
 from nnetkit.train.schedules import DropoutSchedule
 
 _EPOCH_AVERAGE, _PREVIOUS = "average.raw", "previous.raw"
@@ -92,7 +92,13 @@ def run_job(run: Run, iteration_number: int, job: int) -> None:
 def _learn_in_parallel(run: Run, cmd: str, folder: Path, nnet: Nnet) -> list[Record]:
     """Makes `nnet` the average of the jobs that have learned something."""
     number, jobs = run.number + 1, range(1, run.experiment.train.jobs + 1)
-    words = ["nnet-train-job", "--", os.fspath(run.exp), str(number)]
+    words = [
+        "nnet-train-job",
+        f"--use-gpu={run.running.use_gpu}",
+        "--",
+        os.fspath(run.exp),
+        str(number),
+    ]
     launch(cmd, len(jobs), lambda job: (run.exp / f"log/train.{number}.{job}.log", [*words, job]))
     results = [read_record(folder / f"job{job}.json") for job in jobs]
     for name in (name for result in results for name in result["skipped"]):
@@ -159,7 +165,7 @@ def _finish(run: Run) -> None:
     DropoutSchedule(settings.dropout_schedule).apply(nnet, 1.0)
     batches = run.minibatches.of_epoch(settings.epochs)[:_STATISTICS_MINIBATCHES]
     loaded = map(run.minibatches.load, batches)
-    totals = recompute_stats(Runner(nnet, RunOptions()), CtcObjective(nnet), loaded)
+    totals = recompute_stats(Runner(nnet, run.own_running), CtcObjective(nnet), loaded)
     if not totals.scores:
         raise _diverged(run, settings.epochs, "the final model gives NaN or infinity")
     _check_loss(run, settings.epochs, totals.scores["output"])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray
+from nnetkit.base.devices import to_host
 from nnetkit.decode.ctc import best_path
 from nnetkit.features.scoring import word_errors
 from nnetkit.nnet.network import Nnet
@@ -14,7 +15,7 @@ from nnetkit.train.egs.example import Example
 from nnetkit.train.evaluation import evaluate
 from nnetkit.train.objectives.ctc import CtcObjective
 from nnetkit.train.objectives.objective import Matrices, Score
-from nnetkit.train.runner import Runner, RunOptions
+from nnetkit.train.runner import Runner
 
 
 class _KeepingOutput(CtcObjective):
@@ -23,7 +24,7 @@ class _KeepingOutput(CtcObjective):
     def evaluate(
         self, minibatch: Example, outputs: Matrices, derivs: Matrices, rng: np.random.Generator
     ) -> dict[str, Score]:
-        self.output = outputs["output"].copy()
+        self.output = to_host(outputs["output"]).copy()
         return super().evaluate(minibatch, outputs, derivs, rng)
 
 
@@ -32,7 +33,7 @@ class Validator:
 
     def __init__(self, run: Run, nnet: Nnet) -> None:
         self._run, self._batches = run, run.minibatches.for_validation()
-        self._runner, self._objective = Runner(nnet, RunOptions()), _KeepingOutput(nnet)
+        self._runner, self._objective = Runner(nnet, run.own_running), _KeepingOutput(nnet)
 
     def metrics(self) -> Record:
         """The loss per output frame, and the best path's word errors in percent."""

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
@@ -26,8 +25,6 @@ MAX_GPU_BATCH_FRAMES = 1 << 20
 _GPU_PRECISIONS = ("tf32", "fp16")
 _FEWER_AT_A_TIME = "use fewer frames or sequences at a time"
 
-T = TypeVar("T")
-
 
 @dataclass
 class GpuOptions:
@@ -36,23 +33,31 @@ class GpuOptions:
         "yes fails without a free GPU, optional then uses the CPU, and wait waits for one",
         choices=("no", "yes", "optional", "wait"),
     )
+    _chosen = ""
 
-    def on_gpu(self, make: Callable[[str], T]) -> T | None:
-        """What `make` gives for the name of a GPU's back end, or None if the CPU is to be used."""
-        if self.use_gpu == "no":
-            return None
+    def backend_name(self) -> str:
+        """cpu, or a GPU that has been claimed and tried. The choice is made and logged once."""
+        self._chosen = self._chosen or ("cpu" if self.use_gpu == "no" else self._choose())
+        return self._chosen
+
+    def _choose(self) -> str:
         from nnetkit.backends.cuda.device import NoGpu, claim_device
 
         try:
             number = claim_device(wait=self.use_gpu == "wait")
-            made = make(f"cuda:{number}")
+            backend_over(lambda *_: np.zeros(0), f"cuda:{number}", "fp32")
         except NoGpu as error:
             if self.use_gpu != "optional":
                 raise NnetkitError(f"--use-gpu={self.use_gpu}: {error}") from None
             log.info(f"The CPU is used, since {error}")
-            return None
+            return "cpu"
         log.info(f"Using GPU {number}")
-        return made
+        return f"cuda:{number}"
+
+    def usable(self, precision: str) -> str:
+        """Where `optional` has fallen back, so does a precision that only a GPU has."""
+        fell_back = self.use_gpu == "optional" and self.backend_name() == "cpu"
+        return "fp32" if fell_back and precision in _GPU_PRECISIONS else precision
 
 
 @dataclass
@@ -72,16 +77,14 @@ class DeviceOptions(GpuOptions):
 def chosen_backend(nnet: Nnet, options: DeviceOptions) -> Backend:
     if not 1 <= options.num_threads <= MAX_THREADS:
         raise UsageError(f"--num-threads={options.num_threads} must be from 1 to {MAX_THREADS}")
-    frames, precision = options.gpu_batch_frames, options.precision
+    frames = options.gpu_batch_frames
     if not 1 <= frames <= MAX_GPU_BATCH_FRAMES:
         raise UsageError(f"--gpu-batch-frames={frames} must be from 1 to {MAX_GPU_BATCH_FRAMES}")
     if options.use_gpu != "no" and options.backend != "cpu":
         raise UsageError(f"--backend={options.backend} runs on the CPU; leave out --use-gpu")
     remedy = f"lower --gpu-batch-frames, which is {frames}, or else the length of a chunk"
-    found = options.on_gpu(lambda name: make_backend(nnet, name, precision, frames, remedy))
-    if not found and options.use_gpu == "optional" and precision in _GPU_PRECISIONS:
-        precision = "fp32"
-    return found or make_backend(nnet, options.backend, precision)
+    name = options.backend if options.use_gpu == "no" else options.backend_name()
+    return make_backend(nnet, name, options.usable(options.precision), frames, remedy)
 
 
 def sensitive_components(nnet: Nnet) -> frozenset[str]:

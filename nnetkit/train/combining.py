@@ -39,11 +39,12 @@ def combine(
     stride: int = 1,
     batch_norm_test_mode: bool = False,
     dropout_test_mode: bool = True,
+    options: RunOptions | None = None,
 ) -> Nnet:
     """The networks come newest first. The average is scored after every `stride` of them."""
-    rest = iter(nnets)
+    rest, options = iter(nnets), options or RunOptions()
     average = copy.deepcopy(next(rest))
-    runner, objective = Runner(average, RunOptions()), objective_for(average)
+    runner, objective = Runner(average, options), objective_for(average)
 
     def merit(count: int) -> tuple[float, float]:
         totals = evaluate(runner, objective, minibatches, batch_norm_test_mode, dropout_test_mode)
@@ -68,5 +69,5 @@ def combine(
         f"to {best_merit[1]:g}"
     )
     if any(map(is_batch_norm, members(best).values())):
-        recompute_stats(Runner(best, RunOptions()), objective_for(best), minibatches)
+        recompute_stats(Runner(best, options), objective_for(best), minibatches)
     return best

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from nnetkit.backends.interface import working
 from nnetkit.base import log
 from nnetkit.base.errors import located, quoted
 from nnetkit.train.egs.example import Example
@@ -44,7 +45,10 @@ def evaluate(
 ) -> Totals:
     totals = Totals()
     runner.backend.refresh()
-    with in_test_mode(runner.nnet, batch_norm_test_mode, dropout_test_mode):
+    with (
+        working(runner.backend),
+        in_test_mode(runner.nnet, batch_norm_test_mode, dropout_test_mode),
+    ):
         for number, (name, example) in enumerate(minibatches):
             with located(f"minibatch {quoted(name, 200)}"), np.errstate(all="ignore"):
                 minibatch = in_row_order(example)

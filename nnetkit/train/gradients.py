@@ -8,6 +8,7 @@ import numpy as np
 
 from nnetkit.backends.interface import Executable
 from nnetkit.base.arrays import FloatArray
+from nnetkit.base.devices import beside, namespace, to_host
 from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.nnet.network import Nnet
 from nnetkit.plan.views import Role
@@ -32,6 +33,9 @@ class _PlanSamples:
     def __init__(self, executable: Executable, side: Side) -> None:
         self._executable, self._side, self.shape = executable, side, side.shape
 
+    def beside(self, values: FloatArray) -> FloatArray:
+        return beside(self._executable.array(self._side.basis), values)
+
     def project(self, basis: FloatArray) -> tuple[float, FloatArray]:
         side, array = self._side, self._executable.array
         array(side.basis)[...] = basis[:, : side.basis.cols]
@@ -40,7 +44,7 @@ class _PlanSamples:
         self._executable.run(side.section)
         energy = float(array(side.energy).sum(dtype=np.float64))
         ones = self.shape[0] if side.basis_of_ones else 0
-        return energy + ones, array(side.along)[0].astype(np.float64)
+        return energy + ones, to_host(array(side.along))[0].astype(np.float64)
 
     def correlate(self) -> FloatArray:
         side, array = self._side, self._executable.array
@@ -109,7 +113,7 @@ class Gradients:
             self._found[key] += scale * values.reshape(shape)
             return
         if key not in self._arrays:
-            self._arrays[key] = np.empty(shape, np.float32)
+            self._arrays[key] = namespace(values).empty(shape, np.float32)
         self._found[key] = np.multiply(values.reshape(shape), scale, out=self._arrays[key])
 
     def _preconditioner(self, member: Key, side: str, samples: Samples) -> Preconditioner:
@@ -157,7 +161,7 @@ class Gradients:
 
     def state(self) -> State:
         return {
-            f"{name} {field}": np.asarray(value)
+            f"{name} {field}": np.asarray(to_host(value))
             for name, estimate in self.estimates.items()
             for field, value in zip(Estimate._fields, estimate)
         }

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnetkit.backends.cpu.backend import CpuBackend
 from nnetkit.backends.interface import Executable
 from nnetkit.base import indexes as ix
 from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
+from nnetkit.base.devices import to_host
 from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.base.options import option, option_group
 from nnetkit.compiler.compile import compile_computation
@@ -22,8 +22,9 @@ from nnetkit.nnet.network import Nnet, NodeKind
 from nnetkit.optimize.options import OptimizeOptions
 from nnetkit.optimize.pipeline import optimize
 from nnetkit.plan.views import Role
-from nnetkit.runtime.backends import draw_noise, feed
+from nnetkit.runtime.backends import GpuOptions, backend_over, draw_noise, feed
 from nnetkit.runtime.planner import DebugOptions
+from nnetkit.runtime.resident import Resident
 from nnetkit.train.egs.example import Example, NnetIo
 from nnetkit.train.egs.values import dense, some_rows
 from nnetkit.train.members import Key, members
@@ -33,6 +34,10 @@ from nnetkit.train.updates.natural_gradient import NotFinite
 
 Statistics = dict[Key, dict[str, FloatArray]]  # by member, and then by name
 
+_SMALLER_MINIBATCHES = (
+    "lower --minibatch-size where the examples are merged, or a recipe's train.minibatch-frames"
+)
+
 
 @dataclass
 class CompilerOptions:
@@ -41,7 +46,10 @@ class CompilerOptions:
 
 
 @dataclass
-class RunOptions:
+class RunOptions(GpuOptions):
+    precision: str = option(
+        "fp32", "The number format of matrix products; tf32 is for a GPU", choices=("fp32", "tf32")
+    )
     optimization: OptimizeOptions = option_group(OptimizeOptions, prefix="optimization")
     compiler: CompilerOptions = option_group(CompilerOptions, prefix="compiler")
     computation: DebugOptions = option_group(DebugOptions, prefix="computation")
@@ -81,13 +89,14 @@ class Runner:
         self.ready_made: dict[Hashable, NnetComputation] = {}
         self._natural, self._repairs = natural, repairs or {}
         self._members = members(nnet)
-        self._components = dict(zip(nnet.component_names, nnet.components))
-        self.backend = CpuBackend(self._tensor)
+        self.resident = Resident(dict(zip(nnet.component_names, nnet.components)).__getitem__)
+        name, precision = options.backend_name(), options.usable(options.precision)
+        self.backend = backend_over(self._tensor, name, precision, remedy=_SMALLER_MINIBATCHES)
 
     def _tensor(self, owner: str, name: str) -> FloatArray:
         if name.endswith(REPAIR):
             return self._repairs[owner, name.removesuffix(REPAIR)]
-        return self._components[owner].tensor(name)
+        return self.resident.tensor(owner, name)
 
     def _modes(self) -> Hashable:
         """What plans depend on, of all that may change in a component between minibatches."""
@@ -180,8 +189,8 @@ def take_statistics(executable: Executable) -> Statistics:
     for (role, owner, name), values in executable.sums.items():
         if role == Role.STATISTIC:
             prefix, dot, own_name = name.rpartition(".")
-            found.setdefault((owner, prefix + dot), {})[own_name] = values.copy()
-            broken = broken or (None if np.isfinite(values).all() else owner)
+            sums = found.setdefault((owner, prefix + dot), {})[own_name] = to_host(values).copy()
+            broken = broken or (None if np.isfinite(sums).all() else owner)
             values[...] = 0
     if broken:
         raise NotFinite(f"the statistics of {quoted(broken)}")

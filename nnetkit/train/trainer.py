@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from nnetkit.backends.interface import as_device
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError, UsageError, located, quoted
 from nnetkit.base.options import option, option_group
@@ -88,6 +90,13 @@ class Trainer:
             if hasattr(component, "set_learning_rate"):
                 component.set_learning_rate(rate)
 
+    def holding(self) -> AbstractContextManager[None]:
+        """A block of steps between which a GPU keeps the parameters, instead of copying them.
+
+        The network has their values only after the block.
+        """
+        return self.runner.resident.holding(self.runner.backend)
+
     def evaluate(self, minibatches: Minibatches) -> Totals:
         """The scores of named minibatches in test mode. It has no effect on training."""
         return evaluate(self.runner, self.objective, minibatches)
@@ -97,7 +106,10 @@ class Trainer:
 
         With NaN or infinity it is named in a warning, nothing changes, and the result is empty.
         """
-        name = name or str(self.steps)
+        with self.holding():
+            return self._step(minibatch, name or str(self.steps))
+
+    def _step(self, minibatch: Example, name: str) -> dict[str, Score]:
         rng = np.random.default_rng([self.options.srand % 2**32, self.steps])
         estimates, statistics = dict(self._gradients.estimates), self._statistics()
         try:
@@ -160,6 +172,8 @@ class Trainer:
         scores, statistics = runner.forward(loaded, minibatch, self.objective, seed)
         runner.absorb(statistics)
         self._repair.prepare(np.random.default_rng([seed, 1]))
+        if as_device(runner.backend):  # which has only copies of those values
+            runner.backend.refresh()
         gradients = self._gradients.backward(loaded.plan, loaded.executable, seed, factor < 0)
         statistics = take_statistics(loaded.executable)
         runner.absorb(statistics)
@@ -192,7 +206,7 @@ class Trainer:
         if component.tensor(tensor) is not self._owned.get((name, tensor)):
             self._owned[name, tensor] = np.array(component.tensor(tensor), np.float32, order="C")
             component.set_tensor(tensor, self._owned[name, tensor])
-        return self._owned[name, tensor]
+        return self.runner.resident.to_train(self.runner.backend, name, tensor)
 
     def _apply_member_rates(self, gradients: dict[Key, FloatArray]) -> None:
         """The members of a CompositeComponent have learning rates of their own."""
@@ -206,7 +220,7 @@ class Trainer:
         for (name, prefix), member in self._members.items():
             scale = 0 if prefix else getattr(member, "orthonormal_constraint", 0)
             if scale and rng.random() < _CONSTRAINT_CHANCE and member.is_trained:
-                constrain_orthonormal(self._owned[name, "weights"], scale)
+                constrain_orthonormal(self.runner.resident.tensor(name, "weights"), scale)
 
     def _statistics(self) -> dict[tuple[Key, str], Any]:
         """Components replace these values and never change them, so this is a snapshot."""

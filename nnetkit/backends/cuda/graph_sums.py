@@ -68,8 +68,7 @@ class DeviceDenominator:
 
 
 def bundle_sum(
-    arcs: ArcList,
-    final_costs: FloatArray,
+    graph: tuple[IntArray, IntArray, IntArray, FloatArray, FloatArray],
     owners: IntArray,
     starts: IntArray,
     lengths: IntArray,
@@ -81,8 +80,10 @@ def bundle_sum(
 ) -> float:
     """The log probability of graphs side by side, for the sequences from `first` on.
 
-    `owners` has the graph of each state, in order. `out` gains `weight` times the posteriors.
+    `graph` is their arcs and final costs, and `owners` the graph of each state, in order.
+    `out` gains `weight` times the posteriors.
     """
+    arcs, final_costs = ArcList(*graph[:4]), graph[4]
     count, states, frames = len(starts), len(final_costs), int(lengths.max())
     bounds = owners.searchsorted(np.arange(count + 1))
     columns = first + np.arange(count), lengths, bounds[:-1], bounds[1:], starts
@@ -93,8 +94,8 @@ def bundle_sum(
     alphas, betas = (cupy.empty((frames + 1, states), np.float64) for _ in range(2))
     known = log_probs, alphas, betas, Matrix.of(scores), listed
     grid = (count,), _threads(int(np.diff(bounds).max()), 256)
-    graph = entering.argument, leaving.argument, finals
-    Launch("numerator", grid, *known, *graph, states, sequences)()
+    tables = entering.argument, leaving.argument, finals
+    Launch("numerator", grid, *known, *tables, states, sequences)()
     if out is not None and frames and len(arcs.pdfs):
         pdfs = scores.shape[1]
         keys = owners[arcs.sources].astype(np.int64) * pdfs + arcs.pdfs

@@ -15,7 +15,7 @@ _PARTS_PER_LAUNCH = 8
 
 class Part(NamedTuple):
     source: Matrix
-    index: int  # the address of the numbers of its rows, or 0 for all in order
+    picks: int  # the address of the numbers of its rows, or 0 for all in order
     cols: int
 
 
@@ -31,8 +31,8 @@ def packed_stride(cols: int) -> int:
 def packing(address: int, parts: Sequence[Part], height: int, precision: str) -> Iterator[Launch]:
     """Lay the parts side by side."""
     records, first = [], 0
-    for source, index, cols in parts:
-        records.append(source.packed() + struct.pack("<Qii", index, first, cols))
+    for source, picks, cols in parts:
+        records.append(source.packed() + struct.pack("<Qii", picks, first, cols))
         first += cols
     out = pointer(address), packed_stride(first), HALVES.get(precision, 0)
     for start in range(0, len(parts), _PARTS_PER_LAUNCH):

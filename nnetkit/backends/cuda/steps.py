@@ -104,6 +104,16 @@ def _attend(p: prim.Attend, places: Places) -> Iterator[Step]:
     yield _filling("attend", p.out, places, *matrices, p.source.height, p.mix, p.query.cols)
 
 
+def _attend(p: prim.Attend, places: Places) -> Iterator[Step]:
+    operands = *map(places.matrix, (p.source, p.query, p.ids)), p.source.height
+    if p.mix:
+        yield _filling("attend_mix", p.out, places, *operands, p.query.cols)
+    else:
+        shape = p.out.height, p.out.cols, p.query.cols
+        grid = over_rows(p.out.height * p.out.cols, p.query.cols)
+        yield Launch("attend_scores", grid, places.matrix(p.out), *operands, *shape)
+
+
 def _softmax(p: prim.Softmax, places: Places) -> Iterator[Step]:
     shape, views = (p.out.height, p.out.cols), map(places.matrix, (p.out, p.source))
     yield Launch("softmax", over_rows(*shape), *views, p.log, *shape)
@@ -148,6 +158,7 @@ _RULES: dict[type, Callable[[Any, Places], Iterator[Step]]] = {
     prim.Scatter: _scatter,
     prim.SumRanges: _sum_ranges,
     prim.Lookup: _lookup,
+    prim.Attend: _attend,
     prim.Attend: _attend,
     prim.Softmax: _softmax,
     prim.LstmCell: _lstm_cell,

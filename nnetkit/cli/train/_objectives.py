@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from nnetkit.base import log
 from nnetkit.base.errors import located
 from nnetkit.base.options import option
 from nnetkit.io.files import input_name
@@ -16,20 +15,6 @@ from nnetkit.train.objectives.ctc import CtcObjective
 from nnetkit.train.objectives.frames import FrameObjective
 from nnetkit.train.objectives.graph_sums import Denominator
 from nnetkit.train.objectives.objective import Objective
-
-
-@dataclass
-class GpuOptions:
-    use_gpu: str = option(
-        "no",
-        "Training runs on the CPU; any other value than no says so in the log",
-        choices=("no", "yes", "optional", "wait"),
-    )
-
-    def check_gpu(self) -> None:
-        if self.use_gpu != "no":
-            say = log.info if self.use_gpu == "optional" else log.warn
-            say(f"--use-gpu={self.use_gpu}: training has no GPU back end, so the CPU is used")
 
 
 @dataclass

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, UsageError, located
 from nnetkit.base.options import option
-from nnetkit.cli.train._objectives import GpuOptions
 from nnetkit.io.holders import ObjectHolder
 from nnetkit.io.tables import TableReader
 from nnetkit.nnet.loading import load_model, save_model
 from nnetkit.nnet.network import Nnet
+from nnetkit.runtime.backends import GpuOptions
 from nnetkit.train.combining import combine
 from nnetkit.train.egs.example import Example
 from nnetkit.train.evaluation import evaluate
@@ -65,7 +65,6 @@ def combine_models(
     options: CombineOptions,
 ) -> None:
     """`arguments` are the models, the examples and the output."""
-    options.check_gpu()
     if options.max_objective_evaluations < 1:
         raise UsageError("--max-objective-evaluations must be at least 1")
     first, *others, rspecifier, output = arguments
@@ -77,6 +76,8 @@ def combine_models(
     nnets = (load_model(name).nnet if name else model.nnet for name in ["", *others])
     stride = -(-(1 + len(others)) // options.max_objective_evaluations)
     modes = options.batchnorm_test_mode, options.dropout_test_mode
+    running = RunOptions(options.use_gpu)
+    running.backend_name()
     with located("combining"):
-        model.nnet = combine(nnets, objective_for, minibatches, stride, *modes)
+        model.nnet = combine(nnets, objective_for, minibatches, stride, *modes, running)
     save_model(model, output, options.binary)

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, UsageError, located
 from nnetkit.base.options import option
-from nnetkit.cli.train._objectives import GpuOptions
 from nnetkit.io.files import input_name, is_command
 from nnetkit.io.holders import ObjectHolder
 from nnetkit.io.tables import TableReader
@@ -26,7 +25,7 @@ from nnetkit.train.updates.updaters import WHOLE_MODEL
 
 
 @dataclass
-class JobOptions(GpuOptions):
+class JobOptions:
     binary: bool = option(True, "Write the model in binary")
     print_interval: int = option(100, "Log the objective once in this many minibatches")
     learning_rate: float = option(-1.0, "If not negative, set the components' learning rates")
@@ -110,7 +109,6 @@ def train(
     job: JobOptions,
 ) -> None:
     """`arguments` end with the examples and the output."""
-    job.check_gpu()
     if job.print_interval < 1 or not 0 <= job.data_fraction <= 1:
         raise UsageError("--print-interval must be at least 1, and --data-fraction from 0 to 1")
     trainer = Trainer(model.nnet, objective, options)
@@ -123,7 +121,7 @@ def train(
             trainer.restore(state)
     if job.read_cache:
         _read_cache(trainer.runner, job.read_cache)
-    with TableReader(arguments[-2], holder) as reader:
+    with TableReader(arguments[-2], holder) as reader, trainer.holding():
         _run(trainer, reader, job.print_interval)
     _report(trainer)
     if job.write_cache:

@@ -11,15 +11,19 @@ from nnetkit.recipe.learner import Run
 from nnetkit.recipe.preparation import Inputs, RecipeOptions, prepare
 from nnetkit.recipe.records import exclusive
 from nnetkit.recipe.training import train
+from nnetkit.runtime.backends import GpuOptions
+from nnetkit.train.runner import RunOptions
 
 
 @tool(
     usage="<experiment.yaml> <data-dir> <exp-dir>",
     example="nnet-train-recipe --train.epochs=20 conf/digits.yaml data/train exp/digits",
     arguments=3,
-    options=[RecipeOptions, Experiment],
+    options=[RecipeOptions, GpuOptions, Experiment],
 )
-def main(arguments: list[str], options: RecipeOptions, experiment: Experiment) -> None:
+def main(
+    arguments: list[str], options: RecipeOptions, gpu: GpuOptions, experiment: Experiment
+) -> None:
     """Train a CTC model on a Kaldi data folder, without alignments.
 
     The folder has wav.scp, text, utt2spk and perhaps segments. The option --a.b is the setting b
@@ -34,7 +38,10 @@ def main(arguments: list[str], options: RecipeOptions, experiment: Experiment) -
     log.info(f"{len(inputs.labels)} utterances, {len(inputs.units)} units, {parameters} parameters")
     if options.validate_only:
         return
+    running = RunOptions(gpu.use_gpu)
+    if experiment.train.jobs == 1:
+        running.backend_name()  # a missing GPU shows before the features are made
     with exclusive(exp):
         prepare(inputs, exp, options)
-        with closing(Run(exp)) as run:
+        with closing(Run(exp, running)) as run:
             train(run, options.cmd)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray
+from nnetkit.base.devices import beside, on_device
 from nnetkit.base.errors import UsageError
 from nnetkit.base.indexes import Indexes
 from nnetkit.base.options import option
@@ -66,7 +67,7 @@ class ChainObjective:
         total = -self.denominator.sum(part.num_sequences, output, deriv, -part.weight, leak)
         xent = None
         if options.xent_regularize:
-            xent = derivs[xent_name] if xent_name in derivs else np.empty(output.shape, np.float32)
+            xent = derivs[xent_name] if xent_name in derivs else np.empty_like(output, order="C")
             xent[...] = 0
         total += _numerator(part, output, deriv if xent is None else xent)
         l2 = part.weight * options.l2_regularize
@@ -90,6 +91,7 @@ class ChainObjective:
     ) -> None:
         """A few rows at a time, so that they stay in the cache."""
         l2, step = part.weight * self.options.l2_regularize, _BLOCK_VALUES // part.num_pdfs + 1
+        step = len(output) if on_device(output) else step
         weighted = self.options.apply_deriv_weights and (part.deriv_weights != 1).any()
         for first in range(0, len(output), step):
             rows = slice(first, first + step)
@@ -98,7 +100,7 @@ class ChainObjective:
                 block -= l2 * values
             if beyond and max(values.max(), -values.min()) > _OUTPUT_RANGE:
                 block -= beyond * (values - values.clip(-_OUTPUT_RANGE, _OUTPUT_RANGE))
-            weights = part.deriv_weights[rows, None] if weighted else np.float32(1)
+            weights = beside(block, part.deriv_weights[rows, None]) if weighted else np.float32(1)
             if xent is not None:
                 block += xent[rows]
                 xent[rows] *= weights * np.float32(self.options.xent_regularize)

@@ -5,16 +5,23 @@ Scores are float32 log likelihoods, and row t * sequences + n is frame t of sequ
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray, IntArray
+from nnetkit.base.devices import beside, on_device, to_host
 from nnetkit.base.errors import NnetkitError
 from nnetkit.train.egs.fst import Acceptor
 from nnetkit.train.objectives import _sums
+from nnetkit.train.objectives.aligned_columns import narrowed
+
+if TYPE_CHECKING:
+    from nnetkit.backends.cuda.graph_sums import DeviceDenominator
 
 _BUNDLE_CELLS = 1 << 20  # states times frames that are worked on together
+_DEVICE_BUNDLE_CELLS = 1 << 24
 _MAX_CELLS = 1 << 28
 _MIXING_STEPS = 100
 
@@ -48,6 +55,14 @@ def aligned_sum(
     Its posteriors, times `weight`, are added to `posteriors`.
     """
     _check_labels(graph, scores.shape[1])
+    if on_device(scores):
+        graph, rows, pdfs, slots = narrowed(graph, sequences, scores.shape)
+        narrow, gains = np.zeros((2, len(scores), slots.max(initial=0) + 1), np.float32)
+        narrow[rows, slots] = to_host(scores[rows, pdfs])
+        log_prob = aligned_sum(graph, sequences, narrow, gains, weight)
+        if posteriors is not None:
+            posteriors[rows, pdfs] += beside(posteriors, gains[rows, slots])
+        return log_prob
     total = _sums.aligned(_arrays(graph), scores, posteriors, sequences, weight)
     if total is None or graph.start:
         raise NnetkitError(f"the supervision is not a sorted graph of {len(scores)} frames")
@@ -68,7 +83,13 @@ def sequence_sums(
     cells = (frames + 1) * max(graph.num_states for graph in graphs)
     if cells > _MAX_CELLS:
         raise NnetkitError(f"a sequence of {frames} frames is too long for its graph; split it")
-    size, total = max(1, _BUNDLE_CELLS // cells), 0.0
+    bundle: Callable[..., float] = _sums.bundle
+    most_cells = _BUNDLE_CELLS
+    if on_device(scores):
+        from nnetkit.backends.cuda.graph_sums import bundle_sum
+
+        bundle, most_cells = bundle_sum, _DEVICE_BUNDLE_CELLS
+    size, total = max(1, most_cells // cells), 0.0
     for first in range(0, count, size):
         group = graphs[first : first + size]
         sizes = [graph.num_states for graph in group]
@@ -82,7 +103,7 @@ def sequence_sums(
         owners = _int32(np.arange(len(group)).repeat(sizes))
         starts = _int32(offsets + np.array([graph.start for graph in group]))
         ends = _int32(lengths[first : first + size])
-        total += _sums.bundle(
+        total += bundle(
             _arrays(union), owners, starts, ends, first, scores, posteriors, count, weight
         )
     return total
@@ -95,6 +116,7 @@ class Denominator:
         self.graph = graph
         self.initial = _mean_occupancy(graph)
         self._arcs = (*_arc_table(graph.reversed()), *_arc_table(graph))
+        self._on_devices: dict[tuple[int, int], DeviceDenominator] = {}
 
     def sum(
         self,
@@ -106,9 +128,20 @@ class Denominator:
     ) -> float:
         """The log probability. `posteriors` is set to `weight` times the posteriors."""
         _check_labels(self.graph, scores.shape[1])
+        if on_device(scores):
+            return self._beside(scores).sum(sequences, scores, posteriors, weight, leak)
         return _sums.denominator(
             *self._arcs, self.initial, leak, scores, posteriors, sequences, weight
         )
+
+    def _beside(self, scores: Any) -> DeviceDenominator:
+        from nnetkit.backends.cuda.graph_sums import ArcList, DeviceDenominator
+
+        key = scores.device.id, scores.shape[1]
+        if key not in self._on_devices:
+            arcs = ArcList(*_arrays(self.graph)[:4])
+            self._on_devices[key] = DeviceDenominator(arcs, self.initial, scores.shape[1])
+        return self._on_devices[key]
 
 
 def _arc_table(graph: Acceptor) -> tuple[IntArray, IntArray]:

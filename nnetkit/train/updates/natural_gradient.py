@@ -13,6 +13,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray
+from nnetkit.base.devices import beside, to_host
 
 _TINY = 1e-10
 _LOWEST_RATIO = 5e-4  # of any variance to the largest
@@ -38,6 +39,9 @@ class Samples(Protocol):
     @property
     def shape(self) -> tuple[int, int]: ...
 
+    def beside(self, values: FloatArray) -> FloatArray:
+        """The values in the memory that X is in, which may be a GPU's."""
+
     def project(self, basis: FloatArray) -> tuple[float, FloatArray]:
         """The sum of squares of X, and of each column of X @ B.T."""
 
@@ -50,10 +54,13 @@ class ArraySamples:
         self.values = values
         self.shape = len(values), values.shape[1]
 
+    def beside(self, values: FloatArray) -> FloatArray:
+        return beside(self.values, values)
+
     def project(self, basis: FloatArray) -> tuple[float, FloatArray]:
         self._along = self.values @ basis.T
         energy = np.square(self.values).sum(dtype=np.float64)
-        return float(energy), np.square(self._along).sum(0, dtype=np.float64)
+        return float(energy), to_host(np.square(self._along).sum(0, dtype=np.float64))
 
     def correlate(self) -> FloatArray:
         return self._along.T @ self.values
@@ -62,7 +69,7 @@ class ArraySamples:
 class Estimate(NamedTuple):
     """The covariance is basis.T @ diag(variances) @ basis + floor * I. It is never changed."""
 
-    basis: FloatArray  # orthonormal rows
+    basis: FloatArray  # orthonormal rows, beside the samples
     variances: FloatArray
     floor: float
     steps: int
@@ -88,6 +95,7 @@ def precondition(
 ) -> tuple[Preconditioner, Estimate]:
     """The preconditioner for samples of two or more columns, and the estimate after them."""
     estimate = estimate or _first_estimate(samples, settings)
+    estimate = estimate._replace(basis=samples.beside(estimate.basis))  # one that was restored
     basis, variances, floor, steps = estimate
     energy, along = _projected(samples, basis)
     smoothed = floor + settings.alpha * (floor + variances.sum() / basis.shape[1])
@@ -98,7 +106,7 @@ def precondition(
     is_due = steps <= _EARLY_STEPS or (steps - _EARLY_STEPS) % settings.update_period == 0
     if is_due and not frozen:
         estimate = _updated(estimate, samples, energy, settings)
-    damping = (1 - kept).astype(np.float32)
+    damping = beside(basis, (1 - kept).astype(np.float32))
     return Preconditioner(basis, damping, scale), estimate._replace(steps=steps + 1)
 
 
@@ -115,7 +123,7 @@ def _first_estimate(samples: Samples, settings: Settings) -> Estimate:
     rank = min(settings.rank, dim - 1)
     basis = (np.arange(dim) % rank == np.arange(rank)[:, None]) + 0.1 * np.eye(rank, dim)
     basis /= np.linalg.norm(basis, axis=1, keepdims=True)
-    estimate = Estimate(basis.astype(np.float32), np.full(rank, _TINY), _TINY, 0)
+    estimate = Estimate(samples.beside(basis.astype(np.float32)), np.full(rank, _TINY), _TINY, 0)
     for _ in range(3 if rows > rank else 1):
         estimate = _updated(estimate, samples, _projected(samples, estimate.basis)[0], settings)
     return estimate
@@ -129,17 +137,17 @@ def _updated(old: Estimate, samples: Samples, energy: float, settings: Settings)
     else:
         rate = min(-math.expm1(-rows / settings.samples_history), _HIGHEST_RATE)
     image = np.multiply(samples.correlate(), rate / rows, dtype=np.float64)
-    image += ((1 - rate) * (old.variances + old.floor))[:, None] * old.basis
-    gram = image @ image.T
+    image += beside(image, (1 - rate) * (old.variances + old.floor))[:, None] * old.basis
+    gram = to_host(image @ image.T)
     if not np.isfinite(gram).all():
         raise NotFinite
     squares, rotation = np.linalg.eigh(gram)
     sizes = np.sqrt(np.maximum(squares[::-1], ((1 - rate) * old.floor) ** 2 + _TINY**4))
-    basis = (rotation[:, ::-1] / sizes).T @ image
+    basis = beside(image, rotation[:, ::-1] / sizes).T @ image
     if squares[0] <= _TINY * squares[-1]:  # the weakest directions are lost in rounding
-        basis = np.linalg.qr(basis.T)[0].T
+        basis = beside(image, np.linalg.qr(to_host(basis).T)[0].T)
     trace = rate / rows * energy + (1 - rate) * (dim * old.floor + old.variances.sum())
     floor, lowest = (trace - sizes.sum()) / (dim - rank), max(_TINY, _LOWEST_RATIO * sizes[0])
     variances = np.maximum(sizes - floor, lowest)
-    basis = np.ascontiguousarray(basis, np.float32)
+    basis = basis.astype(np.float32, order="C")
     return Estimate(basis, variances, float(max(floor, lowest)), old.steps)

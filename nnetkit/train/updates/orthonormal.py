@@ -19,6 +19,6 @@ def constrain_orthonormal(weights: FloatArray, scale: float) -> None:
         target = squares / trace
         spread = target * len(gram) / trace  # 1 where the singular values are equal
         speed /= 4 if spread > 1.1 else 2 if spread > 1.02 else 1
-    gram[np.diag_indices_from(gram)] -= target
+    gram[np.diag_indices(len(gram))] -= target
     gram *= speed / target
     wide -= gram @ wide

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray
+from nnetkit.base.devices import beside, to_host
 from nnetkit.base.errors import UsageError, quoted
 from nnetkit.base.options import option
 from nnetkit.train.updates.natural_gradient import NotFinite
@@ -126,11 +127,13 @@ class Updater:
         name = f"{kind} {key}"
         if name not in self._memory:
             self._memory[name] = np.zeros_like(like)
-        return stored_like(self._memory, name, like)
+        self._memory[name] = beside(like, stored_like(self._memory, name, like))
+        return self._memory[name]
 
     def state(self) -> State:
-        """All that `restore` needs. The arrays are not copies."""
-        return {**self._memory, "steps": np.array(self.steps)}
+        """All that `restore` needs. The arrays are copies only if they come from a GPU."""
+        memory = {name: to_host(values) for name, values in self._memory.items()}
+        return {**memory, "steps": np.array(self.steps)}
 
     def restore(self, state: State) -> None:
         self.steps = int(stored_like(state, "steps", np.array(0)))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tests.backends.cuda.standin.state import (
+    Device,
     OutOfMemoryError,
     counts,
     current_device,
@@ -14,7 +15,7 @@ from tests.backends.cuda.standin.state import (
 )
 
 # Those of NumPy's names that are in use and that CuPy has, with the same arguments.
-FUNCTIONS = """argmax ascontiguousarray concatenate einsum empty_like hstack ndim shape size stack
+FUNCTIONS = """argmax concatenate einsum empty_like hstack ndim shape size stack
     sum vdot where zeros_like take_along_axis argsort argpartition repeat broadcast_to"""
 METHODS = """all any argmax astype clip copy fill item max min ravel reshape sum swapaxes trace
     tolist transpose repeat mean take"""
@@ -86,6 +87,10 @@ class ndarray:
     @property
     def T(self):
         return wrapped(self.values.T)
+
+    @property
+    def device(self):
+        return Device(self.device_number)
 
     @property
     def data(self):

@@ -1,0 +1,42 @@
+"""Narrows the scores to those that an aligned graph uses.
+
+Such a graph is one long chain with a few states to a frame, which a GPU cannot work on in
+parallel. So these few scores go to the host, as in Kaldi, and their posteriors come back.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nnetkit.base.arrays import IntArray
+from nnetkit.train.egs.fst import Acceptor
+
+
+class Narrowed(NamedTuple):
+    graph: Acceptor  # its labels are slots
+    rows: IntArray
+    pdfs: IntArray
+    slots: IntArray  # the column that each row and pdf has in the narrow matrix
+
+
+def _depths(graph: Acceptor) -> IntArray:
+    """How many arcs lead back from each state along one path, by doubling the strides."""
+    states = np.arange(graph.num_states)
+    parents = states.copy()
+    parents[graph.targets] = graph.sources
+    depths = (parents != states).astype(np.int64)
+    for _ in range(graph.num_states.bit_length()):
+        depths, parents = depths + depths[parents], parents[parents]
+    return depths
+
+
+def narrowed(graph: Acceptor, sequences: int, shape: tuple[int, ...]) -> Narrowed:
+    """For a graph that is not aligned the result is as bad, and the sum over it says so."""
+    frames, times = shape[0] // sequences, _depths(graph)[graph.sources] % shape[0]
+    keys = (times % frames * sequences + times // frames) * shape[1] + graph.labels - 1
+    distinct, of_arc = np.unique(keys, return_inverse=True)
+    rows, pdfs = np.divmod(distinct, shape[1])
+    slots = np.arange(len(rows)) - rows.searchsorted(rows)
+    return Narrowed(graph._replace(labels=slots[of_arc] + 1), rows, pdfs, slots)
