@@ -8,13 +8,14 @@ from nnetkit.base.errors import UsageError
 from nnetkit.base.options import option
 from nnetkit.cli.tool import tool
 from nnetkit.recipe.records import exclusive
+from nnetkit.runtime.backends import GpuOptions
 from nnetkit.seq2seq.models.corpus import read_corpus
 from nnetkit.seq2seq.models.settings import Experiment, read_experiment
 from nnetkit.seq2seq.models.training import Run
 
 
 @dataclass
-class Options:
+class Options(GpuOptions):
     valid_source: str = option("", "Held-out source, whose perplexity is logged after each epoch")
     valid_target: str = option("", "Its target")
     write_programs: str = option("", "A folder for each stage's computation, which nnet-show lists")
@@ -37,12 +38,13 @@ def main(arguments: list[str], options: Options, experiment: Experiment) -> None
     yaml, source, target, folder = arguments
     if bool(options.valid_source) != bool(options.valid_target):
         raise UsageError("--valid-source and --valid-target go together")
+    backend = options.backend_name()
     features = bool(read_experiment(yaml, experiment).model.network)
     corpus, held_out = read_corpus(source, target, features), None
     if options.valid_source:
         held_out = read_corpus(options.valid_source, options.valid_target, features)
     with exclusive(Path(folder)):
-        run = Run(experiment, corpus, held_out, Path(folder))
+        run = Run(experiment, corpus, held_out, Path(folder), backend)
         run.train()
     if options.write_programs:
         run.trainer.sessions[0].write_programs(options.write_programs)

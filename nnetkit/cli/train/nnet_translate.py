@@ -13,6 +13,7 @@ from nnetkit.base.options import option
 from nnetkit.cli.tool import tool
 from nnetkit.io.files import input_name, open_input, open_output
 from nnetkit.io.text import encode_text, stream_lines
+from nnetkit.runtime.backends import GpuOptions
 
 if TYPE_CHECKING:
     from nnetkit.seq2seq.models.translator import Translation
@@ -21,15 +22,17 @@ _BATCHES_AT_A_TIME = 32  # sources are sorted by length within so many, and then
 
 
 @dataclass
-class Options:
+class Options(GpuOptions):
     beam: int = option(5, "Hypotheses that are kept at each step; 1 is greedy search")
     n_best: int = option(1, "Above 1: so many lines for each source, as 'N ||| text ||| score'")
     batch_size: int = option(64, "Sentences that are searched together")
     length_penalty: float = option(1.0, "Rank by log-probability / length to this power")
     precision: str = option(
-        "fp32", "The number format of matrix products", choices=("fp32", "bf16", "int8")
+        "fp32",
+        "The number format of matrix products; int8 is for the CPU, tf32 and fp16 for a GPU",
+        choices=("fp32", "tf32", "fp16", "bf16", "int8"),
     )
-    num_threads: int = option(1, "Threads that compute; the output is the same for any number")
+    num_threads: int = option(1, "CPU threads that compute; the output is the same for any number")
     attention: str = option("", "An SVG file for the attention map of the first source")
     write_programs: str = option("", "A folder for each stage's computation, which nnet-show lists")
 
@@ -55,8 +58,9 @@ def main(arguments: list[str], options: Options) -> None:
     model, o = load_model(path, allow_commands=True), options
     keyed = model.front is not None
     check_source_kind(source, keyed)
-    search = o.beam, o.n_best, o.length_penalty, o.batch_size, o.num_threads, o.precision
-    translator, start = Translator(model, *search), time.perf_counter()
+    search = o.beam, o.n_best, o.length_penalty, o.batch_size, o.num_threads
+    device = o.usable(o.precision), o.backend_name()
+    translator, start = Translator(model, *search, *device), time.perf_counter()
     entries, sentences, tokens = _entries(source, keyed), 0, 0
     with open_output(target) as stream:
         while window := list(islice(entries, _BATCHES_AT_A_TIME * o.batch_size)):

@@ -15,11 +15,12 @@ from nnetkit.train.updates.updaters import Group, UpdateOptions, make_updater
 class Trainer:
     """Each thread has a session of its own, for its share of a batch."""
 
-    def __init__(self, model: Seq2SeqModel, settings: TrainSettings) -> None:
+    def __init__(self, model: Seq2SeqModel, settings: TrainSettings, backend: str = "cpu") -> None:
         self._network, self._settings = model.network, settings
         self._forced = model.forced(settings.dropout, settings.label_smoothing)
-        self.sessions = [Session([self._forced.loss], True) for _ in range(settings.threads)]
-        self._pool = ThreadPoolExecutor(settings.threads) if settings.threads > 1 else None
+        threads = settings.threads if backend == "cpu" else 1
+        self.sessions = [Session([self._forced.loss], True, (), backend) for _ in range(threads)]
+        self._pool = ThreadPoolExecutor(threads) if threads > 1 else None
         options = UpdateOptions(optimizer="adam", max_param_change=0.0, adam_beta2=0.98)
         self.updater = make_updater(options)
         for component in model.network.components.values():
@@ -35,6 +36,10 @@ class Trainer:
 
     def step(self, batch: list[Pair], rate: float, weight: float) -> float:
         """Returns the batch's loss. Each token's loss counts `weight` in the gradient."""
+        with self.sessions[0].holding():
+            return self._step(batch, rate, weight)
+
+    def _step(self, batch: list[Pair], rate: float, weight: float) -> float:
         count = min(len(self.sessions), len(batch))
         shares = [batch[number::count] for number in range(count)]
         each = self._pool.map if self._pool else map
@@ -46,9 +51,8 @@ class Trainer:
             for key, gradient in session.gradients.items():
                 gradients[key] += gradient
         components = self._network.components
-        trained = {
-            k: v for k, v in self._network.parameters().items() if components[k[0]].is_trained
-        }
+        keys = [key for key in self._network.parameters() if components[key[0]].is_trained]
+        trained = {key: self.sessions[0].parameter(*key) for key in keys}
         self.updater.step([Group("the model", trained, rate)], gradients)
         for values in trained.values() if self._settings.weight_decay else ():
             values *= 1 - rate * self._settings.weight_decay

@@ -46,7 +46,12 @@ class Run:
     """It starts from the folder's checkpoint, if there is one."""
 
     def __init__(
-        self, experiment: Experiment, corpus: Corpus, held_out: Corpus | None, folder: Path
+        self,
+        experiment: Experiment,
+        corpus: Corpus,
+        held_out: Corpus | None,
+        folder: Path,
+        backend: str = "cpu",
     ) -> None:
         self._experiment, self._folder = experiment, folder
         self._checkpoints = Checkpoints(folder)
@@ -65,20 +70,22 @@ class Run:
         size = sum(values.size for values in self._model.network.parameters().values())
         tokens = count_tokens(self._pairs)
         log.info(f"{len(self._pairs)} pairs, {tokens} target tokens, {size} parameters")
-        self.trainer = Trainer(self._model, experiment.train)
+        self.trainer = Trainer(self._model, experiment.train, backend)
         if self._done:
             self.trainer.updater.restore(load_state(str(last / _STATE)))
             self._checkpoints.publish_metrics()
             log.info(f"resuming from {last}")
         self._forced = self._model.forced()
-        self._validation = Session([self._forced.loss])
+        self._validation = Session([self._forced.loss], backend=backend)
 
     def train(self) -> None:
         epochs = self._experiment.train.epochs
         progress = Progress(self._done / epochs)
         try:
             for epoch in range(self._done + 1, epochs + 1):
-                metrics = self._epoch(epoch, progress) | self._validated()
+                with self.trainer.sessions[0].holding():
+                    metrics = self._epoch(epoch, progress)
+                metrics |= self._validated()
                 folder = self._checkpoints.begin(epoch)
                 save_model(self._model, str(folder / _MODEL))
                 save_state(self.trainer.updater.state(), str(folder / _STATE))

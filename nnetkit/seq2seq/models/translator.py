@@ -36,6 +36,7 @@ class Translator:
         batch_size: int = 64,
         threads: int = 1,
         precision: str = "fp32",
+        backend: str = "cpu",
     ) -> None:
         if not 1 <= beam <= MAX_BEAM or batch_size < 1 or not 1 <= threads <= 256:
             raise SequenceError(
@@ -46,7 +47,10 @@ class Translator:
         self._beam, self._n_best, self._batch_size = beam, n_best, batch_size
         self._searched = model.searched(beam, length_penalty, n_best)
         outputs = [self._searched.ids, self._searched.scores]
-        self.sessions = [Session(outputs, precision=precision) for _ in range(threads)]
+        self.sessions = [
+            Session(outputs, backend=backend, precision=precision)
+            for _ in range(threads if backend == "cpu" else 1)
+        ]
 
     def _parts(self, source: Any, place: str) -> list[Source]:
         """None for an empty source. One that is too long is cut into even parts."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray, IntArray
+from nnetkit.base.devices import namespace
 
 _GROUPS = 128
 
@@ -25,7 +26,7 @@ def best_words(scores: FloatArray, count: int) -> IntArray:
     maxima = scores[:, :whole].reshape(rows, -1, _GROUPS).max(1)
     np.maximum(maxima[:, : size - whole], scores[:, whole:], out=maxima[:, : size - whole])
     groups = np.argpartition(maxima, -count, axis=1)[:, -count:]
-    columns = (groups[:, :, None] + np.arange(0, size, _GROUPS)).reshape(rows, -1)
+    columns = (groups[:, :, None] + namespace(groups).arange(0, size, _GROUPS)).reshape(rows, -1)
     candidates = np.take_along_axis(scores, np.minimum(columns, size - 1), 1)
     candidates[columns >= size] = -np.inf
     return np.take_along_axis(columns, _sorted_best(candidates, count), 1) % size

@@ -7,8 +7,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from nnetkit.backends.interface import Backend, Executable
+from nnetkit.backends.interface import Backend, Executable, as_device
 from nnetkit.base.arrays import FloatArray
+from nnetkit.base.devices import namespace, to_host
 from nnetkit.base.errors import quoted
 from nnetkit.computation.request import ComputationRequest
 from nnetkit.nnet.component import Component
@@ -17,10 +18,13 @@ from nnetkit.plan.plan import Plan
 from nnetkit.plan.views import Role
 from nnetkit.runtime.backends import backend_over
 from nnetkit.runtime.planner import CompileOptions, Planner
+from nnetkit.runtime.resident import Resident
 from nnetkit.seq2seq.errors import SequenceError
 from nnetkit.seq2seq.graph.layers import Network
 
 TIED = ".tied"  # ends the name of a component that borrows the weights of the one before the dot
+
+_FEWER = "lower --batch-size or --beam, or in training train.batch-size"
 
 
 def rounded_up(count: int, sizes_per_doubling: int) -> int:
@@ -35,7 +39,8 @@ class Engine:
     ) -> None:
         self.training = training
         self.dtype = np.dtype(np.float64 if backend == "reference64" else np.float32)
-        self.backend: Backend = backend_over(self._tensor, backend, precision)
+        self.resident = Resident(lambda owner: self._components[owner])
+        self.backend: Backend = backend_over(self._tensor, backend, precision, remedy=_FEWER)
         self.gradients: dict[tuple[str, str], FloatArray] = {}
         self.options = CompileOptions()
         self.options.optimization.memory_compression_level = 0
@@ -51,7 +56,12 @@ class Engine:
                     raise SequenceError(f"two networks have a layer named {quoted(name)}")
 
     def _tensor(self, owner: str, name: str) -> FloatArray:
-        return self._components[owner.removesuffix(TIED)].tensor(name)
+        return self.resident.tensor(owner.removesuffix(TIED), name)
+
+    def placed(self, values: FloatArray) -> FloatArray:
+        """In the back end's memory, for what a loop reads step by step."""
+        device = as_device(self.backend)
+        return device.to_device(values) if device else values
 
     def refresh(self) -> None:
         versions = [network.version for network in self._networks]
@@ -70,11 +80,12 @@ class Engine:
         for (role, owner, name), values in executable.sums.items():
             if role == Role.STATISTIC:
                 sums = self._statistics.setdefault(owner, {})
-                sums[name] = values + sums.get(name, 0)
+                sums[name] = to_host(values) + sums.get(name, 0)
             else:
                 key = owner.removesuffix(TIED), name
                 if key not in self.gradients:
-                    self.gradients[key] = np.zeros(self._tensor(*key).shape, self.dtype)
+                    shape = self._tensor(*key).shape
+                    self.gradients[key] = namespace(values).zeros(shape, self.dtype)
                 self.gradients[key] += values.reshape(self.gradients[key].shape)
             values.fill(0)
 

@@ -8,6 +8,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from nnetkit.backends.interface import Executable
+from nnetkit.base.devices import beside
 from nnetkit.plan.plan import Plan
 from nnetkit.runtime.backends import draw_noise
 from nnetkit.seq2seq.run.engine import Engine
@@ -27,7 +28,8 @@ _GRADIENT_ROWS = 256  # enough for a product to run at full speed, and few enoug
 
 def put(target: NDArray[Any], rows: NDArray[Any]) -> None:
     """Rows that a rectangle has beyond those given are zero."""
-    target[: len(rows)] = rows
+    if len(rows):
+        target[: len(rows)] = beside(target, rows)
     if len(rows) < len(target):
         target[len(rows) :] = 0
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nnetkit.base.devices import namespace, to_host
 from nnetkit.seq2seq.graph.loops import Loop, is_step, needed
 from nnetkit.seq2seq.graph.sequences import padded_rows, picked
 from nnetkit.seq2seq.graph.variables import Op, Value, Variable
@@ -26,7 +27,7 @@ class LoopStage:
         self, engine: Engine, results: Sequence[Variable], with_derivs: Collection[Variable]
     ) -> None:
         self._loop: Loop = results[0].detail[0]
-        self._results, self._dtype = list(results), engine.dtype
+        self._results, self._dtype, self._placed = list(results), engine.dtype, engine.placed
         outputs = [each.detail[1] for each in results]
         _, states = needed(outputs, self._loop.states)
         outputs += [state.following for state in states]
@@ -60,6 +61,7 @@ class LoopStage:
         frames = self._frames = graph.shape(rounded_up(samples, 4), widths)
         for variable, rows in zip(graph.inputs, given):
             graph.check_ids(variable, rows)
+        given = list(map(self._placed, given))
         keeps_frames = self._graph.derivs_at is not None
         frames.start(steps if keeps_frames else 1, {n: given[n] for n in graph.fixed or ()})
         inputs = {number: given[number] for number, _ in self._edges}
@@ -75,17 +77,20 @@ class LoopStage:
             values[variable] = Value(self._packed(trace), lengths)
 
     def _rectangle(self, like: NDArray[Any]) -> NDArray[Any]:
-        return np.empty((*self._rows.shape, like.shape[1]), self._dtype)
+        return namespace(like).empty((*self._rows.shape, like.shape[1]), self._dtype)
 
     def _packed(self, rectangle: NDArray[Any]) -> NDArray[Any]:
         samples, steps = np.nonzero(self._rows.T >= 0)
-        return rectangle[steps, samples]
+        return to_host(rectangle[steps, samples])
 
     def backward(self, derivs: Derivs) -> None:
         if self._graph.derivs_at is None:
             return
         steps, samples = self._rows.shape
-        given = [picked(derivs[v], self._rows) if v in derivs else None for v in self._results]
+        given = [
+            self._placed(picked(derivs[v], self._rows)) if v in derivs else None
+            for v in self._results
+        ]
         inputs = {number: _NOTHING for _, number in self._edges}
         traces: dict[int, NDArray[Any]] = {}
         for step in reversed(range(steps)):
@@ -99,6 +104,10 @@ class LoopStage:
             inputs = {number: outputs[source][:samples].copy() for source, number in self._edges}
         for number, rows in outputs.items():
             if self._sources[number] in self._with_derivs:
-                whole = self._packed(traces[number]) if number in traces else rows[:samples].copy()
+                whole = (
+                    self._packed(traces[number])
+                    if number in traces
+                    else to_host(rows[:samples]).copy()
+                )
                 add_deriv(derivs, self._sources[number], whole)
         self._frames.finish()

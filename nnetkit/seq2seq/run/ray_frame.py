@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from nnetkit.backends.interface import Executable
 from nnetkit.base.arrays import IntArray
+from nnetkit.base.devices import beside
 from nnetkit.plan.plan import Plan
 from nnetkit.plan.primitives import Attend, read_views
 from nnetkit.plan.views import Buffer, Role, View
@@ -92,7 +93,8 @@ class RayFrame:
     def start(self, fixed: Matrices) -> None:
         self._repeated = {n: rows for n, rows in fixed.items() if n not in self._shared}
         for number in self._shared:
-            self._input(f"input-{number}")[: len(fixed[number])] = fixed[number]
+            memory = self._input(f"input-{number}")
+            memory[: len(fixed[number])] = beside(memory, fixed[number])
 
     def forward(self, inputs: Matrices, samples: IntArray, seed: int) -> list[NDArray[Any]]:
         """`samples` says whose ray each row is. The results last until the next call."""

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nnetkit.base.arrays import FloatArray, IntArray
+from nnetkit.base.devices import to_host
 from nnetkit.seq2seq.errors import SequenceError
 from nnetkit.seq2seq.graph.loops import State, is_step, needed
 from nnetkit.seq2seq.graph.policy import BeamSearchPolicy, Hypothesis
@@ -58,7 +59,7 @@ class SearchStage:
     def __init__(self, engine: Engine, results: Sequence[Variable]) -> None:
         self._tables = WordTables(engine, results[0].detail[0])
         search = self._search = self._tables.search
-        self._results = list(results)
+        self._results, self._placed = list(results), engine.placed
         found, self._states = needed(search.roots, search.states)
         self._carried = [each for each in self._states if each.following.op is not Op.SELECTED]
         outputs = list(dict.fromkeys([*search.roots, *(s.following for s in self._carried)]))
@@ -92,6 +93,7 @@ class SearchStage:
         rays, scores = np.zeros(count, int), given[search.first_scores][:, 0].astype(np.float64)
         inherited = {state.current: given[state.first] for state in self._carried}
         chosen = {s.current: given[s.first] for s in self._states if s not in self._carried}
+        given = {variable: self._placed(rows) for variable, rows in given.items()}
         for step in itertools.count():
             if self._of_parents.outputs:
                 parents = np.arange(sources.max() + 1)
@@ -101,7 +103,7 @@ class SearchStage:
                 self._of_rays, most, given | inputs | chosen, samples, not step, seed + step
             )
             if search.stop:
-                going_on = np.isin(samples, samples[outputs[search.stop][:, 0] <= 0])
+                going_on = np.isin(samples, samples[to_host(outputs[search.stop])[:, 0] <= 0])
                 scores = np.where(going_on, scores, -np.inf)
             options = self._options(outputs[search.log_probs], scores, samples, rays, beam)
             parent_rays, likelihoods = policy.process_timestep(samples[-1] + 1, *options)
@@ -131,7 +133,7 @@ class SearchStage:
         """The likelihoods, words and option indexes of each sample's best continuations."""
         kept = min(beam, self._search.words_per_ray, log_probs.shape[1])
         best, count = best_words(log_probs, kept), samples[-1] + 1
-        gains = np.take_along_axis(log_probs, best, 1)
+        best, gains = to_host(best), to_host(np.take_along_axis(log_probs, best, 1))
         if np.isnan(gains).any():
             raise SequenceError("the model's scores are NaN; its weights or its input are damaged")
         totals, words = np.full((count, beam, beam), -np.inf), np.zeros((count, beam, beam), int)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 import zlib
 from collections.abc import Collection, Hashable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
+from nnetkit.backends.interface import working
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import located
 from nnetkit.seq2seq.errors import SequenceError
@@ -74,7 +76,7 @@ class Session:
     """Computes `outputs` for batch after batch. One thread at a time may use it.
 
     With `training`, dropout is on and `backward` works; `derivs_at` names the data variables
-    whose derivatives it returns. The back end is cpu, reference or reference64.
+    whose derivatives it returns. The back end is cpu, cuda, reference or reference64.
     """
 
     def __init__(
@@ -130,8 +132,9 @@ class Session:
                 is_sequence = variable.level is Level.SEQUENCE
                 values[variable] = to_value(feed[variable], is_sequence, variable.dim)
         self._engine.refresh()
-        for number, stage in enumerate(self._stages):
-            stage.forward(values, zlib.crc32(f"{seed} {number}".encode()))
+        with working(self._engine.backend):
+            for number, stage in enumerate(self._stages):
+                stage.forward(values, zlib.crc32(f"{seed} {number}".encode()))
         self._pending = values if self._engine.training else None
         return [_public(values[each], each.dtype) for each in self._outputs]
 
@@ -155,10 +158,11 @@ class Session:
                 raise SequenceError(f"the derivative by {variable} is {rows.shape}, not {shape}")
             found[variable] = rows.astype(self._engine.dtype)
         self._pending = None
-        for gradient in self.gradients.values():
-            gradient.fill(0)
-        for stage in reversed(self._stages):
-            stage.backward(found)
+        with working(self._engine.backend):
+            for gradient in self.gradients.values():
+                gradient.fill(0)
+            for stage in reversed(self._stages):
+                stage.backward(found)
         return {
             each: _public(Value(found.get(each, 0.0 * values[each].rows), values[each].lengths))
             for each in self._derivs_at
@@ -167,8 +171,16 @@ class Session:
 
     @property
     def gradients(self) -> dict[tuple[str, str], FloatArray]:
-        """Those of the last `backward`, under the keys of `Network.parameters`."""
+        """Of the last `backward`, under the keys of `Network.parameters`; CuPy's on a GPU."""
         return self._engine.gradients
+
+    def holding(self) -> AbstractContextManager[None]:
+        """A block in which a GPU keeps the parameters. The networks have them back after it."""
+        return self._engine.resident.holding(self._engine.backend)
+
+    def parameter(self, layer: str, tensor: str) -> FloatArray:
+        """The array for an updater to change within `holding`. On a GPU it is CuPy's."""
+        return self._engine.resident.to_train(self._engine.backend, layer, tensor)
 
     def absorb_stats(self) -> None:
         """Give the batch norms of an NnetEncoder the statistics since the last call."""

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from nnetkit.base.devices import to_host
 from nnetkit.seq2seq.errors import SequenceError
 from nnetkit.seq2seq.graph.sequences import picked
 from nnetkit.seq2seq.graph.variables import Op, Value, Variable
@@ -81,7 +82,7 @@ class RowStage:
         results = self._frames.forward(0, dict(enumerate(inputs)), seed)
         lengths = values[graph.inputs[0]].lengths
         for number, variable in enumerate(graph.outputs):
-            values[variable] = Value(results[number][:count].copy(), lengths)
+            values[variable] = Value(to_host(results[number][:count]).copy(), lengths)
 
     def backward(self, derivs: Derivs) -> None:
         graph, nothing = self._graph, np.zeros((0, 1))
@@ -89,7 +90,7 @@ class RowStage:
             return
         given = {number: derivs.get(each, nothing) for number, each in enumerate(graph.outputs)}
         for number, rows in self._frames.backward(0, given).items():
-            add_deriv(derivs, graph.inputs[number], rows[: self._count].copy())
+            add_deriv(derivs, graph.inputs[number], to_host(rows[: self._count]).copy())
         self._frames.finish()
 
 

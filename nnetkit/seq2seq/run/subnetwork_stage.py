@@ -8,6 +8,7 @@ import numpy as np
 
 from nnetkit.backends.interface import Executable
 from nnetkit.base.arrays import FloatArray, IntArray
+from nnetkit.base.devices import put, to_host
 from nnetkit.compiler.context import network_context
 from nnetkit.compiler.requests import frames_request
 from nnetkit.plan.plan import Section
@@ -83,10 +84,10 @@ class SubnetworkStage:
         times = np.arange(section.inputs["input"].rows // count)[:, None] - self._left
         starts = (lengths.cumsum() - lengths)[samples]
         self._picks = (starts + np.clip(times, 0, lengths[samples] - 1)).reshape(-1)
-        executable.array(section.inputs["input"])[...] = rows[self._picks]
+        put(executable.array(section.inputs["input"]), rows[self._picks])
         draw_noise(executable, section, seed)
         executable.run(0)
-        output = executable.array(section.outputs["output"])
+        output = to_host(executable.array(section.outputs["output"]))
         return output.reshape(steps, count, -1)[:, : len(members)]
 
     def backward(self, derivs: Derivs) -> None:
@@ -94,11 +95,11 @@ class SubnetworkStage:
             return
         section, executable = self._sections[1], self._executable
         given = picked(derivs[self._variable], self._targets.reshape(-1))
-        executable.array(section.inputs["output"])[...] = given
+        put(executable.array(section.inputs["output"]), given)
         draw_noise(executable, section, 0)
         executable.run(1)
         if self._input_derivs:
             total = np.zeros(self._input_shape, self._engine.dtype)
-            np.add.at(total, self._picks, executable.array(section.outputs["input"]))
+            np.add.at(total, self._picks, to_host(executable.array(section.outputs["input"])))
             add_deriv(derivs, self._variable.inputs[0], total)
         self._engine.collect(executable)

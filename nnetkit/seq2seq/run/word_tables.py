@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from nnetkit.base.devices import to_host
 from nnetkit.nnet.components.affine import AffineComponent
 from nnetkit.nnet.components.linear import LinearComponent
 from nnetkit.nnet.components.words import EmbeddingComponent
@@ -73,7 +74,7 @@ class _Table:
         frames.start(1, {})
         for start in range(0, len(table), _ROWS):
             ids = np.arange(start, min(start + _ROWS, len(table)))
-            table[ids] = frames.forward(0, {0: ids[:, None]})[0][: len(ids)]
+            table[ids] = to_host(frames.forward(0, {0: ids[:, None]})[0][: len(ids)])
 
 
 class WordTables:
