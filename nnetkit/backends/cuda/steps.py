@@ -100,11 +100,6 @@ def _lookup(p: prim.Lookup, places: Places) -> Iterator[Step]:
 
 
 def _attend(p: prim.Attend, places: Places) -> Iterator[Step]:
-    matrices = map(places.matrix, (p.source, p.query, p.ids))
-    yield _filling("attend", p.out, places, *matrices, p.source.height, p.mix, p.query.cols)
-
-
-def _attend(p: prim.Attend, places: Places) -> Iterator[Step]:
     operands = *map(places.matrix, (p.source, p.query, p.ids)), p.source.height
     if p.mix:
         yield _filling("attend_mix", p.out, places, *operands, p.query.cols)
@@ -158,7 +153,6 @@ _RULES: dict[type, Callable[[Any, Places], Iterator[Step]]] = {
     prim.Scatter: _scatter,
     prim.SumRanges: _sum_ranges,
     prim.Lookup: _lookup,
-    prim.Attend: _attend,
     prim.Attend: _attend,
     prim.Softmax: _softmax,
     prim.LstmCell: _lstm_cell,

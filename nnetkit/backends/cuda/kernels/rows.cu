@@ -41,17 +41,3 @@ KERNEL lookup_backward(Matrix table, Matrix source, Matrix ids, int table_height
     if (k >= 0 && k % lanes == lane) EACH_COL(j, cols) table.row(k)[j] += source.row(i)[j];
   }
 }
-
-// Without ids, each row has the memory of its own number.
-KERNEL attend(Matrix out, Matrix source, Matrix query, Matrix ids, int source_height, int mix,
-              int depth, int height, int cols) {
-  EACH_ROW(i, height) {
-    const int k = ids.data ? row_named(*ids.row(i), source_height) : i;
-    EACH_COL(j, cols) {
-      float sum = 0.0f;
-      for (int d = 0; d < depth && k >= 0; d++)
-        sum += query.row(i)[d] * source.row(k)[mix ? d * cols + j : j * depth + d];
-      out.row(i)[j] = sum;
-    }
-  }
-}
