@@ -5,10 +5,10 @@ features:
   type: fbank
   config: morse_fbank.conf
 train:
-  epochs: 8
-  minibatch-frames: 2400
-  initial-rate: 0.004
-  final-rate: 0.001
+  epochs: 6
+  minibatch-frames: 1600
+  initial-rate: 0.014  # with a low rate, CTC takes many epochs to find its alignments
+  final-rate: 0.004
   warmup: 0.05
 augment:
   stretch: 0.05

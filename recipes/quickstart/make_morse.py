@@ -44,7 +44,9 @@ def signal(words: list[str], rng: np.random.Generator) -> np.ndarray:
 
 
 def random_words(rng: np.random.Generator) -> list[str]:
-    return ["".join(rng.choice(list(CODES), rng.integers(2, 5))) for _ in range(2)]
+    """Short messages among the long ones let CTC find its first alignments."""
+    lengths = rng.integers(1, 5, rng.integers(1, 3))
+    return ["".join(rng.choice(list(CODES), length)) for length in lengths]
 
 
 def write_folder(folder: Path, messages: list[list[str]], rng: np.random.Generator) -> None:

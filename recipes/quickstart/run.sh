@@ -5,8 +5,8 @@ set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 dir=$here/exp  # where everything goes
 stage=0        # 0 makes the audio, 1 trains, 2 decodes, 3 compares the optimizer's settings
-messages=600   # training messages, of two words each
-epochs=8       # passes over them
+messages=900   # training messages, of one or two words
+epochs=6       # passes over them
 . "$here/../common/parse_options.sh"
 [ $# -eq 0 ] || fail "unexpected argument '$1'; --help lists the options"
 . "$here/../common/path.sh"

@@ -113,3 +113,14 @@ def test_fine_tuning_helps_a_speaker_who_was_held_out(shell, corpus, tmp_path):
     before, after = map(float, re.findall(r"%WER (\S+)", said))
     assert before > 40 and after < 15
     assert "bob" not in (tmp_path / "out/finetune-bob/others/utt2spk").read_text()
+
+
+def test_digits_can_train_the_attention_model(shell, corpus, tmp_path):
+    options = "--model attention --train-options --train.epochs=1"
+    said = shell(f"{DIGITS} --corpus fsdd --dir out {options}").stdout
+    assert " / 150," in said
+    keys = [
+        [line.split()[0] for line in (tmp_path / "out" / name).read_text().splitlines()]
+        for name in ("hyp-strings.txt", "data/strings/text")
+    ]
+    assert keys[0] == keys[1]
