@@ -9,4 +9,7 @@ GROUPS = ["core", "models", "tables", "features", "zoo", "xconfig", "training", 
 def test_every_case_passes(group, shared, shell):
     cases = shared / "kaldi-cases" / group
     count = len(list(cases.glob("*/case.json")))
-    assert f"{count}/{count} cases pass" in shell(f"python '{shared}/tools/conformance' '{cases}'").stdout
+    assert (
+        f"{count}/{count} cases pass"
+        in shell(f"python '{shared}/tools/conformance' '{cases}'").stdout
+    )

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from nnetkit.base.errors import NnetkitError, located, quoted
-from nnetkit.decode.extra import library
+from nnetkit.base.extras import import_extra
 from nnetkit.decode.fst_file import MAGIC, check_fst
 from nnetkit.io.files import input_name, is_command, open_input, split_offset
 from nnetkit.io.text import read_lines
@@ -54,7 +54,7 @@ def read_symbols(rxfilename: str, allow_commands: bool = True) -> Symbols:
 
 def read_graph(rxfilename: str, allow_commands: bool = True) -> Graph:
     """A vector or const FST."""
-    kaldifst, source = library("kaldifst"), input_name(rxfilename)
+    kaldifst, source = import_extra("kaldifst", "decode"), input_name(rxfilename)
     with _as_file(rxfilename, allow_commands) as path, open(path, "rb") as file, located(source):
         if not (head := file.read(512)).startswith(MAGIC):
             from nnetkit.io.identify import identify

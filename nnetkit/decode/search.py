@@ -10,8 +10,8 @@ import numpy as np
 
 from nnetkit.base.arrays import FloatArray, IntArray
 from nnetkit.base.errors import NnetkitError, UsageError
+from nnetkit.base.extras import import_extra
 from nnetkit.base.options import option
-from nnetkit.decode.extra import library
 from nnetkit.decode.graph import Graph
 
 _BLOCK_SCORES = 1 << 18  # handed to the library at once; it copies them
@@ -71,7 +71,7 @@ class Search:
 
     def __init__(self, decoder: Decoder) -> None:
         self.frames = 0
-        self._decoder, self._library = decoder, library("kaldi_decoder")
+        self._decoder, self._library = decoder, import_extra("kaldi_decoder", "decode")
         options = decoder.options
         fewest = min(options.min_active, options.max_active - 1)
         config = self._library.FasterDecoderOptions(
@@ -108,7 +108,9 @@ class Search:
         found, lattice = self._search.get_best_path(at_end)
         if not found or lattice.start < 0:
             return None
-        _, ids, words, weight = library("kaldifst").get_linear_symbol_sequence(lattice)
+        _, ids, words, weight = import_extra("kaldifst", "decode").get_linear_symbol_sequence(
+            lattice
+        )
         # The library shows a lattice's arcs, and so where its words lie, only as text.
         word_frames, frame = [], 0
         for line in lattice.to_str().splitlines():

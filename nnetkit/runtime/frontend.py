@@ -10,8 +10,8 @@ import numpy as np
 from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError, located, quoted
+from nnetkit.base.extras import import_extra
 from nnetkit.base.options import option
-from nnetkit.decode.extra import library
 from nnetkit.decode.folder import Normalization, Settings, read_settings
 from nnetkit.features import cmvn
 from nnetkit.features.spectral import Fbank, FbankOptions, Mfcc, MfccOptions, SpectralFeatures
@@ -92,7 +92,9 @@ class Frontend:
                 log.info(f"{note} with soxr")
         if rate == wanted:
             return samples
-        return np.asarray(library("soxr").resample(samples.astype(np.float32), rate, wanted))
+        return np.asarray(
+            import_extra("soxr", "decode").resample(samples.astype(np.float32), rate, wanted)
+        )
 
     def _normalized(self, raw: FloatArray) -> FloatArray:
         if online := self.new_online_cmvn():
