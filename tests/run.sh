@@ -3,5 +3,8 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 . recipes/common/environment.sh
-install_nnetkit test
+install_nnetkit test || {
+  echo "Some optional packages cannot be installed here, so their tests will skip" >&2
+  install_nnetkit test-core
+}
 python -m pytest "$@"

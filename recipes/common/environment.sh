@@ -10,7 +10,8 @@ install_nnetkit() {
   if [ ! -e "$stamp" ] || [ -n "$(find "$nnetkit_root"/{setup.py,pyproject.toml,nnetkit} \
     \( -name '*.pyx' -o -name '*.[ch]' -o -name '*.toml' -o -name setup.py \) -newer "$stamp")" ]; then
     echo "Installing nnetkit into $environment" >&2
-    "$environment/bin/python" -m pip install --quiet --editable "$nnetkit_root${extras:+[$extras]}"
+    "$environment/bin/python" -m pip install --quiet --editable "$nnetkit_root${extras:+[$extras]}" ||
+      return
     "$environment/bin/python" -m compileall -q "$nnetkit_root/nnetkit"  # tools start faster
     touch "$stamp"
   fi
