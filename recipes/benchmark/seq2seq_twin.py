@@ -6,7 +6,8 @@ It needs both libraries in one Python:
     twin/bin/pip install '.[translate]'
     twin/bin/python recipes/benchmark/seq2seq_twin.py exp/final.model val.de val.en
 
-Each side has one thread, and is timed by CPU time, in turns, at its best of several rounds.
+Each side has one thread and is timed by CPU time. They take turns at each batch, and the best of
+several rounds counts.
 """
 
 from __future__ import annotations
@@ -15,7 +16,9 @@ import argparse
 import os
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable
+from typing import Any
 
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 
@@ -52,68 +55,67 @@ def compare_gradients(model: Seq2SeqModel, batch: list[Pair]) -> bool:
     return abs(ours - theirs.item()) < TOLERANCE and worst < TOLERANCE
 
 
-def race(job: str, sides: dict[str, Callable[[], int]], rounds: int) -> None:
+def race(job: str, sides: dict[str, Callable[[Any], int]], batches: list[Any], rounds: int) -> None:
     """Each side returns how many tokens it did. The first round includes our compiling."""
-    rates: dict[str, list[float]] = {name: [] for name in sides}
-    for _ in range(rounds):
+    seconds = {name: np.zeros((rounds, len(batches))) for name in sides}
+    tokens = dict.fromkeys(sides, 0.0)
+    for place in np.ndindex(rounds, len(batches)):
         for name, run in sides.items():
             start = time.process_time()
-            rates[name].append(run() / (time.process_time() - start))
-    for name, own in rates.items():
-        ratio = max(own) / max(rates["PyTorch"])
-        print(f"{job}, {name}: {max(own):.0f} tokens/s, {ratio:.2f}x (first round {own[0]:.0f})")
+            tokens[name] += run(batches[place[1]]) / rounds
+            seconds[name][place] = time.process_time() - start
+    best = {name: tokens[name] / seconds[name].min(0).sum() for name in sides}
+    first = {name: tokens[name] / seconds[name][0].sum() for name in sides}
+    for name in sides:
+        figures = [f"{x[name]:.0f} tokens/s, {x[name] / x['PyTorch']:.2f}x" for x in (best, first)]
+        print(f"{job}, {name}: {figures[0]} (first round {figures[1]})")
 
 
 def race_training(model: Seq2SeqModel, batches: list[list[Pair]], rounds: int) -> None:
     twin, trainer, rate = Twin(model), Trainer(model, SETTINGS), 1e-4
     trained = [each for each in twin.parameters() if each.requires_grad]
     adam = torch.optim.Adam(trained, rate, (0.9, 0.98), fused=True)
-    tokens = sum(map(count_tokens, batches))
+    weight = len(batches) / sum(map(count_tokens, batches))
 
-    def ours() -> int:
-        for batch in batches:
-            trainer.step(batch, rate, len(batches) / tokens)
-        return tokens
+    def ours(batch: list[Pair]) -> int:
+        trainer.step(batch, rate, weight)
+        return count_tokens(batch)
 
-    def theirs() -> int:
-        for batch in batches:
-            adam.zero_grad()
-            loss = twin.loss(batch, SETTINGS.dropout, SETTINGS.label_smoothing)
-            (loss * (len(batches) / tokens)).backward()
-            adam.step()
-        return tokens
+    def theirs(batch: list[Pair]) -> int:
+        adam.zero_grad()
+        (twin.loss(batch, SETTINGS.dropout, SETTINGS.label_smoothing) * weight).backward()
+        adam.step()
+        return count_tokens(batch)
 
-    race("training", {"nnetkit": ours, "PyTorch": theirs}, rounds)
+    race("training", {"nnetkit": ours, "PyTorch": theirs}, batches, rounds)
 
 
 def race_translation(model: Seq2SeqModel, lines: list[str], options: argparse.Namespace) -> None:
     twin, size, vocabulary = Twin(model), options.batch_size, model.source_vocabulary
-    results: dict[str, list[str]] = {}
+    lines = sorted(lines, key=lambda line: -len(vocabulary.encode(line)))
+    results: dict[str, dict[str, str]] = defaultdict(dict)
 
-    def ours(precision: str) -> Callable[[], int]:
+    def ours(precision: str) -> Callable[[list[str]], int]:
         translator = Translator(model, options.beam, batch_size=size, precision=precision)
 
-        def run() -> int:
-            best = [each[0] for each in translator.translate(lines)]
-            results[precision] = [each.text for each in best]
+        def run(batch: list[str]) -> int:
+            best = [each[0] for each in translator.translate(batch)]
+            results[precision].update(zip(batch, (each.text for each in best)))
             return sum(len(each.ids) for each in best)
 
         return run
 
-    def theirs() -> int:
-        sources, found = [with_end(vocabulary.encode(line)) for line in lines], {}
-        order = sorted(range(len(lines)), key=lambda number: -len(sources[number]))
-        for start in range(0, len(order), size):
-            batch = order[start : start + size]
-            found.update(zip(batch, twin.search([sources[n] for n in batch], options.beam)))
-        results["PyTorch"] = [model.target_vocabulary.decode(found[n]) for n in sorted(found)]
-        return sum(map(len, found.values()))
+    def theirs(batch: list[str]) -> int:
+        best = twin.search([with_end(vocabulary.encode(line)) for line in batch], options.beam)
+        results["PyTorch"].update(zip(batch, map(model.target_vocabulary.decode, best)))
+        return sum(map(len, best))
 
     precisions = options.precisions.split(",")
     sides = {f"nnetkit {each}": ours(each) for each in precisions}
-    race("translation", sides | {"PyTorch": theirs}, options.rounds)
+    batches = [lines[start : start + size] for start in range(0, len(lines), size)]
+    race("translation", sides | {"PyTorch": theirs}, batches, options.rounds)
     for each in precisions:
-        same = sum(a == b for a, b in zip(results[each], results["PyTorch"]))
+        same = sum(results[each][line] == results["PyTorch"][line] for line in lines)
         print(f"translation, nnetkit {each}: {same} of {len(lines)} sentences equal the twin's")
 
 

@@ -12,7 +12,7 @@ from nnetkit.plan.views import Role, View
 ROOT = Path(__file__).resolve().parents[2]
 NATIVE = ROOT / "nnetkit/backends/cpu/native"
 STEP_VIEWS = 7  # as in engine.h
-VARIANTS = ("op", "axis", "kind", "log", "transposed", "scatter")
+VARIANTS = ("op", "axis", "kind", "log", "transposed", "scatter", "mix")
 
 
 def build_driver(folder, compiler, *flags):
