@@ -35,9 +35,8 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_commands_use_options_that_exist(page):
-    for name, words in re.findall(
-        r"(?<![\w/-])([a-z0-9-]+)((?: +--[\w.-]+\S*)+)", page.read_text()
-    ):
+    text = page.read_text().replace('="', '= "')  # a quoted value may be a command itself
+    for name, words in re.findall(r"(?<![\w/-])([a-z0-9-]+)((?: +--[\w.-]+\S*)+)", text):
         if name in tool_modules() and name != "nnet-jobs":
             known = FlagSet(StandardOptions(), *(make() for make in load_tool(name).options)).flags
             used = {flag.rstrip(".") for flag in re.findall(r" --([\w.-]+)", words)}

@@ -91,7 +91,11 @@ def main() -> None:
         print(f"{name}: {JOBS[name].__doc__}", flush=True)
         job = JOBS[name]()
         check_outputs(name, job)
-        report(job, measure(job, options.rounds, options.clock), peak)
+        costs = measure(job, options.rounds, options.clock)
+        if job.gflop and (again := timing.peak_gflops()) > peak:  # a low peak would flatter us
+            peak = again
+            print(f"  the core has now reached {peak} GFLOP/s")
+        report(job, costs, peak)
         if job.afterwards:
             subprocess.run(job.afterwards, shell=True, check=True)
 

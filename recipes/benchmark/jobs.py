@@ -201,7 +201,7 @@ def _training(tool: str, arguments: str) -> Job:
 
 @job
 def train() -> Job:
-    """Cross-entropy training of the TDNN-F: 12 minibatches of 64 x 150 frames"""
+    """Cross-entropy training of the TDNN-F: 6 minibatches of 64 x 150 frames"""
     model = training_data.cross_entropy_model()
     return _training("train", f"{model} {training_data.frame_examples()}")
 

@@ -38,7 +38,7 @@ LENGTHS = {
     "short": [50] * 3000,
     "one": [300],
     "long": [60_000],
-    "training": [1200] * 96,
+    "training": [1200] * 48,
 }
 
 

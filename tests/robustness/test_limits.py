@@ -108,6 +108,7 @@ class Marker:
 
 def test_a_pickle_is_never_loaded(tool, error_of, monkeypatch):
     monkeypatch.setenv("NNETKIT_CACHE", "plans")
+    monkeypatch.setattr("nnetkit.runtime.planner._WORTH_STORING_S", 0)
     compute = ("nnet-compute", "net.raw", "scp:feats.scp", "ark,t:-")
     expected = tool(*compute).stdout
     plans = [path for path in Path("plans").rglob("*") if path.is_file()]

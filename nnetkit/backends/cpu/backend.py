@@ -71,13 +71,15 @@ class CpuBackend:
             for base, key, _, source in program.weights:
                 program.bind(base, self._packed[key])
                 if key not in self._fresh:
-                    program.bind(source, self._tensor(parameters[source]))
+                    tensor = self.tensor_of(*parameters[source][3:])
+                    program.bind(source, _aligned(tensor, parameters[source]))
                     program.pack(base)
                     program.bind(source, None)
                     self._fresh.add(key)
-                    release_pages(self.tensor_of(*parameters[source][3:]))
+                    release_pages(tensor)
             for base in program.read_in_place & parameters.keys():
-                program.bind(base, self._tensor(parameters[base]))
+                tensor = self.tensor_of(*parameters[base][3:])
+                program.bind(base, _aligned(tensor, parameters[base]))
             return self.version
 
     def _allocate(self, sizes: dict[Hashable, int]) -> None:
@@ -88,9 +90,10 @@ class CpuBackend:
             for key, size in new.items():
                 self._packed[key], block = block[:size], block[size:]
 
-    def _tensor(self, buffer: Buffer) -> FloatArray:
-        matrix = as_matrix(self.tensor_of(buffer.owner, buffer.name), buffer, np.float32)
-        return matrix if matrix.flags.aligned else matrix.copy()
+
+def _aligned(tensor: FloatArray, buffer: Buffer) -> FloatArray:
+    matrix = as_matrix(tensor, buffer, np.float32)
+    return matrix if matrix.flags.aligned else matrix.copy()
 
 
 class CpuExecutable:
