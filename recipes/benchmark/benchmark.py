@@ -20,7 +20,8 @@ _BAR_WIDTH = 30
 
 def filled(command: str, data: str, out: str) -> str:
     ivectors = workload.online_ivectors(data) if "{ivectors}" in command else ""
-    return command.format(features=workload.features(data), ivectors=ivectors, out=out)
+    features, check = workload.features(data), ".check" * (data == "check")
+    return command.format(features=features, ivectors=ivectors, check=check, out=out)
 
 
 def output_of(command: str, job: Job) -> list[tuple[str, np.ndarray]]:
@@ -29,7 +30,8 @@ def output_of(command: str, job: Job) -> list[tuple[str, np.ndarray]]:
         return list(nnetkit.TableReader("check.out", job.kind))
     timing.run(filled(command, "check", "check.out"))
     before, after = (nnetkit.load(each).get_weights() for each in ("tdnnf.raw", "check.out"))
-    return [("the update", np.concatenate([(after[k] - before[k]).ravel() for k in before]))]
+    free = [name for name in before if ".affine." in name]  # the others are constrained
+    return [("the update", np.concatenate([(after[k] - before[k]).ravel() for k in free]))]
 
 
 def check_outputs(name: str, job: Job) -> None:

@@ -193,8 +193,11 @@ def stream() -> Job:
     return Job(sides, unlike=("Kaldi, looped decoder",), afterwards=rates)
 
 
-def _training(tool: str, arguments: str) -> Job:
-    rest = f"--use-gpu=no {arguments} {{out}}"
+def _training(tool: str, inputs: str, examples: str) -> Job:
+    """Only a single update is compared, as each side applies its constraints at random steps."""
+    subset = tool.replace("train", "subset-egs")
+    timing.run(f"nnet-{subset} --n=1 {examples} {examples}.check")
+    rest = f"--use-gpu=no {inputs} {examples}{{check}} {{out}}"
     sides = {"nnetkit": f"nnet-{tool} {rest}", "Kaldi": f"{kaldi(f'nnet3-{tool}')} {rest}"}
     return Job(sides, kind="model", tolerance=0.05)
 
@@ -203,14 +206,14 @@ def _training(tool: str, arguments: str) -> Job:
 def train() -> Job:
     """Cross-entropy training of the TDNN-F: 6 minibatches of 64 x 150 frames"""
     model = training_data.cross_entropy_model()
-    return _training("train", f"{model} {training_data.frame_examples()}")
+    return _training("train", model, training_data.frame_examples())
 
 
 @job
 def chain_train() -> Job:
     """The same with LF-MMI, and a denominator of 3,000 states and 60,000 arcs"""
-    inputs = workload.model("tdnnf"), training_data.denominator(), training_data.chain_examples()
-    return _training("chain-train", " ".join(inputs))
+    inputs = f"{workload.model('tdnnf')} {training_data.denominator()}"
+    return _training("chain-train", inputs, training_data.chain_examples())
 
 
 @job
