@@ -10,7 +10,7 @@ from nnetkit.runtime.joining import Joiner, rounded_up
 
 _CONTEXTS_IN_SHORT = 4  # an utterance is short up to this many times the network's context
 _JOBS_HELD = 10
-_WORK_WORTH_COMPILING = 4e9  # frames times parameters: about as long as compiling a shape takes
+_WORK_WORTH_COMPILING = 3e10  # frames times parameters, by which a shape has repaid its compiling
 
 
 class ShortBatcher:
