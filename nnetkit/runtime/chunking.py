@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from nnetkit.base.arrays import FloatArray
 from nnetkit.runtime.jobs import Job, Piece, Shape, Utterance
 from nnetkit.runtime.joining import Joiner
 
@@ -37,7 +36,7 @@ class Chunker:
         fixed: bool = False,
         joiner: Joiner | None = None,
     ) -> None:
-        self._joiner, self._joined_at = joiner, 0
+        self._joiner = joiner
         self._chunking, self._sequences, self._output_dim = chunking, sequences, output_dim
         self._paddable, self._fixed = paddable or fixed, fixed
         self._queues: dict[tuple[int, int, int], list[Piece]] = {}  # the oldest first
@@ -55,7 +54,8 @@ class Chunker:
             ivector = utterance.ivector_at(first * step + (count - 1) * step // 2)
             self._count += 1
             if self._joiner and (full - count) * step > left + right:
-                yield from self._join(self._joiner, utterance, range(first, total), ivector)
+                rest = range(first, total)
+                yield from self._joiner.add_outputs(utterance, rest, ivector, self._count)
             else:
                 piece = Piece(utterance, first, count, first * step - left, 0, ivector)
                 yield from self._enqueue((left, right, 0 if self._paddable else count), piece)
@@ -63,14 +63,6 @@ class Chunker:
 
     def flush(self) -> Iterator[Job]:
         yield from self._release(self._count + 1)
-
-    def _join(
-        self, joiner: Joiner, utterance: Utterance, outputs: range, ivector: FloatArray | None
-    ) -> Iterator[Job]:
-        was_idle, jobs = joiner.is_idle, list(joiner.add_outputs(utterance, outputs, ivector))
-        if was_idle or jobs:
-            self._joined_at = self._count
-        yield from jobs
 
     def _enqueue(self, key: tuple[int, int, int], piece: Piece) -> Iterator[Job]:
         if key not in self._queues:
@@ -84,8 +76,8 @@ class Chunker:
         """Run what has waited since chunk `before`, as it holds back all the output after it."""
         for key in [key for key in self._queues if self._opened_at[key] < before]:
             yield self._job(key)
-        if self._joiner and self._joined_at < before:
-            yield from self._joiner.flush()
+        if self._joiner:
+            yield from self._joiner.release(before)
 
     def _job(self, key: tuple[int, int, int]) -> Job:
         pieces = self._queues.pop(key)

@@ -36,10 +36,7 @@ class Joiner:
         self._step, self._capacity, self._output_dim = subsampling, capacity, output_dim
         self._fixed, self._padded = fixed, padded
         self._pieces: list[Piece] = []
-
-    @property
-    def is_idle(self) -> bool:
-        return not self._pieces
+        self._opened_at = 0  # the caller's `now` when the first of them came
 
     def _span(self, outputs: int) -> int:
         return self._left + (outputs - 1) * self._step + self._right + 1
@@ -50,20 +47,22 @@ class Joiner:
         last = self._pieces[-1]
         return -(-(last.input_row + last.inputs) // self._step)
 
-    def add(self, utterance: Utterance) -> Iterator[Job]:
+    def add(self, utterance: Utterance, now: int = 0) -> Iterator[Job]:
         step, frames = self._step, len(utterance.features)
         if not self._padded:
             frames -= self._left + self._right
         total = -(-frames // step)
         utterance.expect(total, self._output_dim)
-        yield from self.add_outputs(utterance, range(total), utterance.ivector_at(0))
+        yield from self.add_outputs(utterance, range(total), utterance.ivector_at(0), now)
 
     def add_outputs(
-        self, utterance: Utterance, outputs: range, ivector: FloatArray | None
+        self, utterance: Utterance, outputs: range, ivector: FloatArray | None, now: int
     ) -> Iterator[Job]:
         step, start = self._step, -self._left if self._padded else 0
         done, total = outputs.start, outputs.stop
         while done < total:
+            if not self._pieces:
+                self._opened_at = now
             row = self._next_row()
             count = min(total - done, self._capacity - row)
             first, span = start + done * step, self._span(count)
@@ -73,6 +72,11 @@ class Joiner:
             done += count
             if self._next_row() >= self._capacity:
                 yield self._job(self._capacity)
+
+    def release(self, before: int) -> Iterator[Job]:
+        """Run what is held, if it has waited since earlier than `before`."""
+        if self._opened_at < before:
+            yield from self.flush()
 
     def flush(self) -> Iterator[Job]:
         if self._pieces:

@@ -25,7 +25,7 @@ class ShortBatcher:
         self._queues: dict[int, list[Utterance]] = {}
         self._frames_seen: Counter[int] = Counter()
         self._opened_at: dict[int, int] = {}
-        self._frames = self._joined_at = 0  # times are counted in frames added
+        self._frames = 0  # times are counted in frames added
 
     def _outputs(self, utterance: Utterance) -> int:
         return -(-len(utterance.features) // self._step)
@@ -36,7 +36,7 @@ class ShortBatcher:
         if frames <= self._longest:
             self._frames_seen[size] += frames
         if frames > self._longest or self._frames_seen[size] < self._frames_worth_compiling:
-            yield from self._join(utterance)
+            yield from self._joiner.add(utterance, self._frames)
         else:
             utterance.expect(self._outputs(utterance), self._output_dim)
             queue = self._queues.setdefault(size, [])
@@ -54,15 +54,8 @@ class ShortBatcher:
         """Run what has waited since `before`, as it holds back all the output after it."""
         for size in [size for size in self._queues if self._opened_at[size] < before]:
             for utterance in self._queues.pop(size):
-                yield from self._join(utterance)
-        if self._joined_at < before:
-            yield from self._joiner.flush()
-
-    def _join(self, utterance: Utterance) -> Iterator[Job]:
-        was_idle, jobs = self._joiner.is_idle, list(self._joiner.add(utterance))
-        if was_idle or jobs:
-            self._joined_at = self._frames
-        yield from jobs
+                yield from self._joiner.add(utterance, self._frames)
+        yield from self._joiner.release(before)
 
     def _job(self, utterances: list[Utterance]) -> Job:
         frames = max(each.missing for each in utterances) * self._step
