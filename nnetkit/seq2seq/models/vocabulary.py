@@ -5,10 +5,10 @@ from __future__ import annotations
 import io
 from collections import Counter
 from collections.abc import Sequence
-from types import ModuleType
 from typing import Protocol
 
 from nnetkit.base.errors import NnetkitError, quoted
+from nnetkit.base.extras import import_extra
 from nnetkit.io.text import encode_text
 
 UNKNOWN, END = 0, 1  # END also starts a sentence
@@ -55,16 +55,6 @@ class Words:
         return self._words[number]
 
 
-def _sentencepiece() -> ModuleType:
-    try:
-        import sentencepiece
-    except ImportError:
-        raise NnetkitError(
-            "subwords need the package sentencepiece: pip install 'nnetkit[translate]'"
-        ) from None
-    return sentencepiece
-
-
 def _clean(line: str) -> str:
     return " ".join(line.split()).encode("utf-8", "replace").decode()
 
@@ -76,7 +66,7 @@ class Subwords:
 
     def __init__(self, data: bytes) -> None:
         self.data = data
-        self._processor = _sentencepiece().SentencePieceProcessor()
+        self._processor = import_extra("sentencepiece", "translate").SentencePieceProcessor()
         try:
             self._processor.LoadFromSerializedProto(data)
         except (RuntimeError, OSError, ValueError):
@@ -87,7 +77,7 @@ class Subwords:
         """There may be fewer than `size`, if the text is small."""
         model = io.BytesIO()
         try:
-            _sentencepiece().SentencePieceTrainer.train(
+            import_extra("sentencepiece", "translate").SentencePieceTrainer.train(
                 sentence_iterator=map(_clean, lines),
                 model_writer=model,
                 model_type="bpe",
