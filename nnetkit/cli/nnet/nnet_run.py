@@ -22,7 +22,6 @@ from nnetkit.io.files import input_name
 from nnetkit.report.profile import profile_lines
 from nnetkit.runtime.backends import DeviceOptions, chosen_backend
 from nnetkit.runtime.program_runner import ProgramRunner
-from nnetkit.runtime.streaming.stream import StreamNetwork, stream_all
 
 
 @dataclass
@@ -53,6 +52,8 @@ def main(
     program = read_program(program_name)
     backend = chosen_backend(program.model.nnet, device)
     if is_looped(program.computation):
+        from nnetkit.runtime.streaming.stream import StreamNetwork, stream_all
+
         if options.profile or device.num_threads != 1:
             raise UsageError("a looped program takes neither --profile nor --num-threads")
         with located(input_name(program_name)):
