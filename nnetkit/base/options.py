@@ -6,9 +6,10 @@ import dataclasses
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from nnetkit.base.errors import UsageError, located, quoted, suggestion
+from nnetkit.base.records import NamedTuple
 
 T = TypeVar("T")
 

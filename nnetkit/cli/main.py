@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import importlib
 import os
@@ -108,19 +109,29 @@ def _show_warning(message: Warning | str, *where: object, **more: object) -> Non
     log.warn(str(message))
 
 
+def _leave_at_once() -> NoReturn:
+    """Ends a run that went well, without taking every module and array apart first."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        stream.flush()
+    os._exit(0)
+
+
 def main() -> NoReturn:
     """The entry point of every command; the name that it was called by picks the tool."""
     gc.set_threshold(200_000, 50, 50)  # compiling makes many small objects, and few cycles
     signal.signal(signal.SIGTERM, _interrupt)
     warnings.showwarning = _show_warning
+    succeeded = False
+    # Registered first, it runs after all other handlers. A failure takes the usual way out.
+    atexit.register(lambda: succeeded and _leave_at_once())
     _import_numpy_single_threaded()
     called = os.path.basename(sys.argv[0])
     code = run(called if called in tool_modules() else "nnetkit", sys.argv[1:])
+    succeeded = code == 0
     if code:
         # Python flushes standard output at exit, which must not report the failure again.
         try:
             sys.stdout.flush()
         except OSError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    gc.freeze()  # spares the exit a collection of everything that was imported
     sys.exit(code)

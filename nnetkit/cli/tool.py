@@ -7,12 +7,12 @@ import shlex
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from nnetkit.base import log
 from nnetkit.base.errors import UsageError, quoted
 from nnetkit.base.options import FlagSet, option, split_flag
+from nnetkit.base.records import NamedTuple, dataclass
 from nnetkit.io.files import commands_off
 from nnetkit.io.publishing import outputs_withheld
 

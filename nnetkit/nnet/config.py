@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from nnetkit.base.errors import NnetkitError, located, quoted, suggestion
+from nnetkit.base.records import NamedTuple
 from nnetkit.nnet.components.registry import new_component
 from nnetkit.nnet.config_line import ConfigLine
 from nnetkit.nnet.descriptor_text import format_descriptor, parse_descriptor

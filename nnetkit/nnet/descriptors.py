@@ -6,7 +6,9 @@ A forwarding expression maps each index to one row of one node. Nodes are named 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+from nnetkit.base.records import dataclass
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import located, quoted
+from nnetkit.base.records import dataclass
 from nnetkit.io.tokens import Reader, Writer
 from nnetkit.nnet.components.registry import read_component
 from nnetkit.nnet.config import add_nodes, config_lines

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum
 
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError, quoted, suggestion
+from nnetkit.base.records import dataclass
 from nnetkit.nnet.component import Component
 from nnetkit.nnet.descriptors import (
     Const,

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from nnetkit.base.arrays import BoolArray, FloatArray, IntArray
+from nnetkit.base.records import dataclass
 from nnetkit.io.tokens import Reader, Writer
 from nnetkit.nnet.topology import Topology
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.indexes import Indexes
+from nnetkit.base.records import NamedTuple
 from nnetkit.nnet.component import Backward, Property
 from nnetkit.nnet.components.fields import (
     MAX_OFFSET,
