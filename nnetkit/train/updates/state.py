@@ -13,13 +13,15 @@ from nnetkit.io.tokens import read_object, write_object
 
 State = dict[str, NDArray[Any]]
 
-_TAG = "<TrainingState>"
+VERSION = 1
+_TAG = "<NnetkitTrainingState>"
 _TYPES = ("float32", "float64", "int64")
 
 
 def save_state(state: State, wxfilename: str) -> None:
     with write_object(wxfilename, True) as writer:
-        writer.token(_TAG)
+        writer.token(_TAG, "<Version>")
+        writer.int(VERSION)
         writer.int(len(state))
         for name, values in sorted(state.items()):
             head = json.dumps([name, values.dtype.name, values.shape]).encode()
@@ -32,6 +34,11 @@ def load_state(rxfilename: str) -> State:
     with read_object(rxfilename) as reader:
         if not (reader.binary and reader.accept(_TAG)):
             raise reader.error("this is not a training state, as --write-state makes")
+        reader.expect("<Version>")
+        if (version := reader.int()) != VERSION:
+            raise reader.error(
+                f"the training state has format version {version}, and this nnetkit reads {VERSION}"
+            )
         for _ in range(reader.count()):
             head = reader.take(reader.count(), "the state")
             try:

@@ -12,7 +12,7 @@ import numpy as np
 
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.devices import beside, to_host
-from nnetkit.base.errors import UsageError, quoted
+from nnetkit.base.errors import NnetkitError, UsageError, quoted
 from nnetkit.base.options import option
 from nnetkit.train.updates.natural_gradient import NotFinite
 from nnetkit.train.updates.state import State, stored_like
@@ -137,6 +137,9 @@ class Updater:
 
     def restore(self, state: State) -> None:
         self.steps = int(stored_like(state, "steps", np.array(0)))
+        from_adam = any(name.startswith("square ") for name in state)
+        if self.steps and from_adam != isinstance(self, Adam):
+            raise NnetkitError(f"this is the state of --optimizer={'adam' if from_adam else 'sgd'}")
         self._memory = {name: values.copy() for name, values in state.items() if name != "steps"}
 
 
