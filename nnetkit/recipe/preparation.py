@@ -25,6 +25,7 @@ from nnetkit.recipe.jobs.arrays import usable_cores
 from nnetkit.recipe.records import Record, read_record, write_records, write_text
 from nnetkit.recipe.settings import Settings
 from nnetkit.recipe.starting_model import starting_network, starting_units
+from nnetkit.train.schedules import DropoutSchedule
 
 _RESULTS = ("settings.json", "final.raw", "last_good.raw", "metrics.jsonl", "curves.png")
 
@@ -59,6 +60,7 @@ class Inputs:
         self.labels = labels_of(data, self.units)
         self.nnet = starting_network(experiment, settings, self.feat_dim, len(self.units))
         self.ivectors = _ivectors(self.nnet, data, settings)
+        DropoutSchedule(experiment.train.dropout_schedule).warn_if_unused(self.nnet)
 
     def identity(self) -> Record:
         """What a run that resumes must agree in. Files count by their contents."""

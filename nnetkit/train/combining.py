@@ -12,6 +12,7 @@ from nnetkit.nnet.network import Nnet
 from nnetkit.train.egs.example import Example
 from nnetkit.train.evaluation import evaluate, recompute_stats
 from nnetkit.train.members import is_batch_norm, members
+from nnetkit.train.objectives.chain import ChainObjective
 from nnetkit.train.objectives.objective import Objective, Score
 from nnetkit.train.runner import Runner, RunOptions
 
@@ -69,5 +70,8 @@ def combine(
         f"to {best_merit[1]:g}"
     )
     if any(map(is_batch_norm, members(best).values())):
-        recompute_stats(Runner(best, options), objective_for(best), minibatches)
+        objective = objective_for(best)
+        if isinstance(objective, ChainObjective):
+            objective = objective.with_xent_branch()
+        recompute_stats(Runner(best, options), objective, minibatches)
     return best

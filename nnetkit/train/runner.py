@@ -132,6 +132,8 @@ class Runner:
     ) -> ComputationRequest:
         nnet, outputs, inputs = self.nnet, objective.outputs(minibatch), []
         for name, indexes, values in minibatch.ios:
+            if minibatch.supervisions and name.startswith("__"):  # Kaldi's mark: for the objective
+                continue
             check_dim(nnet, name, values.shape[1])
             if name not in outputs:
                 inputs.append(IoSpecification(name, indexes))

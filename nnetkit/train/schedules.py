@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from fnmatch import fnmatchcase
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
+from nnetkit.base import log
 from nnetkit.base.errors import UsageError, quoted
 from nnetkit.nnet.network import Nnet
 from nnetkit.train.members import members
@@ -34,9 +36,21 @@ class DropoutSchedule:
     def apply(self, nnet: Nnet, fraction: float) -> None:
         for pattern, fractions, values in self._curves:
             value = float(np.float32(np.interp(fraction, fractions, values)))
-            for (owner, _), component in members(nnet).items():
-                if hasattr(component, "dropout_proportion") and fnmatchcase(owner, pattern):
-                    component.dropout_proportion = value
+            for component in _matching(nnet, pattern):
+                component.dropout_proportion = value
+
+    def warn_if_unused(self, nnet: Nnet) -> None:
+        for pattern, _, _ in self._curves:
+            if not _matching(nnet, pattern):
+                log.warn(f"the dropout schedule for {quoted(pattern)} matches no dropout component")
+
+
+def _matching(nnet: Nnet, pattern: str) -> list[Any]:
+    return [
+        component
+        for (owner, _), component in members(nnet).items()
+        if hasattr(component, "dropout_proportion") and fnmatchcase(owner, pattern)
+    ]
 
 
 def _points(curve: str) -> tuple[list[float], list[float]]:

@@ -124,12 +124,9 @@ def test_scores_and_combination(tool, kaldi, tmp_path):
 
 @pytest.mark.parametrize("end_to_end", [False, True])
 def test_chain_with_weights_and_more_sequences_than_lanes(tool, kaldi, tmp_path, end_to_end):
-    rng = np.random.default_rng(1)
     examples = make.minibatches(3, 19, partial(make.chain_example, end_to_end=end_to_end))
     prepare(tmp_path, make.config() + "output-node name=output-xent input=c1\n", examples)
-    with open(tmp_path / "den.txt", "wb") as file:
-        write_acceptor(Writer(file, False), make.denominator_graph(rng))
-    kaldi("fstcompile den.txt den.fst")
+    write_denominator(kaldi, tmp_path)
     words = "--xent-regularize=0.2 --l2-regularize=0.01 --leaky-hmm-coefficient=0.1 0.raw den.fst"
     tool("nnet-chain-train", *words.split(), "ark:egs", "ours.raw")
     kaldi(f"nnet3-chain-train {words} ark:egs theirs.raw")
@@ -140,6 +137,52 @@ def test_chain_with_weights_and_more_sequences_than_lanes(tool, kaldi, tmp_path,
     theirs = kaldi(f"nnet3-chain-compute-prob {words} ark:egs").stderr
     for start in ("for 'output' is", "for 'output-xent' is"):
         assert numbers(ours, start) == pytest.approx(numbers(theirs, start), 1e-4) != []
+
+
+def write_denominator(kaldi, tmp_path):
+    with open(tmp_path / "den.txt", "wb") as file:
+        write_acceptor(Writer(file, False), make.denominator_graph(np.random.default_rng(1)))
+    kaldi("fstcompile den.txt den.fst")
+
+
+@pytest.mark.parametrize(
+    ("end_to_end", "kind", "option"),
+    [
+        (True, "raw", "--lwf-scale=0.7"),
+        (True, "den", "--lwf-den-scale=0.6"),
+        (False, "den", "--lwf-den-scale=0.6"),
+        (True, "raw", "--lwf-scale=0"),
+    ],
+)
+def test_learning_without_forgetting(tool, error_of, kaldi, tmp_path, end_to_end, kind, option):
+    examples = make.minibatches(12, 1, partial(make.chain_example, end_to_end=end_to_end))
+    prepare(tmp_path, make.config(), examples)
+    write_denominator(kaldi, tmp_path)
+    kaldi(f"nnet3-chain-add-post-to-egs --type={kind} 0.raw den.fst ark:egs ark:posts")
+    tool("nnet-chain-merge-egs", "--minibatch-size=4", "ark:posts", "ark:merged")
+    tool("nnet-chain-train", option, "0.raw", "den.fst", "ark:merged", "ours.raw")
+    kaldi(f"nnet3-chain-train {option} 0.raw den.fst ark:merged theirs.raw")
+    assert distance(change(tmp_path, "ours.raw"), change(tmp_path, "theirs.raw")) < 1e-3
+    line = error_of("nnet-chain-train", "--lwf-scale=1", "0.raw", "den.fst", "ark:egs", "x")
+    assert "nnet3-chain-add-post-to-egs" in line
+
+
+def test_chain_combination_gives_the_xent_branch_statistics(tool, kaldi, tmp_path):
+    branch = (
+        f"component name=norm type=BatchNormComponent dim={make.CLASSES}\n"
+        "component-node name=norm component=norm input=c1\n"
+        "output-node name=output-xent input=norm\n"
+    )
+    prepare(tmp_path, make.config() + branch, make.minibatches(2, 3, make.chain_example))
+    write_denominator(kaldi, tmp_path)
+    tool("nnet-chain-combine", "den.fst", "0.raw", "ark:egs", "ours.raw")
+    kaldi("nnet3-chain-combine den.fst 0.raw ark:egs theirs.raw")
+    ours, theirs = (
+        load_model(f"{tmp_path}/{name}.raw").nnet.components[-1] for name in ("ours", "theirs")
+    )
+    assert ours.count == theirs.count == 2 * 3 * make.FRAMES
+    for name in ours.statistic_names:
+        np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name), 1e-4, 1e-4)
 
 
 @pytest.mark.parametrize(

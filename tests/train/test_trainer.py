@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from nnetkit.train.objectives.ctc import CtcObjective
 from nnetkit.train.objectives.frames import FrameObjective
 from nnetkit.train.schedules import DropoutSchedule
 from nnetkit.train.trainer import Diverged, Trainer, TrainOptions
+from nnetkit.train.updates.state import load_state
 from nnetkit.train.updates.updaters import UpdateOptions
 from tests.support import training as make
 
@@ -59,6 +61,48 @@ def test_the_state_of_another_model_is_refused(tool, error_of, files):
     assert "not a training state" in error_of(
         "nnet-train", "--read-state=0.raw", "0.raw", "ark:all", "x"
     )
+
+
+def test_the_state_of_another_optimizer_is_refused(tool, error_of, files):
+    for own, other in (("sgd", "adam"), ("adam", "sgd")):
+        tool("nnet-train", f"--optimizer={own}", "--write-state=s", "0.raw", "ark:first", "1.raw")
+        words = f"--optimizer={other}", "--read-state=s", "1.raw", "ark:rest", "x"
+        assert f"state of --optimizer={own}" in error_of("nnet-train", *words)
+
+
+def test_the_frozen_state_of_version_1_is_read_and_a_newer_one_refused(tool, error_of, files):
+    frozen = Path(__file__).with_name("data") / "version1.state"
+    words = "--momentum=0.5", "--write-state=next", "0.raw", "ark:first", "1.raw"
+    tool("nnet-train", f"--read-state={frozen}", *words)
+    old, new = load_state(str(frozen)), load_state("next")
+    assert old.keys() == new.keys() and (old["steps"], new["steps"]) == (5, 10)
+    Path("newer").write_bytes(frozen.read_bytes().replace(b"<Version> \4\1", b"<Version> \4\2"))
+    line = error_of("nnet-train", "--read-state=newer", *words)
+    assert "format version 2, and this nnetkit reads 1" in line
+
+
+def test_a_resumed_run_reports_the_limits_on_its_own_steps(tool, files):
+    tool("nnet-train", "--write-state=state", "0.raw", "ark:first", "1.raw")
+    words = "--read-state=state", "--max-param-change=1e-6", "1.raw", "ark:first", "2.raw"
+    assert "global max-change was enforced 100 %" in tool("nnet-train", *words).stderr
+
+
+def test_a_dropout_schedule_that_matches_nothing_warns(tool, files):
+    words = "--dropout-schedule=c3=0,0.1 lstm*=0,0.1", "0.raw", "ark:first", "1.raw"
+    (line,) = [x for x in tool("nnet-train", *words).stderr.splitlines() if "WARNING" in x]
+    assert "'lstm*' matches no dropout" in line
+
+
+def test_collapsing_merges_layers_and_keeps_the_score(tool):
+    save_model(Model(make.network(make.config())), "0.raw", True)
+    make.write_examples("ark:egs", make.minibatches(1))
+    merged, apart = (
+        tool("nnet-compute-prob", "--debug-computation", option, "0.raw", "ark:egs").stderr
+        for option in ("--collapse-model=true", "--collapse-model=false")
+    )
+    assert "c0.c1" in merged and "c0.c1" not in apart
+    scores = [float(re.findall(r"likelihood for 'output' is (\S+)", x)[0]) for x in (merged, apart)]
+    assert scores[0] == pytest.approx(scores[1], 1e-5)
 
 
 def test_combining_stops_before_a_bad_model(tool, files):

@@ -76,7 +76,7 @@ def copy_examples(
         ExitStack() as stack,
     ):
         writers = [stack.enter_context(TableWriter(each, holder)) for each in arguments[1:]]
-        tally = Tally(reader.name)
+        tally = Tally(reader)
         for key, example in log.progress(reader, "eg"):
             with tally.entry(key):
                 if weights is not None:

@@ -70,7 +70,7 @@ def write_examples(
         optional_lookup(options.online_ivectors or options.ivectors, MATRIX) as ivector_table,
         TableWriter(arguments[2], EXAMPLE) as writer,
     ):
-        tally = Tally(reader.name)
+        tally = Tally(reader)
         for key, feats in log.progress(reader):
             with tally.entry(key):
                 target, frames = found_in(targets, key), feats.shape[0]

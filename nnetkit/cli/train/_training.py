@@ -38,6 +38,8 @@ class JobOptions:
     read_cache: str = option("", "Take compiled computations from this file, if it exists")
     write_cache: str = option("", "Write the compiled computations to this file")
     binary_write_cache: bool = option(True, "Write that file in binary")
+    cuda_cache_memory: bool = option(True, "No effect: it is for Kaldi's allocator")
+    cuda_memory_proportion: float = option(0.5, "No effect: GPU memory is taken as it is needed")
 
 
 def _read_cache(runner: Runner, rxfilename: str) -> None:
@@ -67,7 +69,7 @@ def _write_cache(runner: Runner, wxfilename: str, binary: bool) -> None:
         write_cache(writer, Cache(runner.options.optimization, entries))
 
 
-def _report(trainer: Trainer) -> None:
+def _report(trainer: Trainer, updates: int) -> None:
     """Kaldi's scripts parse these lines."""
     for name, score in sorted(trainer.totals.scores.items()):
         log.info(
@@ -77,7 +79,7 @@ def _report(trainer: Trainer) -> None:
         log.info(f"[this line is to be parsed by a script:] log-prob-per-frame={score.mean:g}")
     for name, count in trainer.updater.limited.items():
         which = "The global" if name == WHOLE_MODEL else f"For {name}, per-component"
-        share = 100 * count / trainer.updater.steps
+        share = 100 * count / updates
         log.info(f"{which} max-change was enforced {share:g} % of the time.")
     if trainer.totals.skipped:
         log.warn(f"skipped {len(trainer.totals.skipped)} minibatches with NaN or infinity")
@@ -112,7 +114,9 @@ def train(
     if job.print_interval < 1 or not 0 <= job.data_fraction <= 1:
         raise UsageError("--print-interval must be at least 1, and --data-fraction from 0 to 1")
     trainer = Trainer(model.nnet, objective, options)
-    DropoutSchedule(job.dropout_schedule).apply(model.nnet, job.data_fraction)
+    dropout = DropoutSchedule(job.dropout_schedule)
+    dropout.warn_if_unused(model.nnet)
+    dropout.apply(model.nnet, job.data_fraction)
     if job.learning_rate >= 0:
         trainer.set_learning_rate(job.learning_rate)
     if job.read_state:
@@ -121,9 +125,10 @@ def train(
             trainer.restore(state)
     if job.read_cache:
         _read_cache(trainer.runner, job.read_cache)
+    earlier_updates = trainer.updater.steps
     with TableReader(arguments[-2], holder) as reader, trainer.holding():
         _run(trainer, reader, job.print_interval)
-    _report(trainer)
+    _report(trainer, trainer.updater.steps - earlier_updates)
     if job.write_cache:
         _write_cache(trainer.runner, job.write_cache, job.binary_write_cache)
     if job.write_state:

@@ -1,5 +1,8 @@
 from __future__ import annotations
 
+from dataclasses import dataclass
+
+from nnetkit.base.options import option
 from nnetkit.cli.tool import tool
 from nnetkit.cli.train._objectives import chain_objectives
 from nnetkit.cli.train._scoring import ProbOptions, log_overall, scores_of
@@ -8,13 +11,19 @@ from nnetkit.train.egs.formats import CHAIN_EXAMPLE
 from nnetkit.train.objectives.chain import ChainOptions
 
 
+@dataclass
+class Options(ProbOptions):
+    compute_accuracy: bool = option(True, "No effect, here or in Kaldi")
+    compute_per_dim_accuracy: bool = option(False, "No effect, here or in Kaldi")
+
+
 @tool(
     usage="<model> <denominator-fst> <egs-rspecifier>",
     example="nnet-chain-compute-prob final.mdl den.fst ark:valid.cegs",
     arguments=3,
-    options=[ChainOptions, ProbOptions],
+    options=[ChainOptions, Options],
 )
-def main(arguments: list[str], chain: ChainOptions, options: ProbOptions) -> None:
+def main(arguments: list[str], chain: ChainOptions, options: Options) -> None:
     """Log a network's LF-MMI objective on chain examples."""
     nnet = load_model(arguments[0]).nnet
     objective = chain_objectives(arguments[1], chain)(nnet)

@@ -8,6 +8,7 @@ from nnetkit.base.options import option
 from nnetkit.cli.tool import tool
 from nnetkit.cli.train._objectives import ObjectiveOptions
 from nnetkit.cli.train._scoring import ProbOptions, log_overall, scores_of
+from nnetkit.nnet.collapse import collapse
 from nnetkit.nnet.loading import load_model
 from nnetkit.train.egs.formats import EXAMPLE
 from nnetkit.train.objectives.frames import FrameObjective
@@ -17,7 +18,7 @@ from nnetkit.train.objectives.frames import FrameObjective
 class Options(ProbOptions):
     compute_accuracy: bool = option(True, "Also log how often the best class is the label")
     compute_per_dim_accuracy: bool = option(False, "Also log that for each class; -1 if unseen")
-    collapse_model: bool = option(True, "Accepted for Kaldi's scripts; layers are always fused")
+    collapse_model: bool = option(True, "First merge consecutive affine layers, to save time")
 
 
 @tool(
@@ -30,6 +31,8 @@ class Options(ProbOptions):
 def main(arguments: list[str], kind: ObjectiveOptions, options: Options) -> None:
     """Log a network's objective and accuracy on examples."""
     nnet = load_model(arguments[0]).nnet
+    if options.collapse_model:
+        collapse(nnet)
     frames = FrameObjective(nnet, options.compute_accuracy)
     objective = frames if kind.objective == "frames" else kind.make(nnet)
     for name, score in scores_of(nnet, objective, arguments[1], EXAMPLE, options).items():

@@ -9,7 +9,8 @@ from nnetkit.cli.tool import ANY_NUMBER, Tool
 from nnetkit.recipe.jobs.arrays import RANGE, JobsOptions, expand, run_array
 
 _SHORT = {"-tc": "max-jobs-run", "-q": "queue", "-l": "resources", "-pe": "num-threads"}
-_WITHOUT_VALUE = {"-V": "--export-all", "--export-all": "--export-all", "--help": "--help"}
+_SWITCHES = ("--export-all", "--help", "--no-commands", "--print-args")
+_WITHOUT_VALUE = {"-V": "--export-all"} | {word: word for word in _SWITCHES}
 
 
 def _in_our_form(words: Sequence[str]) -> list[str]:

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from nnetkit.base.errors import NnetkitError
 from nnetkit.cli.tool import ANY_NUMBER, tool
 from nnetkit.recipe.curves import draw_curves
 from nnetkit.recipe.records import read_records
@@ -18,10 +19,10 @@ def main(arguments: list[str]) -> None:
     It needs the extra 'plot'.
     """
     *sources, picture = map(Path, arguments)
-    runs = {
-        str(source) if len(sources) > 1 else "": read_records(
-            source / "metrics.jsonl" if source.is_dir() else source
-        )
-        for source in sources
-    }
+    runs = {}
+    for source in sources:
+        path = source / "metrics.jsonl" if source.is_dir() else source
+        if not (records := read_records(path)):
+            raise NnetkitError(f"{path} is empty, so there is nothing to draw yet")
+        runs[str(source) if len(sources) > 1 else ""] = records
     draw_curves(runs, picture)

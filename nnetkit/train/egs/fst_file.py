@@ -6,7 +6,7 @@ import struct
 
 import numpy as np
 
-from nnetkit.base.errors import quoted
+from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.io.files import input_name, open_input
 from nnetkit.io.matrices import unexpected
 from nnetkit.io.numbers import shown
@@ -129,7 +129,13 @@ def read_acceptor(reader: Reader) -> Acceptor:
 def load_acceptor(rxfilename: str, allow_commands: bool = True) -> Acceptor:
     """A file that OpenFst wrote, such as den.fst."""
     with open_input(rxfilename, allow_commands) as stream:
-        return read_acceptor(Reader(stream, True, input_name(rxfilename)))
+        reader = Reader(stream, True, input_name(rxfilename))
+        if not (head := reader.peek(512)).startswith(_MAGIC):
+            from nnetkit.io.identify import identify
+
+            what = identify(head) or "something else (fstcompile converts a graph in text form)"
+            raise NnetkitError(f"{reader.source}: expected an FST, but this file is {what}")
+        return read_acceptor(reader)
 
 
 def _properties(graph: Acceptor) -> int:

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.devices import beside, on_device
-from nnetkit.base.errors import UsageError
+from nnetkit.base.errors import NnetkitError, UsageError
 from nnetkit.base.indexes import Indexes
 from nnetkit.base.options import option
-from nnetkit.nnet.network import Nnet
+from nnetkit.nnet.network import Nnet, NodeKind
 from nnetkit.train.egs.example import Example, Supervision
+from nnetkit.train.egs.values import dense
 from nnetkit.train.objectives.graph_sums import Denominator, aligned_sum, sequence_sums
 from nnetkit.train.objectives.objective import Matrices, Score, check_dim, inner
 
 XENT_SUFFIX = "-xent"
+LWF_POSTERIORS = "__LWF-posteriors"  # what nnet3-chain-add-post-to-egs adds to the inputs
 
 _OUTPUT_RANGE = 30.0
 _BLOCK_VALUES = 1 << 16
@@ -34,6 +36,13 @@ class ChainOptions:
         0.0, "Weight of cross-entropy against the numerator's posteriors, at output-xent"
     )
     apply_deriv_weights: bool = option(True, "Use the examples' weights of each frame's derivative")
+    lwf_scale: float = option(
+        0.0, "In training, weight of the posteriors from Kaldi's nnet3-chain-add-post-to-egs"
+    )
+    lwf_den_scale: float = option(
+        0.0, "The same for those of --type=den; end to end, the denominator gains this weight too"
+    )
+    numerator_graph_threads: int = option(0, "No effect: the numerator takes one thread")
 
 
 class ChainObjective:
@@ -41,6 +50,12 @@ class ChainObjective:
         if not 0 <= options.leaky_hmm_coefficient < 1:
             raise UsageError("--leaky-hmm-coefficient must be at least 0 and less than 1")
         self.nnet, self.denominator, self.options = nnet, denominator, options
+
+    def with_xent_branch(self) -> ChainObjective:
+        """It runs that branch too, if there is one, so that its batch norm gets statistics."""
+        if not any(name.endswith(XENT_SUFFIX) for name in self.nnet.names_of(NodeKind.OUTPUT)):
+            return self
+        return ChainObjective(self.nnet, self.denominator, replace(self.options, xent_regularize=1))
 
     def outputs(self, minibatch: Example) -> dict[str, Indexes]:
         wanted = {}
@@ -55,16 +70,37 @@ class ChainObjective:
     ) -> dict[str, Score]:
         scores: dict[str, Score] = {}
         for part in minibatch.supervisions:
-            scores |= self._evaluate(part, outputs, derivs, rng)
+            old = self._old_posteriors(minibatch) if derivs else None
+            scores |= self._evaluate(part, outputs, derivs, old, rng)
         return scores
 
+    def _old_posteriors(self, minibatch: Example) -> FloatArray | None:
+        """What learning without forgetting adds to the derivative."""
+        options = self.options
+        if not (options.lwf_scale or options.lwf_den_scale):
+            return None
+        found = [io.values for io in minibatch.ios if io.name == LWF_POSTERIORS]
+        shapes = [(len(each.indexes), each.num_pdfs) for each in minibatch.supervisions]
+        if [values.shape for values in found] != shapes:
+            raise NnetkitError(
+                f"--lwf-scale and --lwf-den-scale need one output, and '{LWF_POSTERIORS}' of its "
+                f"shape {shapes[0]}; Kaldi's nnet3-chain-add-post-to-egs adds that"
+            )
+        return dense(found[0]) * np.float32(options.lwf_scale + options.lwf_den_scale)
+
     def _evaluate(
-        self, part: Supervision, outputs: Matrices, derivs: Matrices, rng: np.random.Generator
+        self,
+        part: Supervision,
+        outputs: Matrices,
+        derivs: Matrices,
+        old_posteriors: FloatArray | None,
+        rng: np.random.Generator,
     ) -> dict[str, Score]:
         options, xent_name = self.options, part.name + XENT_SUFFIX
         output, deriv = outputs[part.name], derivs.get(part.name)
         leak, frames = options.leaky_hmm_coefficient, part.weight * len(output)
-        total = -self.denominator.sum(part.num_sequences, output, deriv, -part.weight, leak)
+        against = part.weight * (1 + options.lwf_den_scale * part.end_to_end)
+        total = -self.denominator.sum(part.num_sequences, output, deriv, -against, leak)
         xent = None
         if options.xent_regularize:
             xent = derivs[xent_name] if xent_name in derivs else np.empty_like(output, order="C")
@@ -76,6 +112,8 @@ class ChainObjective:
         if xent is not None:
             scores[xent_name] = Score(inner(outputs[xent_name], xent), frames)
         if deriv is not None and math.isfinite(total):
+            if old_posteriors is not None:
+                deriv += beside(deriv, old_posteriors)
             # As in Kaldi, every other minibatch gets this penalty twice over.
             beyond = 2 * options.out_of_range_regularize * (rng.random() < 0.5)
             self._regularize(part, output, deriv, xent, beyond)
