@@ -9,16 +9,16 @@ from collections.abc import Iterator
 from typing import BinaryIO, TypeVar
 
 from nnetkit.base.errors import NnetkitError, quoted
+from nnetkit.io import _small_values
 from nnetkit.io.buffer import MAX_WORD_BYTES
 from nnetkit.io.holders import ObjectHolder
 from nnetkit.io.numbers import shown
-from nnetkit.io.text import UTF16_MARKS, decode_text, encode_text
+from nnetkit.io.text import LFS_POINTER, UTF16_MARKS, decode_text, encode_text
 from nnetkit.io.tokens import BINARY_HEADER, Reader
 
 T = TypeVar("T")
 
 _KEY = re.compile(rb"[^\x00-\x20\x7f]{1,%d}" % MAX_WORD_BYTES)
-_USUAL_START = re.compile(rb"([!-~]{1,%d}) \0B" % MAX_WORD_BYTES)
 _HEAD_BYTES = 512
 
 
@@ -30,11 +30,6 @@ def encode_key(key: str) -> bytes:
             "without white space or control characters"
         )
     return word
-
-
-def _key_and_binary_mark(data: bytes, start: int) -> tuple[str, int] | None:
-    match = _USUAL_START.match(data, start)
-    return None if match is None else (match[1].decode(), match.end())
 
 
 def _read_key(reader: Reader) -> str | None:
@@ -84,6 +79,8 @@ def archive_entries(
     """Each key with its value and the value's offset, which converted text does not have."""
     reader = Reader(stream, False, name)
     head = bytes(reader.ready(1)[:_HEAD_BYTES])
+    if head.startswith(LFS_POINTER) and (other := _other_kind(head, name)):
+        raise other
     has_offsets = not _is_foreign_text(bytes(reader.ready(1)))
     if not has_offsets:
         text = decode_text(reader.take_at_most(), name)
@@ -91,7 +88,7 @@ def archive_entries(
     while True:
         key = None
         try:
-            if holder.marked and (key := reader.parsed(_key_and_binary_mark)):
+            if holder.marked and (key := reader.parsed(_small_values.read_key)):
                 reader.binary, offset = True, reader.offset - len(BINARY_HEADER)
             elif key := _read_key(reader):
                 offset = reader.offset

@@ -18,7 +18,6 @@ from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError
 from nnetkit.io.files import is_command
 from nnetkit.io.holders import ObjectHolder
-from nnetkit.io.scripts import read_value
 from nnetkit.io.tokens import Reader, Writer
 
 FULL_SCALE = 32768
@@ -219,7 +218,3 @@ WAVE = ObjectHolder(_read_entry, _write, marked=False, read_file=_read_file)
 DURATION = ObjectHolder(
     lambda reader: _read_entry(reader).duration, _write, marked=False, read_file=_file_duration
 )
-
-
-def read_audio(rxfilename: str, allow_commands: bool = True) -> Wave:
-    return read_value(rxfilename, WAVE, allow_commands)

@@ -87,7 +87,7 @@ def _check_command(name: str, allow_commands: bool) -> None:
     if os.environ.get(_NO_COMMANDS, "") not in ("", "0"):
         reason = f"--no-commands or {_NO_COMMANDS} turns commands off"
     elif not allow_commands:
-        reason = "commands are turned off; pass allow_commands=True if you trust it"
+        reason = "commands are turned off here; give a file, or in Python pass allow_commands=True"
     else:
         return
     raise NnetkitError(f"{_printable(name)} is a command, and {reason}")

@@ -10,7 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nnetkit.base.arrays import FloatArray
-from nnetkit.io.matrices import unexpected
+from nnetkit.base.errors import NnetkitError, quoted
+from nnetkit.io import _small_values
+from nnetkit.io.matrices import read_matrix, read_vector, unexpected
 from nnetkit.io.numbers import format_ints, parse_ints, shown
 from nnetkit.io.text import encode_text
 from nnetkit.io.tokens import Reader, Writer, as_int32
@@ -78,9 +80,17 @@ def _scalar(read: Callable[[Reader], T], write: Callable[[Writer, Any], None]) -
     return ObjectHolder(read_line, write_line)
 
 
+def _write_int(writer: Writer, value: Any) -> None:
+    if not hasattr(value, "__index__"):  # text would drop its fraction
+        raise NnetkitError(f"expected an integer, found {quoted(str(value))}")
+    writer.int(value)
+
+
 def _read_int_vector(reader: Reader) -> NDArray[np.int32]:
     if not reader.binary:
         return parse_ints(reader, _rest_of_line(reader))
+    if (values := reader.parsed(_small_values.read_int_vector)) is not None:
+        return values
     what = "an integer vector"
     if reader.peek(1) != b"\4":
         raise unexpected(reader, what)
@@ -91,6 +101,8 @@ def _read_int_vector(reader: Reader) -> NDArray[np.int32]:
 
 
 def _write_int_vector(writer: Writer, values: ArrayLike) -> None:
+    if writer.binary and (data := _small_values.int_vector_as_bytes(values)):
+        return writer.bytes(data)
     array = as_int32(values).ravel()
     if not writer.binary:
         return writer.bytes(format_ints(array) + b"\n")
@@ -156,6 +168,8 @@ def _read_tokens(reader: Reader) -> list[str]:
 
 
 def _write_tokens(writer: Writer, tokens: list[str]) -> None:
+    if isinstance(tokens, str):  # it would be written letter by letter
+        raise NnetkitError(f"expected a list of words, found the string {quoted(tokens)}")
     writer.token(*tokens)
     writer.bytes(b"\n")
 
@@ -175,7 +189,7 @@ def _write_token(writer: Writer, token: str) -> None:
 
 
 # The matrix holders also write a CompressedMatrix. STORED_ ones keep a file's own precision.
-MATRIX: ObjectHolder[FloatArray] = ObjectHolder(Reader.matrix, _write_matrix, has_ranges=True)
+MATRIX: ObjectHolder[FloatArray] = ObjectHolder(read_matrix, _write_matrix, has_ranges=True)
 DOUBLE_MATRIX: ObjectHolder[FloatArray] = ObjectHolder(
     lambda reader: reader.matrix(np.float64), _write_matrix, has_ranges=True
 )
@@ -184,11 +198,11 @@ STORED_MATRIX: ObjectHolder[FloatArray] = ObjectHolder(
 )
 # Gives a CompressedMatrix where the file has one.
 UNDECODED_MATRIX = ObjectHolder(_read_undecoded, _write_matrix, has_ranges=True)
-VECTOR: ObjectHolder[FloatArray] = ObjectHolder(Reader.vector, Writer.vector, has_ranges=True)
+VECTOR: ObjectHolder[FloatArray] = ObjectHolder(read_vector, Writer.vector, has_ranges=True)
 STORED_VECTOR: ObjectHolder[FloatArray] = ObjectHolder(
     lambda reader: reader.vector(None), Writer.vector, has_ranges=True
 )
-INT = _scalar(Reader.int, Writer.int)
+INT = _scalar(Reader.int, _write_int)
 FLOAT = _scalar(Reader.float, Writer.float)
 DOUBLE = _scalar(Reader.double, Writer.double)
 INT_VECTOR = ObjectHolder(_read_int_vector, _write_int_vector)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 from typing import Any, Generic, Protocol, TypeVar
 
 from nnetkit.base.errors import NnetkitError, quoted
@@ -26,6 +27,7 @@ class ArchiveLookup(Generic[T]):
     def __init__(self, reader: ArchiveReader, loader: ValueLoader[T] | None) -> None:
         self._reader, self._loader = reader, loader
         self._passed: dict[str, Any] = {}
+        self._in_order: list[tuple[bytes, str]] = []  # under 'cs', a heap of the passed keys
         self._last_read = self._last_asked = b""
 
     def find(self, key: str) -> list[T]:
@@ -37,9 +39,8 @@ class ArchiveLookup(Generic[T]):
                 "sort the other input with LC_ALL=C, or remove 'cs'"
             )
         self._last_asked = wanted
-        in_step = specifier.sorted and specifier.called_sorted
-        if in_step:
-            self._passed = {k: v for k, v in self._passed.items() if encode_text(k) >= wanted}
+        while self._in_order and self._in_order[0][0] < wanted:
+            self.forget(heapq.heappop(self._in_order)[1])
         if key in self._passed:
             kept = self._passed[key]
             return [self._loader.read_at(specifier.filename, kept) if self._loader else kept]
@@ -52,6 +53,8 @@ class ArchiveLookup(Generic[T]):
                 if self._reader.offset is None:
                     self._loader = None
                 self._passed[entry[0]] = self._reader.offset if self._loader else entry[1]
+                if specifier.called_sorted:
+                    heapq.heappush(self._in_order, (self._last_read, entry[0]))
             if entry[0] == key:
                 return [entry[1]]
         return []

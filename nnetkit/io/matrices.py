@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError
-from nnetkit.io import _quantize
+from nnetkit.io import _small_values
 from nnetkit.io.buffer import InputBuffer
 from nnetkit.io.numbers import format_rows, parse_rows, shown
 
@@ -21,7 +21,6 @@ MAX_ELEMENTS = (1 << 31) - 1
 Write = Callable[[Any], Any]
 
 _STORED_TYPES = {b"F": np.float32, b"D": np.float64}
-_FLOAT32 = np.dtype(np.float32)
 _VECTOR_SIZE = struct.Struct("<3sBi")
 _MATRIX_SIZE = struct.Struct("<3sBiBi")
 _TEXT_BLOCK_VALUES = 1 << 16
@@ -51,7 +50,7 @@ def check_shape(source: InputBuffer, rows: int, cols: int) -> None:
 
 
 def _converted(values: FloatArray, dtype: DTypeLike | None) -> FloatArray:
-    if dtype is None or values.dtype == dtype:
+    if dtype is None or values.dtype.type is dtype or values.dtype == dtype:
         return values
     with np.errstate(over="ignore", invalid="ignore"):
         return values.astype(dtype)
@@ -85,6 +84,8 @@ def bracketed(source: InputBuffer, what: str) -> bytes:
 def read_vector(source: InputBuffer, dtype: DTypeLike | None = np.float32) -> FloatArray:
     """With a dtype of None, binary data keeps its precision."""
     if source.binary:
+        if (values := source.parsed(_small_values.read_vector)) is not None:
+            return _converted(values, dtype)
         stored, (size,) = _binary_sizes(source, b"V", _VECTOR_SIZE, "a vector")
         check_shape(source, size, size and 1)
         return _converted(source.array(stored, size, f"a vector of {size} values"), dtype)
@@ -98,7 +99,7 @@ def read_matrix(source: InputBuffer, dtype: DTypeLike | None = np.float32) -> Fl
     """A plain or compressed matrix. With a dtype of None, binary data keeps its precision."""
     if not source.binary:
         return matrix_from_text(source, bracketed(source, "a matrix"), dtype or np.float32)
-    if (values := source.parsed(_quantize.matrix_in_buffer)) is not None:
+    if (values := source.parsed(_small_values.read_matrix)) is not None:
         return _converted(values, dtype)
     if source.peek(2) == b"CM":
         from nnetkit.io.compressed import read_compressed
@@ -145,8 +146,6 @@ def read_packed_matrix(source: InputBuffer, dtype: DTypeLike = np.float32) -> Fl
 def _storable(values: Any, ndim: int) -> tuple[FloatArray, bytes]:
     """A contiguous float or double array, and the letter of its type."""
     array = np.asarray(values)
-    if array.dtype is _FLOAT32 and array.ndim == ndim and array.flags.c_contiguous:
-        return array, b"F"
     if array.ndim != ndim or array.dtype.kind not in "fiub":
         kind = "vector" if ndim == 1 else "matrix"
         raise NnetkitError(f"cannot write {array.dtype} of shape {array.shape} as a {kind}")
@@ -155,6 +154,9 @@ def _storable(values: Any, ndim: int) -> tuple[FloatArray, bytes]:
 
 
 def write_vector(write: Write, binary: bool, values: Any) -> None:
+    if binary and (data := _small_values.floats_as_bytes(values, 1)):
+        write(data)
+        return
     vector, letter = _storable(values, 1)
     if binary:
         write(_VECTOR_SIZE.pack(letter + b"V ", 4, vector.size))
@@ -164,6 +166,9 @@ def write_vector(write: Write, binary: bool, values: Any) -> None:
 
 
 def write_matrix(write: Write, binary: bool, values: Any) -> None:
+    if binary and (data := _small_values.floats_as_bytes(values, 2)):
+        write(data)
+        return
     matrix, letter = _storable(values, 2)
     rows, cols = matrix.shape if matrix.size else (0, 0)  # Kaldi has only one empty matrix
     if binary:

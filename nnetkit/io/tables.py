@@ -13,14 +13,14 @@ from typing import Any, BinaryIO, Generic, TypeVar
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.io.archives import archive_entries, encode_key
-from nnetkit.io.files import input_name, is_command, open_input, open_output, output_name
+from nnetkit.io.files import input_name, open_input, open_output, output_name
 from nnetkit.io.holders import TOKEN, ObjectHolder
 from nnetkit.io.lookup import ArchiveLookup
 from nnetkit.io.publishing import publish_withheld
 from nnetkit.io.scripts import ScriptLine, ValueLoader, script_index, script_lines
 from nnetkit.io.specifiers import parse_rspecifier, parse_wspecifier
 from nnetkit.io.text import encode_text
-from nnetkit.io.tokens import Writer
+from nnetkit.io.tokens import BINARY_HEADER, Writer
 
 T = TypeVar("T")
 Self = TypeVar("Self", bound="_Table")
@@ -49,6 +49,7 @@ class TableReader(_Table, Generic[T]):
         self.specifier = parse_rspecifier(rspecifier)
         self.name = input_name(self.specifier.filename)
         self.offset: int | None = None  # of the last value from an archive
+        self.skipped = 0  # under the option 'p'; the rest of a damaged archive counts as one
         self._resources = ExitStack()
         stream = self._resources.enter_context(open_input(self.specifier.filename, allow_commands))
         self._stream = stream
@@ -85,14 +86,17 @@ class TableReader(_Table, Generic[T]):
         except NnetkitError as error:
             if not self.specifier.permissive:
                 raise
+            self.skipped += 1
             log.warn(f"{error}; the rest is skipped because of the option 'p'")
 
     def _from_script(self, stream: BinaryIO, loader: ValueLoader[T]) -> Iterator[tuple[str, T]]:
         self._resources.callback(loader.close)
         with self._resources:
             for line in script_lines(stream, self.name):
-                for value in _load(loader, line, self.specifier.permissive):
-                    yield line.key, value
+                if found := _load(loader, line, self.specifier.permissive):
+                    yield line.key, found[0]
+                else:
+                    self.skipped += 1
 
 
 def _load(loader: ValueLoader[T], line: ScriptLine, permissive: bool) -> list[T]:
@@ -174,8 +178,9 @@ def _is_regular_file(name: str) -> bool:
     return name != "-" and not name.startswith(("/dev/", "/proc/")) and os.path.isfile(name)
 
 
-def _is_stream(wxfilename: str) -> bool:
-    return wxfilename in ("", "-", "/dev/stdout") or is_command(wxfilename)
+def _is_stream(wxfilename: str, output: BinaryIO) -> bool:
+    """Whether it may be read while it is written."""
+    return wxfilename in ("", "-", "/dev/stdout") or not output.seekable()
 
 
 class TableWriter(_Table, Generic[T]):
@@ -189,6 +194,9 @@ class TableWriter(_Table, Generic[T]):
         self._archive: BinaryIO | None = None
         self._script: BinaryIO | None = None
         self._held_lines: list[bytes] | None = None
+        self._parts: list[Any] = []
+        self._writer = Writer.into_list(self._parts, specifier.binary)
+        self._mark = BINARY_HEADER if holder.marked and specifier.binary else b""
         self._resources = ExitStack()
         archive, script = specifier.archive, specifier.script
         if archive is None:
@@ -196,17 +204,17 @@ class TableWriter(_Table, Generic[T]):
             self._targets = script_index(script or "", allow_commands)
             return
         self.name = output_name(archive)
-        self._flush = _is_stream(archive) if specifier.flush is None else specifier.flush
         with ExitStack() as resources:
             if script is not None:
                 self._script = resources.enter_context(open_output(script, allow_commands))
-                if _is_stream(script):  # its reader must not see a line before the archive exists
+                if _is_stream(script, self._script):  # no line may be seen before the archive is
                     self._held_lines = []
                     resources.push(self._release_lines)
             self._archive = resources.enter_context(open_output(archive, allow_commands))
-            if script is not None and (_is_stream(archive) or not self._archive.seekable()):
+            is_stream = _is_stream(archive, self._archive)
+            if script is not None and is_stream:
                 raise NnetkitError(f"a script cannot point into {self.name}: it is not a file")
-            self._writer = Writer(self._archive, specifier.binary)
+            self._flush = is_stream if specifier.flush is None else specifier.flush
             resources.push(self._flush_script)
             self._resources = resources.pop_all()
 
@@ -221,31 +229,30 @@ class TableWriter(_Table, Generic[T]):
             self._script.writelines(self._held_lines)
 
     def write(self, key: str, value: Any) -> None:
-        word = encode_key(key) + b" "
-        if self._archive is None:
-            return self._write_own_file(key, value)
-        self._archive.write(word)
-        offset = self._archive.tell() if self._script else 0
-        self._write_value(self._writer, key, value)
-        if self._script:
-            line = b"%s%s:%d\n" % (word, encode_text(self._specifier.archive or ""), offset)
-            (self._script.write if self._held_lines is None else self._held_lines.append)(line)
-        if self._flush:
-            self._archive.flush()
-
-    def _write_value(self, writer: Writer, key: str, value: Any) -> None:
+        """A value that is refused leaves nothing of itself in the table."""
+        word, archive = encode_key(key) + b" ", self._archive
+        self._parts.clear()
         try:
-            if self._holder.marked:
-                writer.header()
-            self._holder.write(writer, value)
+            self._holder.write(self._writer, value)
         except NnetkitError as error:
             raise NnetkitError(f"key {quoted(key)}: {error}") from None
+        if archive is None:
+            return self._write_own_file(key)
+        if self._script:
+            path, offset = encode_text(self._specifier.archive or ""), archive.tell() + len(word)
+            line = b"%s%s:%d\n" % (word, path, offset)
+            (self._script.write if self._held_lines is None else self._held_lines.append)(line)
+        archive.write(word + self._mark)
+        for part in self._parts:
+            archive.write(part)
+        if self._flush:
+            archive.flush()
 
-    def _write_own_file(self, key: str, value: Any) -> None:
+    def _write_own_file(self, key: str) -> None:
         line = self._targets.get(key)
         if line is not None:
             with open_output(line.location, self._allow_commands) as stream:
-                self._write_value(Writer(stream, self._specifier.binary), key, value)
+                stream.writelines([self._mark, *self._parts])
         elif self._specifier.permissive:
             log.warn(f"{self.name} names no file for {quoted(key)}; skipped because of 'p'")
         else:

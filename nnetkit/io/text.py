@@ -14,6 +14,7 @@ from nnetkit.io.files import input_name, open_input
 MAX_LINE_LENGTH = 1 << 20
 
 UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+LFS_POINTER = b"version https://git-lfs."  # it would pass for text, or for a table
 
 
 def _not_text(data: bytes, source: str) -> NnetkitError:
@@ -30,7 +31,7 @@ def decode_text(data: bytes, source: str) -> str:
         text = data.decode("utf-16", "replace")
     else:
         text = data.decode("utf-8", "surrogateescape").replace("\n\ufeff", "\n")
-    if "\0" in text:
+    if "\0" in text or data.startswith(LFS_POINTER):
         raise _not_text(data, source)
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
@@ -57,7 +58,7 @@ def stream_lines(stream: Any, source: str) -> Iterator[str]:
     """The lines of a buffered stream as they arrive, for files too long to hold."""
     head = stream.peek(2)
     wide = head.startswith(UTF16_MARKS)
-    if not wide and b"\0" in head:
+    if (not wide and b"\0" in head) or head.startswith(LFS_POINTER):
         raise _not_text(head, source)
     encoding, errors = ("utf-16", "replace") if wide else ("utf-8", "surrogateescape")
     text = io.TextIOWrapper(stream, encoding, errors)

@@ -53,6 +53,9 @@ class Reader(InputBuffer):
 
     def header(self) -> None:
         """Consume the mark of a binary object if it is there, and set `binary`."""
+        if self._data.startswith(BINARY_HEADER, self._at):
+            self.binary, self._at = True, self._at + 2
+            return
         first = self.peek(1)
         self.binary = first == b"\0" and self.peek(2) == BINARY_HEADER
         if self.binary:
@@ -181,6 +184,13 @@ class Writer:
     def __init__(self, stream: BinaryIO, binary: py.bool) -> None:
         self.binary = binary
         self._write: matrices.Write = stream.write
+
+    @classmethod
+    def into_list(cls, parts: list[Any], binary: py.bool) -> Writer:
+        """It appends what it would write. Large arrays are not copied."""
+        self = cls.__new__(cls)
+        self.binary, self._write = binary, parts.append
+        return self
 
     def header(self) -> None:
         if self.binary:

@@ -6,10 +6,15 @@ import pytest
 import soundfile
 
 from nnetkit.base.errors import NnetkitError
-from nnetkit.io.audio import WAVE, Wave, read_audio
+from nnetkit.io.audio import WAVE, Wave
+from nnetkit.io.scripts import read_value
 from nnetkit.io.tables import TableReader, TableWriter
 
 SAMPLES = (np.random.default_rng(0).integers(-128, 128, (2, 101)) * 256).astype(np.int16)
+
+
+def read_audio(name):
+    return read_value(name, WAVE)
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 import io
+import os
 import struct
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,7 @@ from nnetkit.base.errors import NnetkitError
 from nnetkit.io import holders
 from nnetkit.io.compressed import compress
 from nnetkit.io.holders import MATRIX, TOKEN, TOKEN_VECTOR
+from nnetkit.io.publishing import outputs_withheld
 from nnetkit.io.tables import RandomAccessReader, TableReader, TableWriter
 
 GRID = np.arange(60, dtype=np.float32).reshape(12, 5)
@@ -204,6 +207,55 @@ def test_a_full_disk_under_the_script_withholds_the_archive():
 def test_a_piped_script_waits_for_its_archive():
     write("ark,scp:x.ark,| read line && cp x.ark seen.ark", {"k": GRID})
     np.testing.assert_equal(read("ark:seen.ark"), {"k": GRID})
+
+
+@pytest.fixture
+def fifo():
+    """The reading end of a named pipe, which never waits."""
+    os.mkfifo("fifo")
+    with open(os.open("fifo", os.O_RDONLY | os.O_NONBLOCK), "rb", 0) as stream:
+        yield stream
+
+
+def test_a_named_pipe_gets_each_entry_at_once(fifo):
+    with TableWriter("ark:fifo", TOKEN) as writer:
+        writer.write("k", "word")
+        assert fifo.read() == b"k word\n"
+
+
+def test_a_script_in_a_named_pipe_waits_for_its_archive(fifo):
+    with outputs_withheld():
+        write("ark,scp:x.ark,fifo", {"k": GRID})
+        assert fifo.read() == b"k x.ark:2\n" and Path("x.ark").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [
+        ("MATRIX", GRID, GRID[0]),
+        ("INT", 7, 2.5),
+        ("INT_VECTOR", [1], [2**31]),
+        ("POSTERIOR", [[(1, 0.5)]], [[(1, 0.5)], [(2**31, 0.5)]]),
+        ("TOKEN_VECTOR", ["a"], ["a", "b c"]),
+        ("TOKEN_VECTOR", ["a"], "word"),
+    ],
+)
+@pytest.mark.parametrize("mode", "bt")
+def test_a_refused_value_leaves_no_trace(name, good, bad, mode):
+    holder = getattr(holders, name)
+    with TableWriter(f"ark,scp,{mode}:x.ark,x.scp", holder) as writer:
+        with pytest.raises(NnetkitError, match="key 'bad'"):
+            writer.write("bad", bad)
+        writer.write("good", good)
+    for table in ("ark:x.ark", "scp:x.scp"):
+        np.testing.assert_equal(read(table, holder), {"good": good})
+
+
+def test_keys_asked_for_in_order_let_a_pipes_values_go():
+    with RandomAccessReader("ark,cs:cat a.ark |", MATRIX) as reader:
+        first = weakref.ref(reader["a"])
+        np.testing.assert_equal([reader["c"], reader["c"]], [-GRID, -GRID])
+        assert first() is None
 
 
 def test_commands_can_be_turned_off(monkeypatch):

@@ -6,7 +6,7 @@ import numpy as np
 
 from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
-from nnetkit.base.errors import UsageError, quoted
+from nnetkit.base.errors import NnetkitError, UsageError, quoted
 from nnetkit.base.options import option
 from nnetkit.cli.features._utterances import map_features, usable
 from nnetkit.cli.tables._entries import (
@@ -58,13 +58,15 @@ def _by_speaker(source: str, target: str, spk2utt: str, weights: Weights) -> Non
                 log.warn(f"the speaker {speaker} has no usable utterance, and so no statistics")
             else:
                 writer.write(speaker, stats)
+        if not tally.done + tally.skipped:
+            raise NnetkitError(f"nothing to write: {speakers.name} lists no utterance")
         tally.finish()
 
 
 def _overall(source: str, weights: Weights) -> FloatArray:
     stats = None
     with TableReader(source, MATRIX) as reader:
-        tally = Tally(reader.name)
+        tally = Tally(reader)
         for key, features in log.progress(reader):
             with tally.entry(key):
                 stats = _added(key, features, weights, stats)

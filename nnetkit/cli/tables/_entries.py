@@ -32,8 +32,10 @@ class Skip(NnetkitError):
 class Tally:
     """Counts the entries of one input, and names each that is skipped."""
 
-    def __init__(self, source: str) -> None:
-        self.source = source
+    def __init__(self, source: str | TableReader[Any]) -> None:
+        """What a reader skips by itself is counted too."""
+        self._reader = None if isinstance(source, str) else source
+        self.source = source if isinstance(source, str) else source.name
         self.done = self.skipped = 0
         self._key = ""
 
@@ -64,6 +66,7 @@ class Tally:
         return re.match(rf"(key '.*?' in )?{re.escape(self.source)}[,:] ", message) is not None
 
     def finish(self, may_be_empty: bool = False) -> None:
+        self.skipped += self._reader.skipped if self._reader else 0
         if not self.done and not may_be_empty:
             cause = f"all {self.skipped} entries were skipped" if self.skipped else "it is empty"
             raise NnetkitError(f"nothing to write from {self.source}: {cause}")
@@ -84,7 +87,7 @@ def map_table(
         TableReader(rspecifier, holder) as reader,
         TableWriter(wspecifier, output or holder) as writer,
     ):
-        tally = Tally(reader.name)
+        tally = Tally(reader)
         for key, value in log.progress(reader):
             with tally.entry(key):
                 writer.write(key, function(key, value))

@@ -54,6 +54,14 @@ def test_mistakes(error_of, words, message):
     assert not Path("out").exists()
 
 
+def test_entries_that_the_option_p_skips_are_counted(tool, error_of):
+    Path("m").write_text("[ 1 ]")
+    Path("some.scp").write_text("a gone\nb m\n")
+    Path("none.scp").write_text("a gone\n")
+    assert "Done 1 entries, skipped 1." in tool("copy-feats", "scp,p:some.scp", "ark:out").stderr
+    assert "all 1 entries were skipped" in error_of("copy-feats", "scp,p:none.scp", "ark:out")
+
+
 def test_a_closed_pipe_is_quiet(shell):
     done = shell("yes 'k [ 1 ]' | copy-feats --print-args=false ark:- ark,t:- | head -1", code=141)
     assert (done.stdout, done.stderr) == ("k  [\n", "")
