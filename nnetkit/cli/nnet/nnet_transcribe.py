@@ -71,6 +71,8 @@ def main(
                 for fields in transcriber.timer.ctm_fields(key, path, words):
                     writer.write(key, fields)
             done, empty = done + 1, empty + (path is None)
+        if not done:
+            raise NnetkitError(f"there is no recording in {', '.join(sources)}")
         if done == empty:
             raise NnetkitError(f"no recording was transcribed; {empty} failed")
     log.info(f"Done {done - empty} recordings, failed for {empty}")

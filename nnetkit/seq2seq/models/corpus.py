@@ -53,6 +53,8 @@ def check_dim(model: Seq2SeqModel, place: str, features: FloatArray) -> None:
 def read_corpus(source: str, target: str, features: bool) -> Corpus:
     check_source_kind(source, features)
     targets = read_lines(target)
+    if not any(line.strip() for line in targets):
+        raise NnetkitError(f"{input_name(target)} is empty, so there is nothing to train on")
     if not features:
         sources = read_lines(source)
         if len(sources) != len(targets):
@@ -62,13 +64,22 @@ def read_corpus(source: str, target: str, features: bool) -> Corpus:
             )
         places = [f"line {number + 1}" for number in range(len(sources))]
         return Corpus(input_name(source), places, sources, targets)
-    texts = {words[0]: " ".join(words[1:]) for words in map(str.split, targets) if words}
-    matrices = dict(read_features(source))
+    lines = ((words[0], " ".join(words[1:])) for words in map(str.split, targets) if words)
+    texts, matrices = _by_key(input_name(target), lines), _by_key(source, read_features(source))
     keys = [key for key in matrices if key in texts]
     lone = sorted(matrices.keys() ^ texts.keys())
     _warn_of_skips(source, list(map(quoted, lone)), "lack features or a transcript")
     places = [f"utterance {quoted(key)}" for key in keys]
     return Corpus(source, places, [matrices[key] for key in keys], [texts[key] for key in keys])
+
+
+def _by_key(name: str, entries: Iterator[tuple[str, Any]]) -> dict[str, Any]:
+    values = {}
+    for key, value in entries:
+        if key in values:
+            raise NnetkitError(f"{name} has the key {quoted(key)} twice; each may appear once")
+        values[key] = value
+    return values
 
 
 def _warn_of_skips(name: str, places: list[str], cause: str) -> None:
