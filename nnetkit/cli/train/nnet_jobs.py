@@ -23,6 +23,8 @@ def _in_our_form(words: Sequence[str]) -> list[str]:
             break
         if not word.startswith("-"):
             job_range.append(word)
+        elif word.startswith("--") and split_flag(word)[0] == "max-jobs-run" and "=" in word:
+            rest[:0] = word.split("=", 1)
         elif word in _WITHOUT_VALUE or (word.startswith("--") and "=" in word):
             flags.append(_WITHOUT_VALUE.get(word, word))
         else:
