@@ -1,41 +1,49 @@
 """What must hold for each tool, whichever of its inputs is untidy, wrong or failing."""
 
 import codecs
+import gzip
 import re
 import resource
 import signal
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from nnetkit.io.holders import MATRIX
-from tests.robustness.workspace import COMMANDS, TEXTS, commands_with, write_table
+from tests.robustness.workspace import COMMANDS, EXISTING, SENTENCES, TEXTS, commands, write_table
 
 pytestmark = pytest.mark.usefixtures("files")
 
 TYPED = [*TEXTS, "feats.scp", "wav.scp", "extractor.conf", "cmvn.conf", "splice.conf"]
-WRITERS = [line for line in COMMANDS if re.search(r"[ :]out(\.\w+)?$", line)]
+OUTPUT = r"(?<=[ :])out(\.png|\.npz)?(?= |$)"
+UNSTEADY = r"\.(npz|log)$|metrics|/(xconfig|fbank.conf|settings.json)$"  # times; copies of inputs
+NEVER_PIPED = r"nnet-transcribe .*talk|nnet-plot-metrics|--model.network"
+PIPED = commands(f"^(?!.*({NEVER_PIPED}))")
 PASS_FEATURES_ON = ("copy-", "paste-", "feat-to-")
 
 
 def outputs():
     """Temporary files included."""
-    return {path.name: path.read_bytes() for path in Path().glob("*out*")}
+    paths = (path for top in Path().glob("*out*") for path in (top, *top.rglob("*")))
+    return {
+        str(path): path.read_bytes() for path in paths if path.is_file() and path.name != ".lock"
+    }
 
 
 def result_of(tool, line):
     stdout, written = tool(*line.split()).stdout, outputs()
     for name in written:
         Path(name).unlink()
-    return stdout, None if "out.npz" in written else written  # a zip file holds the time
+    return stdout, {name: data for name, data in written.items() if not re.search(UNSTEADY, name)}
 
 
 def inputs_of(words):
     """The position, prefix and file of each word that names an input."""
     for at, word in enumerate(words):
-        prefix, name = re.fullmatch(r"((?:--[\w-]+=)?(?:ark:|scp:)?)(.*)", word).groups()
+        prefix, name = re.fullmatch(r"((?:--[\w.-]+=)?(?:ark:|scp:)?)(.*)", word).groups()
         if at and Path(name).is_file():
             yield at, prefix, name
 
@@ -44,12 +52,20 @@ def replaced(words, at, word):
     return [*words[:at], word, *words[at + 1 :]]
 
 
-@pytest.mark.parametrize("line", COMMANDS)
+def test_every_tool_has_a_command():
+    tools = {path.name for path in (Path(__file__).parents[2] / "bin").iterdir()}
+    assert {line.split()[0] for line in COMMANDS} == tools, "add it to workspace.py"
+
+
+@pytest.mark.parametrize("line", commands())
 def test_untidy_files_give_the_same_result(tool, line):
     expected = result_of(tool, line)
     for name in TYPED:
         lines = [each.replace(" ", "\t", 1) for each in Path(name).read_text("utf-8").splitlines()]
         Path(name).write_bytes(codecs.BOM_UTF8 + " \t\r\n\r\n".join(lines).encode())
+    for name in SENTENCES:  # here a blank line counts
+        text = Path(name).read_text("utf-8").strip().replace(" ", "\t").replace("\n", " \r\n")
+        Path(name).write_bytes(codecs.BOM_UTF8 + text.encode())
     assert result_of(tool, line) == expected
 
 
@@ -61,7 +77,7 @@ def test_keys_and_paths_survive_an_ascii_locale(shell):
     assert done.stdout.split() == ["a1", "0.3", "é2", "0.3"]
 
 
-@pytest.mark.parametrize("line", COMMANDS)
+@pytest.mark.parametrize("line", PIPED)
 def test_a_pipe_that_fails_at_its_end_is_named_and_leaves_no_output(error_of, line):
     words = line.split()
     for at, prefix, name in inputs_of(words):
@@ -70,12 +86,21 @@ def test_a_pipe_that_fails_at_its_end_is_named_and_leaves_no_output(error_of, li
         assert not outputs(), name
 
 
-@pytest.mark.parametrize("line", COMMANDS)
+@pytest.mark.parametrize("line", PIPED)
 def test_commands_can_be_turned_off_for_every_input(error_of, line):
     words = [line.split()[0], "--no-commands", *line.split()[1:]]
     for at, prefix, name in inputs_of(words):
         error = error_of(*replaced(words, at, f"{prefix}touch ran; cat {name} |"))
         assert "--no-commands" in error and not Path("ran").exists()
+
+
+@pytest.mark.parametrize("line", commands(NEVER_PIPED))
+def test_an_input_that_takes_no_pipe_refuses_one(error_of, line):
+    words = line.split()
+    for at, prefix, name in inputs_of(words):
+        if prefix.startswith("--") or name == "metrics.jsonl":
+            error = error_of(*replaced(words, at, f"{prefix}touch ran; cat {name} |"))
+            assert re.search("give a file|expected a file", error) and not Path("ran").exists()
 
 
 def test_the_switch_covers_script_lines_and_ends_with_its_tool(tool, error_of):
@@ -87,17 +112,33 @@ def test_the_switch_covers_script_lines_and_ends_with_its_tool(tool, error_of):
     assert Path("ran").exists()
 
 
-@pytest.mark.parametrize("line", COMMANDS)
-def test_a_git_lfs_pointer_is_named_in_place_of_any_input(error_of, line):
+@pytest.mark.parametrize("line", commands())
+def test_a_wrong_file_is_named_in_place_of_any_input(error_of, line):
     Path("pointer").write_text("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n")
+    Path("packed").write_bytes(gzip.compress(b"text", mtime=0))
+    causes = {"pointer": "git lfs pull", "packed": "gunzip", "absent": "No such file|that exists"}
     words = line.split()
-    for at, prefix, name in inputs_of(words):
-        if name not in TYPED:
-            error = error_of(*replaced(words, at, prefix + "pointer"))
-            assert re.search(r"pointer\b.*git lfs pull", error), name
+    for (at, prefix, name), (wrong, cause) in product(inputs_of(words), causes.items()):
+        error = error_of(*replaced(words, at, prefix + wrong))
+        assert re.search(rf"{wrong}\b.*({cause})", error), name
+        assert not outputs(), name
 
 
-@pytest.mark.parametrize("line", commands_with("scp:feats.scp"))
+@pytest.mark.parametrize("line", commands("spk2utt|--output=|nnet-plot|seq-train .*scp"))
+def test_an_empty_list_of_work_is_named(error_of, line):
+    (name,) = {"spk2utt", "wav.scp", "metrics.jsonl", "text"} & set(re.split("[ :]", line))
+    Path(name).write_text("")
+    assert name in error_of(*line.split())
+
+
+@pytest.mark.parametrize("name", ["text", "feats.scp"])
+def test_a_key_that_comes_twice_in_a_corpus_is_not_dropped(error_of, name):
+    Path(name).write_bytes(Path(name).read_bytes() * 2)
+    words = "--model.network=encoder.xconfig seq.yaml scp:feats.scp text out"
+    assert f"{name} has the key 'a1' twice" in error_of("nnet-seq-train", *words.split())
+
+
+@pytest.mark.parametrize("line", commands("scp:feats.scp"))
 def test_wrong_features_are_named_once_for_what_they_are(error_of, line):
     Path("whole.scp").write_text("a1 feats.ark\n")
     Path("late.scp").write_text("a1 feats.ark:3[24:30]\n")
@@ -132,9 +173,9 @@ def room_for(size):
         signal.signal(signal.SIGXFSZ, handler)
 
 
-@pytest.mark.parametrize("line", WRITERS)
+@pytest.mark.parametrize("line", commands(OUTPUT))
 def test_a_full_disk_leaves_the_old_output(error_of, line):
-    name = re.split("[ :]", line)[-1]
+    name = re.search(OUTPUT, line)[0]
     Path(name).write_bytes(b"old")
     with room_for(8):
         error = error_of(*line.split())
@@ -142,7 +183,16 @@ def test_a_full_disk_leaves_the_old_output(error_of, line):
     assert outputs() == {name: b"old"}
 
 
-@pytest.mark.parametrize("line", [line for line in WRITERS if line.endswith("out")])
+@pytest.mark.parametrize("line", commands("out/"))
+def test_a_full_disk_leaves_no_part_of_a_file_in_a_folder(error_of, line):
+    line = line.replace("--nj=1 recipe.yaml data", f"{EXISTING} recipe.yaml .")  # starts no job
+    with room_for(8):
+        error = error_of(*line.split())
+    assert re.search("cannot write .*out/.*: File too large", error)
+    assert all(len(data) < 8 for data in outputs().values())
+
+
+@pytest.mark.parametrize("line", commands("out$"))
 def test_the_output_may_be_any_of_the_inputs(tool, line):
     expected = result_of(tool, line)[1]["out"]
     names = [name for _, _, name in inputs_of(line.split())]
