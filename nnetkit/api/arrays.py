@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,12 @@ from nnetkit.backends.interface import Backend, as_device
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.devices import on_device
 from nnetkit.base.errors import NnetkitError
+
+
+def check_integers(*options: Any) -> None:
+    for value in options:
+        if not isinstance(value, Integral):
+            raise NnetkitError(f"counts of frames must be integers, not {value!r:.40}")
 
 
 def as_floats(what: str, given: Any) -> FloatArray:

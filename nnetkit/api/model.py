@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nnetkit.api.arrays import as_floats, as_frames, is_batch, placed
+from nnetkit.api.arrays import as_floats, as_frames, check_integers, is_batch, placed
 from nnetkit.backends.interface import GPU_BATCH_FRAMES, Backend, as_device, working
 from nnetkit.base.devices import on_device, to_host
 from nnetkit.base.errors import NnetkitError, quoted
@@ -50,6 +50,7 @@ def load(
     """
     if not re.fullmatch("cpu|cuda(:[0-9]{1,4})?", str(device)):
         raise NnetkitError(f"there is no device {quoted(str(device))}; use cpu, cuda or cuda:N")
+    check_integers(gpu_batch_frames)
     if not 1 <= gpu_batch_frames <= MAX_GPU_BATCH_FRAMES:
         raise NnetkitError(f"gpu_batch_frames must be from 1 to {MAX_GPU_BATCH_FRAMES}")
     stored = load_model_or_config(os.fspath(path), allow_commands=allow_commands)
@@ -150,6 +151,7 @@ class Model:
             extra_left_context_initial,
             extra_right_context_final,
         )
+        check_integers(*astuple(options), ivector_period)
         snapshot = self._snapshot
         inference = snapshot.runner(
             node,
@@ -174,6 +176,7 @@ class Model:
     ) -> Any:
         """One vector for a matrix of features, or for each in a list, as nnet-xvector-compute."""
         options, snapshot = XvectorOptions(chunk_size, min_chunk_size), self._snapshot
+        check_integers(chunk_size, min_chunk_size)
         extractor = snapshot.runner(
             node,
             astuple(options),
@@ -202,6 +205,7 @@ class Model:
 
         snapshot = self._snapshot
         settings = (frames_per_chunk, frame_subsampling_factor, extra_left_context_initial)
+        check_integers(*settings)
 
         def make(nnet: Nnet) -> StreamNetwork:
             layout = stream_layout(nnet, *settings)

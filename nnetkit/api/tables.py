@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from importlib import import_module
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
+from nnetkit.base.devices import to_host
 from nnetkit.base.errors import NnetkitError, quoted, suggestion
 from nnetkit.io import tables
 from nnetkit.io.files import is_specifier
 from nnetkit.io.holders import ObjectHolder
 
+_DISCARDED = "it was discarded when a write failed"
 _HOLDERS = {
     "matrix": "holders.STORED_MATRIX",
     "vector": "holders.STORED_VECTOR",
@@ -42,6 +47,56 @@ def _specifier(given: str | os.PathLike[str]) -> str:
     if isinstance(given, str) and is_specifier(name):
         return name
     return f"{'scp' if name.endswith('.scp') else 'ark'}:{name}"
+
+
+def _is_array(value: Any, dimensions: tuple[int, ...], kinds: str = "fiub") -> bool:
+    array = np.asarray(value)
+    return array.ndim in dimensions and (array.dtype.kind in kinds or not array.size)
+
+
+def _is_pair(label: Any, weight: Any) -> bool:
+    return isinstance(label, Integral) and isinstance(weight, Real)
+
+
+# For each kind, what its values are, and a test that may also raise an error for a wrong one.
+_VALUES: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "matrix": ("a matrix of numbers", lambda value: _is_array(value, (2,))),
+    "vector": ("a vector of numbers", lambda value: _is_array(value, (1,))),
+    "int-vector": ("a vector of integers", lambda value: _is_array(value, (1,), "iu")),
+    "int": ("an integer", lambda value: _is_array(value, (0,), "iu")),
+    "float": ("a number", lambda value: _is_array(value, (0,))),
+    "token": ("a word", lambda value: isinstance(value, str)),
+    "tokens": (
+        "a list of words",
+        lambda value: _is_list(value) and all(isinstance(word, str) for word in value),
+    ),
+    "posterior": (
+        "a list of (label, weight) for each frame",
+        lambda value: (
+            _is_list(value)
+            and all(_is_list(frame) and all(_is_pair(*pair) for pair in frame) for frame in value)
+        ),
+    ),
+    "wave": (
+        "an object with .samples and .rate",
+        lambda value: _is_array(value.samples, (1, 2)) and isinstance(value.rate, Real),
+    ),
+}
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Collection) and not isinstance(value, str)
+
+
+def _check_value(key: str, value: Any, kind: str) -> None:
+    expected, fits = _VALUES[kind]
+    with suppress(TypeError, ValueError, AttributeError):
+        if fits(value):
+            return
+    found = type(value).__name__
+    if isinstance(value, np.ndarray):
+        found = f"an array of {value.dtype} and shape {value.shape}"
+    raise NnetkitError(f"key {quoted(str(key))}: a {kind} table takes {expected}, not {found}")
 
 
 class TableReader:
@@ -110,30 +165,34 @@ class TableWriter:
         *,
         allow_commands: bool = False,
     ) -> None:
-        self._kind = kind
+        self._kind, self._ended = kind, ""
         self._writer = tables.TableWriter(
             _specifier(wspecifier), _holder(kind), allow_commands=allow_commands
         )
 
     def write(self, key: str, value: Any) -> None:
-        dimensions = {"matrix": 2, "vector": 1, "int-vector": 1}.get(self._kind)
-        if dimensions:
-            value = np.asarray(value)
-            kinds = "iu" if self._kind == "int-vector" and value.size else "fiub"
-            if value.ndim != dimensions or value.dtype.kind not in kinds:
-                raise NnetkitError(
-                    f"key {quoted(key)}: an array of {value.dtype} and shape {value.shape} "
-                    f"does not belong in a table of the kind {quoted(self._kind)}"
-                )
-        self._writer.write(key, value)
+        """A value of the wrong type is only refused. Any other failure discards the table."""
+        if self._ended:
+            raise NnetkitError(f"cannot write to {self._writer.name}: {self._ended}")
+        value = to_host(value)
+        _check_value(key, value, self._kind)
+        try:
+            self._writer.write(key, value)
+        except BaseException:  # half an entry may have gone out, and would swallow the next
+            self.__exit__(*sys.exc_info())
+            self._ended = _DISCARDED
+            raise
 
     __setitem__ = write
 
     def close(self) -> None:
-        self._writer.close()
+        self.__exit__(None, None, None)
 
     def __enter__(self) -> TableWriter:
         return self
 
     def __exit__(self, *failure: object) -> None:
+        if self._ended == _DISCARDED and not failure[0]:
+            raise NnetkitError(f"{self._writer.name} is not complete: {_DISCARDED}")
+        self._ended = self._ended or "it is closed"
         self._writer.__exit__(*failure)

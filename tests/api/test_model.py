@@ -35,6 +35,17 @@ def test_any_node_can_be_read(model_file):
         model(frames(6), node="a.afine")
 
 
+def test_a_count_that_is_no_integer_is_refused(model_file):
+    model, x = nnetkit.load(model_file("framewise")), frames(4)
+    for call in (
+        lambda: model(x, frames_per_chunk=2.5),
+        lambda: model.embed(x, chunk_size=2.5),
+        lambda: model.stream(2.5),
+    ):
+        with pytest.raises(nnetkit.NnetkitError, match=r"must be integers, not 2\.5"):
+            call()
+
+
 def test_an_embedding_is_one_vector(model_file):
     model = nnetkit.load(model_file("xvector"))
     expected = plainly(small_model("xvector").nnet, range(130), range(1), frames(130))[0]
