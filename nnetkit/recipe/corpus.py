@@ -16,7 +16,8 @@ from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.decode.ctc import Units
 from nnetkit.io.holders import MATRIX
-from nnetkit.io.scripts import ScriptLine, ValueLoader, script_index
+from nnetkit.io.scripts import ScriptLine, ValueLoader
+from nnetkit.io.tables import TableReader
 from nnetkit.recipe.data_folder import DataFolder, KeyedFile
 from nnetkit.recipe.experiment import Experiment
 from nnetkit.recipe.jobs.launch import PIPE, launch
@@ -90,12 +91,18 @@ def compute_features(
             f"compute-{settings.type}-feats",
             *([f"--config={settings.config}"] if settings.config else []),
             "ark:-" if cutting else audio,
-            f"ark,scp:{folder}/feats.{job}.ark,{folder}/feats.{job}.scp",
+            f"ark:{folder}/feats.{job}.ark",  # `ark,scp:` cannot name a folder that has a comma
         ]
 
     launch(cmd, jobs, describe)
-    scripts = (script_index(f"{folder}/feats.{job + 1}.scp", False) for job in range(jobs))
-    return {key: line for script in scripts for key, line in script.items()}
+    lines = (line for job in range(jobs) for line in _places_in(folder / f"feats.{job + 1}.ark"))
+    return {line.key: line for line in lines}
+
+
+def _places_in(archive: Path) -> Iterator[ScriptLine]:
+    with TableReader(f"ark:{archive}", MATRIX, allow_commands=False) as reader:
+        for number, (key, _) in enumerate(reader, 1):
+            yield ScriptLine(key, f"{archive}:{reader.offset}", number)
 
 
 def labels_of(data: DataFolder, units: Units) -> dict[str, list[int]]:

@@ -22,7 +22,7 @@ from nnetkit.recipe.corpus import compute_features, labels_of, write_corpus
 from nnetkit.recipe.data_folder import DataFolder, KeyedFile, read_data_folder
 from nnetkit.recipe.experiment import FILE_SETTINGS, Experiment, FeatureSettings
 from nnetkit.recipe.jobs.arrays import usable_cores
-from nnetkit.recipe.records import Record, read_record, write_records, write_text
+from nnetkit.recipe.records import Record, read_versioned, write_text, write_versioned
 from nnetkit.recipe.settings import Settings
 from nnetkit.recipe.starting_model import starting_network, starting_units
 from nnetkit.train.schedules import DropoutSchedule
@@ -107,7 +107,7 @@ def prepare(inputs: Inputs, exp: Path, options: RecipeOptions) -> None:
     experiment, data, identity = inputs.experiment, inputs.data, inputs.identity()
     stored = exp / "settings.json"
     if stored.exists() and not options.restart:
-        earlier = read_record(stored)
+        earlier = read_versioned(stored)
         if changed := [name for name in identity if earlier.get(name) != identity[name]]:
             raise NnetkitError(
                 f"{exp} holds a run that differs in {', '.join(changed)}; give another folder, "
@@ -136,12 +136,12 @@ def prepare(inputs: Inputs, exp: Path, options: RecipeOptions) -> None:
     write_text(exp / "units.txt", inputs.units.text())
     write_text(exp / "frame_subsampling_factor", f"{experiment.frame_subsampling_factor}\n")
     save_model(Model(inputs.nnet), os.fspath(exp / "0.raw"), True)
-    write_records(stored, [identity])
+    write_versioned(stored, identity)
 
 
 def stored_experiment(exp: Path) -> Experiment:
     """The settings of a prepared run. Those that name files hold digests instead."""
-    experiment, values = Experiment(), read_record(exp / "settings.json")
+    experiment, values = Experiment(), read_versioned(exp / "settings.json")
     flags = FlagSet(experiment)
     with located(str(exp / "settings.json")):
         for name in flags.flags:

@@ -17,6 +17,8 @@ from nnetkit.io.text import encode_text, read_lines
 
 Record = dict[str, Any]
 
+VERSION = 1  # of the layout of a run's folder
+
 
 def write_text(path: Path, text: str) -> None:
     with open_output(os.fspath(path), False) as stream:
@@ -47,6 +49,21 @@ def read_record(path: Path) -> Record:
     return records[0]
 
 
+def write_versioned(path: Path, record: Record) -> None:
+    """For the files that a run which resumes reads first."""
+    write_records(path, [{"version": VERSION, **record}])
+
+
+def read_versioned(path: Path) -> Record:
+    record = read_record(path)
+    if (version := record.pop("version", None)) != VERSION:
+        raise NnetkitError(
+            f"{path} has format version {version!r:.20}, and this nnetkit reads {VERSION}; "
+            "resume with the nnetkit that began the run, or give another folder"
+        )
+    return record
+
+
 @contextmanager
 def exclusive(folder: Path) -> Iterator[None]:
     """Keeps a second run out of the folder. The lock ends with the process, even a killed one."""
@@ -74,7 +91,7 @@ class Checkpoints:
         self.position: Record = {}
         self.metrics: list[Record] = []
         if self._pointer.exists():
-            self.latest = read_record(self._pointer).get("checkpoint")
+            self.latest = read_versioned(self._pointer).get("checkpoint")
             if not isinstance(self.latest, int):
                 raise NnetkitError(f"{self._pointer} is damaged: it names no checkpoint")
             self.position = read_record(self.folder(self.latest) / "position.json")
@@ -98,7 +115,7 @@ class Checkpoints:
         write_records(folder / "metrics.jsonl", self.metrics)
         for path in (*folder.iterdir(), folder):
             _flush_to_disk(path)
-        write_records(self._pointer, [{"checkpoint": number}])
+        write_versioned(self._pointer, {"checkpoint": number})
         _flush_to_disk(self._pointer)
         self.publish_metrics()
         for old in self._root.iterdir():

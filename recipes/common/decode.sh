@@ -15,7 +15,7 @@ done
 type=fbank && [ -f "$exp/fbank.conf" ] || type=mfcc
 [ -f "$exp/$type.conf" ] || fail "$exp was trained on existing features; use nnet-ctc-decode"
 
-work=$exp/decode/$(basename "$data")
+work=$exp/decode/$(basename "$(cd "$data" && pwd)")
 rm -rf "$work" && mkdir -p "$work"
 nnet-compile --frame-subsampling-factor="$(cat "$exp/frame_subsampling_factor")" \
   "$exp/final.raw" - 2>"$work/compile.log" |

@@ -1,6 +1,8 @@
 import json
+import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -51,7 +53,7 @@ def change_features(task, change):
 
 
 def test_from_segmented_audio_to_words_in_an_awkward_folder(tool, shell, tmp_path):
-    folder = tmp_path / "my JOB's $HOME"
+    folder = tmp_path / "my JOB's $HOME, too"
     write_task(folder)
     (folder / "data/segments").write_text("".join(f"u{n:02} u{n:02} 0 -1\n" for n in range(60)))
     paths = [folder / name for name in ("task.yaml", "data", "exp")]
@@ -116,6 +118,18 @@ def test_other_inputs_do_not_resume(task, train):
     assert "differs in data;" in train("exp", code=1)
     train("exp", "--restart", "--train.epochs=1")
     assert metrics(task / "exp")[-1]["epoch"] == 1
+
+
+def test_a_run_of_version_1_resumes_and_a_newer_one_is_refused(task, tool, error_of):
+    shutil.copytree(Path(__file__).with_name("data") / "version1", task, dirs_exist_ok=True)
+    words = "nnet-train-recipe", "frozen.yaml", "frozen", "exp"
+    for name in ("exp/settings.json", "exp/checkpoints/latest.json"):
+        text = Path(name).read_text()
+        Path(name).write_text(text.replace('"version": 1', '"version": 2'))
+        assert f"{name} has format version 2, and this nnetkit reads 1" in error_of(*words)
+        Path(name).write_text(text)
+    assert "resuming from exp/checkpoints/1" in tool(*words).stderr
+    assert [line["epoch"] for line in metrics(task / "exp")] == [1, 2]
 
 
 def test_a_minibatch_with_nan_is_skipped_and_named(task, train):
