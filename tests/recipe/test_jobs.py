@@ -29,9 +29,10 @@ def test_queue_options_are_accepted_on_either_side_of_the_range(tool, tmp_path):
     assert "threads=3" in (tmp_path / "x.5.log").read_text()
 
 
-def test_the_lowest_limit_on_running_jobs_holds(tool):
+@pytest.mark.parametrize("limit", ["-tc 1", "--max-jobs-run=1"])
+def test_the_lowest_limit_on_running_jobs_holds(tool, limit):
     alone = ["mkdir", "busy", "&&", "sleep", "0.1", "&&", "rmdir", "busy"]
-    tool("nnet-jobs", "-tc", "1", "--max-jobs-run", "4", "JOB=1:4", "JOB.log", *alone)
+    tool("nnet-jobs", *limit.split(), "--max-jobs-run", "4", "JOB=1:4", "JOB.log", *alone)
 
 
 def test_jobs_run_side_by_side(tool):
