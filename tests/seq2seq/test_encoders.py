@@ -70,6 +70,17 @@ def test_an_nnet_encoder_repeats_the_edges_and_subsamples(training):
     assert (states, encoder.get_state_sizes(), encoder.get_memory_states_size()) == ([], [], 4)
 
 
+def test_an_nnet_encoder_is_made_from_a_file(tmp_path):
+    (tmp_path / "tdnn.config").write_text(TDNN)
+    loaded, known = (
+        s2s.NnetEncoder(each).add_to_model(s2s.Network(), None, sequences([5], 3))[0]
+        for each in (tmp_path / "tdnn.config", nnet_from_config(TDNN))
+    )
+    np.testing.assert_array_equal(np.asarray(loaded), np.asarray(known))
+    with pytest.raises(TypeError, match="the path of a model"):
+        s2s.NnetEncoder(3)
+
+
 def test_a_network_that_looks_ahead_does_not_depend_on_its_batch():
     x, samples = s2s.data("x", 3, sequence=True), sequences([9, 3, 21, 10], 3)
     encoder = s2s.NnetEncoder(nnet_from_config(LOOKING_AHEAD))

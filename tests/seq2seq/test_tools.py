@@ -12,6 +12,8 @@ from nnetkit.cli.main import run
 from nnetkit.io.holders import MATRIX
 from nnetkit.io.tables import TableWriter
 from nnetkit.recipe.records import Checkpoints
+from nnetkit.seq2seq.models.batches import epoch_batches
+from nnetkit.seq2seq.models.settings import Experiment
 
 WORDS = {"eins": "one", "zwei": "two", "drei": "three", "fünf": "five"}
 YAML = """
@@ -82,7 +84,7 @@ def test_the_search_step_can_be_listed(tool, task, model):
 
 
 def test_attention_has_a_row_for_each_token(tool, model):
-    best, weights = s2s.Translator(s2s.load_model(str(model))).attention("eins zwei drei")
+    best, weights = s2s.Translator(s2s.load_model(model)).attention("eins zwei drei")
     assert best.text == "three two one" and weights.shape == (4, 4)
     np.testing.assert_allclose(weights.sum(1), 1, 1e-5)
     Path("in").write_text("eins zwei\n")
@@ -131,12 +133,23 @@ def test_a_model_of_features(tool, error_of, task):
     settings = "--model.network=a.xconfig", "--model.subsampling=2"
     logged = tool("nnet-seq-train", *settings, task[0], "ark:feats.ark", "text", "exp").stderr
     assert "skipped 1 that lack features or a transcript: 'lonely'" in logged
+    Path("a.xconfig").write_text(XCONFIG.replace("dim=16", "dim=8"))
+    again = error_of("nnet-seq-train", *settings, task[0], "ark:feats.ark", "text", "exp")
+    assert "other settings or data" in again
     Path("a.xconfig").unlink()
     command = "nnet-translate", "exp/final.model"
     assert tool(*command, "ark:feats.ark", "-").stdout.splitlines() == lines
     assert "is features" in error_of(*command, "text", "-")
     Path("wide.ark").write_text("u [ 1 2 3 4 5 ]\n")
     assert "'u': the features have dim 5" in error_of(*command, "ark:wide.ark", "-")
+
+
+def test_trimming_cuts_up_to_its_share_off_each_end():
+    experiment, frames = Experiment(), np.arange(100, dtype=np.float32)[:, None]
+    experiment.augment.trim = 0.2
+    batches = epoch_batches([(frames, np.array([1]))] * 200, experiment, 1)
+    ends = np.array([source[[0, -1], 0] for batch in batches for source, _ in batch])
+    assert (ends.min(0).tolist(), ends.max(0).tolist()) == ([0, 80], [19, 99])
 
 
 @pytest.mark.parametrize(
@@ -163,7 +176,7 @@ def test_bad_files(error_of, task, model):
     for content, message in [
         (b"", "empty"),
         (data[:5000], "bad"),
-        (data.replace(b"<Version> \4\1", b"<Version> \4\2"), "format 2"),
+        (data.replace(b"<Version> \4\1", b"<Version> \4\2"), "format version 2"),
         (data.replace(b"decoder_units=16", b"decoder_units=17"), "no layer 'bridge.hidden'"),
     ]:
         Path("bad").write_bytes(content)

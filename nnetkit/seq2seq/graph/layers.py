@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from nnetkit.nnet.config import random_generator
 from nnetkit.nnet.config_line import ConfigLine
 from nnetkit.nnet.network import Nnet
 from nnetkit.nnet.validation import check_name
-from nnetkit.seq2seq.errors import SequenceError
+from nnetkit.seq2seq.errors import SequenceError, VariableTypeError
 from nnetkit.seq2seq.graph.sequences import as_memory, padding_offsets
 from nnetkit.seq2seq.graph.variables import (
     OPEN,
@@ -45,6 +46,23 @@ def component_from(config: str, random: np.random.Generator) -> Component:
     """From a type without its ending, and the options: `Tanh dim=3`."""
     kind, _, options = config.partition(" ")
     return new_component(ConfigLine(f"component type={kind}Component {options}"), random)
+
+
+NnetOrPath = Nnet | str | os.PathLike[str]
+
+
+def as_nnet(given: NnetOrPath) -> Nnet:
+    """A path names a model, a config or an xconfig."""
+    from nnetkit.compiler.requests import check_simple
+    from nnetkit.nnet.loading import load_model_or_config
+
+    if isinstance(given, str | os.PathLike):
+        given = load_model_or_config(os.fspath(given), allow_commands=False).nnet
+    if not isinstance(given, Nnet):
+        kind = type(given).__name__
+        raise VariableTypeError(f"expected the path of a model, config or xconfig, not {kind}")
+    check_simple(given)
+    return given
 
 
 class Network:
@@ -137,12 +155,9 @@ class Network:
         candidate = tanh(fresh[:, 2 * units :] + gates[:, :units] * old[:, 2 * units :])
         return candidate + gates[:, units:] * (hidden - candidate)
 
-    def subnetwork(self, x: Any, nnet: Nnet, name: str, subsampling: int = 1) -> Variable:
+    def subnetwork(self, x: Any, nnet: NnetOrPath, name: str, subsampling: int = 1) -> Variable:
         """Any nnet3 network, from its `input` to every `subsampling`-th frame of its `output`."""
-        from nnetkit.compiler.requests import check_simple
-
-        x = as_variable(x, True)
-        check_simple(nnet)
+        x, nnet = as_variable(x, True), as_nnet(nnet)
         dims = [nnet.node_dim(nnet.node_index(node)) for node in ("input", "output")]
         if dims[0] != x.dim or subsampling < 1 or nnet.find_node("ivector") is not None:
             raise SequenceError(

@@ -33,8 +33,12 @@ def _joined(group: list[Pair], is_text: bool) -> Pair:
 
 
 def _changed(pair: Pair, settings: AugmentSettings, random: np.random.Generator) -> Pair:
-    frames = round(len(pair[0]) * (1 + settings.stretch * random.uniform(-1, 1)))
-    return augmented(stretched(pair[0], max(1, frames)), settings, random), pair[1]
+    features, target = pair
+    if settings.trim:
+        head, tail = (settings.trim * random.random(2) ** 2 * len(features)).astype(int)
+        features = features[head : len(features) - tail]
+    frames = round(len(features) * (1 + settings.stretch * random.uniform(-1, 1)))
+    return augmented(stretched(features, max(1, frames)), settings, random), target
 
 
 def epoch_batches(pairs: list[Pair], experiment: Experiment, epoch: int) -> list[list[Pair]]:

@@ -6,12 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from nnetkit.compiler.requests import check_simple
-from nnetkit.nnet.network import Nnet
 from nnetkit.seq2seq.decoders.cell import InitState, StateCell
 from nnetkit.seq2seq.decoders.training import TrainingDecoder
 from nnetkit.seq2seq.errors import SequenceError
-from nnetkit.seq2seq.graph.layers import Network, dropout
+from nnetkit.seq2seq.graph.layers import Network, NnetOrPath, as_nnet, dropout
 from nnetkit.seq2seq.graph.sequences import fill_like, limit_length, reverse, step_at, truncate
 from nnetkit.seq2seq.graph.variables import Variable, as_variable, concat
 
@@ -128,9 +126,8 @@ def _lstm(network: Network, x: Variable, first: list[Variable], name: str) -> li
 class NnetEncoder(Encoder):
     """Any nnet3 network, such as a TDNN over audio features. It has no states."""
 
-    def __init__(self, nnet: Nnet, subsampling: int = 1, name: str = "network") -> None:
-        check_simple(nnet)
-        self.nnet, self.subsampling, self.name = nnet, subsampling, name
+    def __init__(self, nnet: NnetOrPath, subsampling: int = 1, name: str = "network") -> None:
+        self.nnet, self.subsampling, self.name = as_nnet(nnet), subsampling, name
 
     def add_to_model(
         self,

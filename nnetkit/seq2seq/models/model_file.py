@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import asdict
 
 from nnetkit.base.errors import NnetkitError, located, quoted
@@ -39,10 +40,12 @@ def _read_lines(reader: Reader, tag: str) -> list[str]:
     return _read_bytes(reader, tag).decode("utf-8", "replace").splitlines()
 
 
-def save_model(model: Seq2SeqModel, wxfilename: str, allow_commands: bool = False) -> None:
+def save_model(
+    model: Seq2SeqModel, wxfilename: str | os.PathLike[str], allow_commands: bool = False
+) -> None:
     settings = asdict(model.settings) | {"network": "inside" if model.front else ""}
     vocabularies = {"<Target>": model.target_vocabulary, "<Source>": model.source_vocabulary}
-    with write_object(wxfilename, True, allow_commands) as writer:
+    with write_object(os.fspath(wxfilename), True, allow_commands) as writer:
         writer.token(_TAG, "<Version>")
         writer.int(VERSION)
         lines = [f"--{name}={value}" for name, value in settings.items()]
@@ -61,8 +64,8 @@ def save_model(model: Seq2SeqModel, wxfilename: str, allow_commands: bool = Fals
         writer.token(_END_TAG)
 
 
-def load_model(rxfilename: str, allow_commands: bool = False) -> Seq2SeqModel:
-    with read_object(rxfilename, allow_commands) as reader:
+def load_model(rxfilename: str | os.PathLike[str], allow_commands: bool = False) -> Seq2SeqModel:
+    with read_object(os.fspath(rxfilename), allow_commands) as reader:
         if not (reader.binary and reader.accept(_TAG)):
             what = describe_file(reader) or "something else"
             raise NnetkitError(
@@ -70,7 +73,9 @@ def load_model(rxfilename: str, allow_commands: bool = False) -> Seq2SeqModel:
             )
         reader.expect("<Version>")
         if (version := reader.int()) != VERSION:
-            raise reader.error(f"the model has format {version}, but this nnetkit reads {VERSION}")
+            raise reader.error(
+                f"the model has format version {version}, and this nnetkit reads {VERSION}"
+            )
         settings, lines = ModelSettings(), _read_lines(reader, "<Settings>")
         FlagSet(settings).set_from_lines(lines, f"{reader.source}, settings")
         target = _read_vocabulary(reader, "<Target>")

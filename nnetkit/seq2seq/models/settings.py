@@ -18,6 +18,7 @@ _RANGES = {
     (0, 1): "train.learning-rate train.warmup train.decay train.weight-decay",
     (0, 0.9): "train.dropout train.label-smoothing augment.stretch augment.warp "
     "augment.time-mask augment.frequency-mask",
+    (0, 0.4): "augment.trim",
     (0, 2**31): "train.seed",
 }
 

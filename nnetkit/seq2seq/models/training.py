@@ -37,6 +37,8 @@ def _digest(experiment: Experiment, pairs: list[Pair]) -> int:
     """Of what a run must keep in order to resume. Paths and the number of threads may change."""
     kept = replace(experiment.model, network=""), replace(experiment.train, threads=1)
     digest = zlib.crc32(repr([*kept, experiment.augment]).encode())
+    if experiment.model.network:
+        digest = zlib.crc32(Path(experiment.model.network).read_bytes(), digest)
     for source, target in pairs:
         digest = zlib.crc32(source.tobytes() + target.tobytes(), digest)
     return digest
@@ -57,9 +59,7 @@ class Run:
         self._checkpoints = Checkpoints(folder)
         self._done = self._checkpoints.latest or 0
         last = self._checkpoints.folder(self._done)
-        self._model = (
-            load_model(str(last / _MODEL)) if self._done else new_model(experiment, corpus)
-        )
+        self._model = load_model(last / _MODEL) if self._done else new_model(experiment, corpus)
         self._pairs = encode_corpus(self._model, corpus)
         self._held_out = encode_corpus(self._model, held_out) if held_out else []
         self._position = {"digest": _digest(experiment, self._pairs)}
@@ -87,7 +87,7 @@ class Run:
                     metrics = self._epoch(epoch, progress)
                 metrics |= self._validated()
                 folder = self._checkpoints.begin(epoch)
-                save_model(self._model, str(folder / _MODEL))
+                save_model(self._model, folder / _MODEL)
                 save_state(self.trainer.updater.state(), str(folder / _STATE))
                 self._checkpoints.commit(epoch, self._position, metrics)
                 progress.report(f"epoch {epoch} of {epochs}: {_summary(metrics)}")
@@ -97,7 +97,7 @@ class Run:
             ) from None
         finally:
             progress.erase()
-        save_model(self._model, str(self._folder / "final.model"))
+        save_model(self._model, self._folder / "final.model")
 
     def _epoch(self, epoch: int, progress: Progress) -> Record:
         wall, cpu, loss = time.perf_counter(), time.process_time(), 0.0
