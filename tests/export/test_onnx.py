@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -15,6 +17,11 @@ from nnetkit.export.exporting import export_onnx  # noqa: E402
 from nnetkit.export.verify import largest_error, run_stream  # noqa: E402
 
 IVECTOR = frames(1, dim=IVECTOR_DIM)
+FROZEN = """input-node name=input dim=8
+component name=c type=TanhComponent dim=8
+component-node name=a component=c input=Sum(Offset(input, 1), IfDefined(Offset(a, -1)))
+output-node name=output input=a
+"""
 
 
 def session_of(tool, model, *options):
@@ -51,6 +58,17 @@ def test_the_streaming_export_runs_from_its_records(tool, model_file, name, step
     for length, size in ((1, 1), (50, 1), (50, 7), (301, 20)):
         got = run_stream(session, np.split(frames(length), range(size, length, size)), more)
         assert_allclose(got, expected(name, length, step), atol=1e-4)
+
+
+def test_the_frozen_stream_of_version_1_has_todays_layout(tool):
+    old = onnxruntime.InferenceSession(str(Path(__file__).with_name("data") / "stream-v1.onnx"))
+    Path("frozen.config").write_text(FROZEN)
+    tool("nnet-init", "frozen.config", "frozen.raw")
+    new = session_of(tool, "frozen.raw", "--streaming", "--frame-subsampling-factor=2")
+    metadata = [each.get_modelmeta().custom_metadata_map for each in (old, new)]
+    assert metadata[0].keys() == metadata[1].keys() and metadata[1]["nnetkit_format"] == "1"
+    pieces = np.split(frames(9), [2, 7])
+    assert_allclose(run_stream(old, pieces, {}), run_stream(new, pieces, {}), atol=1e-6)
 
 
 def test_the_xvector_export_pads_as_the_tool_does(tool, model_file):
