@@ -1,8 +1,4 @@
-"""Online i-vectors: every few frames, an estimate from the speaker's audio up to there.
-
-extractor = IvectorExtractor(read_ivector_options("ivector_extractor.conf"))
-ivectors = extractor(features)
-"""
+"""Online i-vectors: every few frames, an estimate from the speaker's audio up to there."""
 
 from __future__ import annotations
 

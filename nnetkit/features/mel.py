@@ -54,10 +54,10 @@ def mel_filters(options: MelOptions, rate: float, fft_size: int, warp: float = 1
     bins = _mel(np.arange(fft_size // 2) * rate / fft_size)
     rising, falling = (bins - left) / (centre - left), (right - bins) / (right - centre)
     filters = np.minimum(rising, falling).clip(min=0)
-    if not filters.any(axis=1).all():
-        raise UsageError(
-            f"--num-mel-bins={options.num_mel_bins} leaves a filter without any of the "
-            f"{fft_size // 2} FFT bins; use fewer filters or longer frames"
+    if empty := np.count_nonzero(~filters.any(axis=1)):
+        log.warn(
+            f"{empty} of the {len(filters)} mel filters cover none of the {fft_size // 2} FFT "
+            "bins, and so are constant; use a lower --num-mel-bins or longer frames"
         )
     if options.debug_mel:
         for number, row in enumerate(filters):
@@ -77,6 +77,6 @@ def _warp_bends(
             f"which must lie inside the filters' band of {low:g} to {high:g} Hz"
         )
     bends = np.array([lower * max(1, warp), upper * min(1, warp)])
-    if bends[0] >= bends[1]:
+    if not (warp > 0 and bends[0] < bends[1]):
         raise UsageError(f"the VTLN warp factor {warp:g} is out of range; usual ones are near 1")
     return bends

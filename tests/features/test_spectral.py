@@ -3,7 +3,7 @@ import pytest
 
 from nnetkit.base.errors import NnetkitError
 from nnetkit.features.frames import FrameOptions, window
-from nnetkit.features.mel import mel_filters
+from nnetkit.features.mel import MelOptions, mel_filters
 from nnetkit.features.resample import Resampler
 from nnetkit.features.spectral import Fbank, FbankOptions, Mfcc, MfccOptions
 
@@ -39,6 +39,19 @@ def test_dither_depends_on_the_key_alone():
     np.testing.assert_array_equal(first, again)
     assert (first != other).mean() > 0.99
     assert np.exp(first[:, 0]).mean() / 400 == pytest.approx(1, abs=0.03)  # its variance
+
+
+def test_a_filter_between_two_fft_bins_gives_kaldis_floor(capsys):
+    features = Fbank(FbankOptions(mel=MelOptions(num_mel_bins=128)))(NOISE, 16000)
+    assert np.flatnonzero(features.min(axis=0) < 0).tolist() == [3]
+    np.testing.assert_allclose(features[:, 3], -15.94238, atol=1e-5)
+    assert "1 of the 128 mel filters" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("warp", [0, np.nan, 100])
+def test_a_senseless_warp_is_refused(warp):
+    with pytest.raises(NnetkitError, match="warp factor"):
+        Mfcc(MfccOptions())(NOISE, 16000, warp=warp)
 
 
 def test_a_wrong_rate_gives_both():
