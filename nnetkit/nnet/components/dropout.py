@@ -54,7 +54,24 @@ def kept_mask(rng: np.random.Generator, shape: tuple[int, int], proportion: floa
     return (rng.random(shape, np.float32) >= proportion).astype(np.float32)
 
 
-class DropoutComponent(RandomComponent, SameDimComponent):
+def continuous_mask(rng: np.random.Generator, shape: tuple[int, int], p: float) -> FloatArray:
+    """Uniform from 1 - 2p to 1 + 2p."""
+    return rng.uniform(1 - 2 * p, 1 + 2 * p, shape).astype(np.float32)
+
+
+class ProportionalDropout(RandomComponent, SameDimComponent):
+    """It is random unless its proportion is 0."""
+
+    def __init__(self, dim: int, dropout_proportion: float) -> None:
+        self.dim = dim
+        self.dropout_proportion = dropout_proportion
+
+    @property
+    def is_random(self) -> bool:
+        return not self.test_mode and self.dropout_proportion != 0
+
+
+class DropoutComponent(ProportionalDropout):
     """Kept values are not scaled up; test mode scales all values down instead."""
 
     properties = (
@@ -65,14 +82,6 @@ class DropoutComponent(RandomComponent, SameDimComponent):
         | Property.BACKPROP_NEEDS_OUTPUT
     )
     dropout_per_frame = False
-
-    def __init__(self, dim: int, dropout_proportion: float) -> None:
-        self.dim = dim
-        self.dropout_proportion = dropout_proportion
-
-    @property
-    def is_random(self) -> bool:
-        return not self.test_mode and self.dropout_proportion != 0
 
     @classmethod
     def from_config(cls, line: ConfigLine, rng: np.random.Generator) -> DropoutComponent:

@@ -1,4 +1,4 @@
-"""Dropout masks: one that stands alone, and one that is shared over time."""
+"""Dropout with a mask that is shared over time, and SpecAugment's bands of frequencies."""
 
 from __future__ import annotations
 
@@ -11,12 +11,16 @@ from nnetkit.base import indexes as ix
 from nnetkit.base.arrays import BoolArray, FloatArray, IntArray
 from nnetkit.base.indexes import Indexes
 from nnetkit.nnet.component import Backward, Property
-from nnetkit.nnet.components.dropout import RandomComponent, kept_mask, read_proportion
+from nnetkit.nnet.components.dropout import (
+    RandomComponent,
+    continuous_mask,
+    kept_mask,
+    read_proportion,
+)
 from nnetkit.nnet.components.fields import (
     read_dim,
     read_end,
     read_field,
-    read_optional,
     require,
     require_fit,
     require_multiple,
@@ -31,79 +35,6 @@ if TYPE_CHECKING:
     from nnetkit.io.tokens import Reader, Writer
     from nnetkit.plan.builder import Builder
     from nnetkit.plan.views import View
-
-
-def _continuous_mask(rng: np.random.Generator, shape: tuple[int, int], p: float) -> FloatArray:
-    """Uniform from 1 - 2p to 1 + 2p."""
-    return rng.uniform(1 - 2 * p, 1 + 2 * p, shape).astype(np.float32)
-
-
-class DropoutMaskComponent(RandomComponent, SameDimComponent):
-    """Gives a mask and reads nothing, so its node may name itself as its input."""
-
-    properties = Property.RANDOM
-    continuous = False
-
-    def __init__(self, dim: int, dropout_proportion: float) -> None:
-        self.dim = dim
-        self.dropout_proportion = dropout_proportion
-
-    @property
-    def is_random(self) -> bool:
-        return not self.test_mode and self.dropout_proportion != 0
-
-    @classmethod
-    def from_config(cls, line: ConfigLine, rng: np.random.Generator) -> DropoutMaskComponent:
-        self = cls(line.dim("output-dim"), line.float("dropout-proportion", 0.5, 0, 1))
-        self.continuous = line.bool("continuous", False)
-        self.test_mode = line.bool("test-mode", False)
-        return self
-
-    @classmethod
-    def read(cls, reader: Reader) -> DropoutMaskComponent:
-        self = cls(read_dim(reader, "<OutputDim>"), read_proportion(reader, "<DropoutProportion>"))
-        self.test_mode = read_optional(reader, "<TestMode>", reader.bool, False)
-        self.continuous = reader.accept("<Continuous>")
-        return read_end(reader, self)
-
-    def write(self, writer: Writer) -> None:
-        write_tagged(
-            writer,
-            self.type_name,
-            OutputDim=self.output_dim,
-            DropoutProportion=float(self.dropout_proportion),
-            TestMode=self.test_mode,
-            Continuous=() if self.continuous else None,
-        )
-
-    def info(self) -> str:
-        text = settings(output_dim=self.output_dim, dropout_proportion=self.dropout_proportion)
-        return self.type_name + text + (settings(continuous=True) if self.continuous else "")
-
-    def dependencies(self, outputs: Indexes) -> Indexes:
-        return ix.EMPTY
-
-    def computable(self, outputs: Indexes, available: Indexes) -> BoolArray:
-        return np.ones(outputs.size, bool)
-
-    def _draw(self, rows: int, rng: np.random.Generator) -> FloatArray:
-        shape, p = (rows, self.output_dim), self.dropout_proportion
-        if self.continuous:
-            return _continuous_mask(rng, shape, p)
-        mask = kept_mask(rng, shape, p)
-        if self.output_dim in (2, 3):  # an LSTM's input and forget gates should not close together
-            draw = rng.random(rows)
-            mask[:, 0], mask[:, 1] = draw >= p, draw < 1 - p
-        return mask
-
-    def forward(self, b: Builder, x: View, y: View, precomputed: Any) -> None:
-        if self.is_random:
-            b.copy(y, b.noise(y.height, y.cols, partial(self._draw, y.height)))
-        else:
-            b.copy(y, 1 if self.continuous else 1 - self.dropout_proportion)
-
-    def backward(self, b: Builder, step: Backward) -> None:
-        """Nothing depends on the input."""
 
 
 class MaskRows(NamedTuple):
@@ -220,7 +151,7 @@ class GeneralDropoutComponent(RandomComponent, SameDimComponent):
         if self.specaugment_max_proportion:
             return np.array([self._draw_bands(rng) for _ in range(rows)], np.float32)
         if self.continuous:
-            return _continuous_mask(rng, shape, p)
+            return continuous_mask(rng, shape, p)
         return kept_mask(rng, shape, p) * np.float32(1 / (1 - p) if p < 1 else 0)
 
     def _draw_bands(self, rng: np.random.Generator) -> BoolArray:
