@@ -6,7 +6,6 @@ import errno
 import io
 import os
 import re
-import signal
 import stat
 import sys
 from collections.abc import Iterator
@@ -21,7 +20,6 @@ _NAME_LIMIT = 400
 _NO_COMMANDS = "NNETKIT_NO_COMMANDS"
 _SPECIFIER = re.compile(r"(?:\w{1,3},)*(?:ark|scp)(?:,\w{1,3})*:")
 _DESCRIPTOR_PATHS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")
-_BROKEN_PIPE_STATUSES = (-signal.SIGPIPE, 128 + signal.SIGPIPE)
 
 
 def is_specifier(name: str) -> bool:
@@ -100,7 +98,9 @@ def open_input(rxfilename: str, allow_commands: bool = True) -> AbstractContextM
         return nullcontext(sys.stdin.buffer)
     if rxfilename.rstrip().endswith("|"):
         _check_command(rxfilename, allow_commands)
-        return _command_output(rxfilename.rstrip()[:-1].strip())
+        from nnetkit.io.pipes import command_output
+
+        return command_output(rxfilename.rstrip()[:-1].strip())
     if is_command(rxfilename):
         raise NnetkitError(f"cannot read {_printable(rxfilename)}: an input pipe ends with '|'")
     return _open_file(*split_offset(rxfilename))
@@ -122,43 +122,6 @@ def _open_file(path: str, offset: int | None) -> BinaryIO:
     return stream
 
 
-def _command_failure(command: str, status: int) -> NnetkitError:
-    how = f"was killed by signal {-status}" if status < 0 else f"failed with exit status {status}"
-    hint = " (the shell did not find the program)" if status == 127 else ""
-    return NnetkitError(f"the command {quoted(command, _NAME_LIMIT)} {how}{hint}")
-
-
-def _has_no_writer(pipe: BinaryIO) -> bool:
-    import select
-
-    poller = select.poll()
-    poller.register(pipe, select.POLLIN)
-    return any(events & select.POLLHUP for _, events in poller.poll(0))
-
-
-@contextmanager
-def _command_output(command: str) -> Iterator[BinaryIO]:
-    import subprocess
-
-    process: Any = subprocess.Popen(command, shell=True, stdout=subprocess.PIPE)
-    pipe = process.stdout
-    # A command that we stop listening to fails through no fault of its own.
-    ran_to_end = False
-    try:
-        yield pipe
-        ran_to_end = any(not pipe.read1(_BUFFER_BYTES) for _ in range(2))
-    except NnetkitError:
-        ran_to_end = _has_no_writer(pipe)  # its failure would explain the bad data
-        raise
-    finally:
-        pipe.close()
-        if not ran_to_end and sys.exc_info()[0] not in (None, GeneratorExit):
-            process.terminate()
-        status = process.wait()
-        if ran_to_end and status and status not in _BROKEN_PIPE_STATUSES:
-            raise _command_failure(command, status) from None
-
-
 def open_output(wxfilename: str, allow_commands: bool = True) -> AbstractContextManager[BinaryIO]:
     """A binary stream. A regular file gets its name only if the block ends without an error."""
     wxfilename = _checked_name(wxfilename)
@@ -167,7 +130,9 @@ def open_output(wxfilename: str, allow_commands: bool = True) -> AbstractContext
     name = _printable(wxfilename)
     if wxfilename.lstrip().startswith("|"):
         _check_command(wxfilename, allow_commands)
-        return _command_input(wxfilename.lstrip()[1:].strip())
+        from nnetkit.io.pipes import command_input
+
+        return command_input(wxfilename.lstrip()[1:].strip())
     if "|" in wxfilename:
         raise NnetkitError(f"cannot write {name}: an output pipe starts with '|'")
     if split_offset(wxfilename)[1] is not None:
@@ -193,25 +158,6 @@ def _standard_output() -> Iterator[BinaryIO]:
         sys.stdout.flush()
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
-
-
-@contextmanager
-def _command_input(command: str) -> Iterator[BinaryIO]:
-    import subprocess
-
-    sys.stdout.flush()
-    process: Any = subprocess.Popen(command, _BUFFER_BYTES, shell=True, stdin=subprocess.PIPE)
-    try:
-        yield process.stdin
-        process.stdin.close()
-    finally:
-        with suppress(BrokenPipeError):
-            process.stdin.close()
-        status = process.wait()
-        if status in _BROKEN_PIPE_STATUSES and sys.exc_info()[0] is None:
-            raise BrokenPipeError
-        if status and status not in _BROKEN_PIPE_STATUSES:
-            raise _command_failure(command, status) from None
 
 
 class _NamedFile(io.FileIO):

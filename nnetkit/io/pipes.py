@@ -1,0 +1,67 @@
+"""Shell commands as streams. One that fails raises an error when its block ends."""
+
+from __future__ import annotations
+
+import select
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, BinaryIO
+
+from nnetkit.base.errors import NnetkitError, quoted
+
+_BUFFER_BYTES = 1 << 16
+_SHOWN_LENGTH = 400
+_BROKEN_PIPE_STATUSES = (-signal.SIGPIPE, 128 + signal.SIGPIPE)
+
+
+def _failure(command: str, status: int) -> NnetkitError:
+    how = f"was killed by signal {-status}" if status < 0 else f"failed with exit status {status}"
+    hint = " (the shell did not find the program)" if status == 127 else ""
+    return NnetkitError(f"the command {quoted(command, _SHOWN_LENGTH)} {how}{hint}")
+
+
+def _has_no_writer(pipe: BinaryIO) -> bool:
+    poller = select.poll()
+    poller.register(pipe, select.POLLIN)
+    return any(events & select.POLLHUP for _, events in poller.poll(0))
+
+
+@contextmanager
+def command_output(command: str) -> Iterator[BinaryIO]:
+    process: Any = subprocess.Popen(command, shell=True, stdout=subprocess.PIPE)
+    pipe = process.stdout
+    # A command that we stop listening to fails through no fault of its own.
+    ran_to_end = False
+    try:
+        yield pipe
+        ran_to_end = any(not pipe.read1(_BUFFER_BYTES) for _ in range(2))
+    except NnetkitError:
+        ran_to_end = _has_no_writer(pipe)  # its failure would explain the bad data
+        raise
+    finally:
+        pipe.close()
+        if not ran_to_end and sys.exc_info()[0] not in (None, GeneratorExit):
+            process.terminate()
+        status = process.wait()
+        if ran_to_end and status and status not in _BROKEN_PIPE_STATUSES:
+            raise _failure(command, status) from None
+
+
+@contextmanager
+def command_input(command: str) -> Iterator[BinaryIO]:
+    sys.stdout.flush()
+    process: Any = subprocess.Popen(command, _BUFFER_BYTES, shell=True, stdin=subprocess.PIPE)
+    try:
+        yield process.stdin
+        process.stdin.close()
+    finally:
+        with suppress(BrokenPipeError):
+            process.stdin.close()
+        status = process.wait()
+        if status in _BROKEN_PIPE_STATUSES and sys.exc_info()[0] is None:
+            raise BrokenPipeError
+        if status and status not in _BROKEN_PIPE_STATUSES:
+            raise _failure(command, status) from None
