@@ -6,18 +6,8 @@ import math
 
 from nnetkit.xconfig.layer import Layer, family
 from nnetkit.xconfig.layers.basic import STEP_OPTIONS, plain_step
-from nnetkit.xconfig.options import (
-    SIZE,
-    UNSET,
-    flag,
-    integer,
-    number,
-    positive,
-)
-from nnetkit.xconfig.parts import (
-    affine,
-    part,
-)
+from nnetkit.xconfig.options import SIZE, UNSET, flag, integer, number, positive
+from nnetkit.xconfig.parts import affine, part
 from nnetkit.xconfig.signals import Signal
 
 # In the order that the component's line has them.

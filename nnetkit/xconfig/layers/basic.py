@@ -12,13 +12,7 @@ from nnetkit.xconfig.options import (
     number,
     proportion,
 )
-from nnetkit.xconfig.parts import (
-    Part,
-    affine,
-    boolean,
-    bottleneck,
-    same_dim,
-)
+from nnetkit.xconfig.parts import Part, affine, boolean, bottleneck, same_dim
 from nnetkit.xconfig.signals import Signal
 
 STEP_OPTIONS = {

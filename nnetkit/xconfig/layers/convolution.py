@@ -19,12 +19,7 @@ from nnetkit.xconfig.options import (
     positive,
     proportion,
 )
-from nnetkit.xconfig.parts import (
-    Part,
-    mapping,
-    part,
-    same_dim,
-)
+from nnetkit.xconfig.parts import Part, mapping, part, same_dim
 from nnetkit.xconfig.signals import Signal
 
 MAX_COMBINED_DIM = 1 << 20

@@ -17,11 +17,7 @@ from nnetkit.xconfig.options import (
     number,
     positive,
 )
-from nnetkit.xconfig.parts import (
-    affine,
-    part,
-    same_dim,
-)
+from nnetkit.xconfig.parts import affine, part, same_dim
 from nnetkit.xconfig.signals import Signal, offset
 
 _OUTPUT_OPTIONS = {

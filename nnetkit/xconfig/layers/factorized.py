@@ -3,19 +3,8 @@
 from __future__ import annotations
 
 from nnetkit.xconfig.layer import Layer, LayerType
-from nnetkit.xconfig.options import (
-    SIZE,
-    UNSET,
-    choice,
-    integer,
-    number,
-    proportion,
-)
-from nnetkit.xconfig.parts import (
-    affine,
-    mapping,
-    same_dim,
-)
+from nnetkit.xconfig.options import SIZE, UNSET, choice, integer, number, proportion
+from nnetkit.xconfig.parts import affine, mapping, same_dim
 from nnetkit.xconfig.signals import Signal, scale, total
 
 _SHARED_OPTIONS = {

@@ -4,16 +4,9 @@ from __future__ import annotations
 
 from nnetkit.xconfig.layer import Layer, family
 from nnetkit.xconfig.layers.gru import NORMALIZED_OPTIONS, PROJECTED_OPTIONS, GruCell
-from nnetkit.xconfig.layers.recurrence import (
-    GATE_OPTIONS,
-)
-from nnetkit.xconfig.options import (
-    component_options,
-)
-from nnetkit.xconfig.parts import (
-    part,
-    product,
-)
+from nnetkit.xconfig.layers.recurrence import GATE_OPTIONS
+from nnetkit.xconfig.options import component_options
+from nnetkit.xconfig.parts import part, product
 from nnetkit.xconfig.signals import Signal, append
 
 _BODY_OPTIONS = {"gru-nonlinearity-options": component_options("max-change=0.75")}

@@ -3,25 +3,9 @@
 from __future__ import annotations
 
 from nnetkit.xconfig.layer import Layer, family
-from nnetkit.xconfig.layers.recurrence import (
-    CELL_OPTIONS,
-    DECAY_OPTIONS,
-    PROJECTION_OPTIONS,
-    Cell,
-)
-from nnetkit.xconfig.options import (
-    SIZE,
-    component_options,
-    number,
-    proportion,
-)
-from nnetkit.xconfig.parts import (
-    boolean,
-    bottleneck,
-    mapping,
-    part,
-    same_dim,
-)
+from nnetkit.xconfig.layers.recurrence import CELL_OPTIONS, DECAY_OPTIONS, PROJECTION_OPTIONS, Cell
+from nnetkit.xconfig.options import SIZE, component_options, number, proportion
+from nnetkit.xconfig.parts import boolean, bottleneck, mapping, part, same_dim
 from nnetkit.xconfig.signals import Signal, append, scale
 
 _OPTIONS = {

@@ -7,18 +7,8 @@ import math
 from nnetkit.base.errors import NnetkitError
 from nnetkit.xconfig.layer import Config, Layer, LayerType
 from nnetkit.xconfig.layers.single import input_node
-from nnetkit.xconfig.options import (
-    FILE_NAME,
-    OPTIONAL_SIZE,
-    flag,
-    integer,
-    number,
-)
-from nnetkit.xconfig.parts import (
-    mapping,
-    part,
-    same_dim,
-)
+from nnetkit.xconfig.options import FILE_NAME, OPTIONAL_SIZE, flag, integer, number
+from nnetkit.xconfig.parts import mapping, part, same_dim
 from nnetkit.xconfig.signals import Signal, offset
 
 MAX_IDCT_DIM = 1024

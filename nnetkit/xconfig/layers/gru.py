@@ -13,14 +13,8 @@ from nnetkit.xconfig.layers.recurrence import (
     Cell,
     dropout_options,
 )
-from nnetkit.xconfig.options import (
-    number,
-)
-from nnetkit.xconfig.parts import (
-    Part,
-    product,
-    same_dim,
-)
+from nnetkit.xconfig.options import number
+from nnetkit.xconfig.parts import Part, product, same_dim
 from nnetkit.xconfig.signals import Signal, append, total
 
 PROJECTED_OPTIONS = {**GATE_OPTIONS, **PROJECTION_OPTIONS}

@@ -10,10 +10,7 @@ from nnetkit.xconfig.layers.recurrence import (
     Cell,
     dropout_options,
 )
-from nnetkit.xconfig.parts import (
-    product,
-    same_dim,
-)
+from nnetkit.xconfig.parts import product, same_dim
 from nnetkit.xconfig.signals import Signal, append, total
 
 _OPTIONS = {**GATE_OPTIONS, **DECAY_OPTIONS}

@@ -13,12 +13,7 @@ from nnetkit.xconfig.options import (
     number,
     proportion,
 )
-from nnetkit.xconfig.parts import (
-    Part,
-    affine,
-    boolean,
-    same_dim,
-)
+from nnetkit.xconfig.parts import Part, affine, boolean, same_dim
 from nnetkit.xconfig.signals import Signal, call, offset
 
 CELL_OPTIONS = {

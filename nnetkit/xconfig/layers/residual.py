@@ -23,10 +23,7 @@ from nnetkit.xconfig.options import (
     number,
     proportion,
 )
-from nnetkit.xconfig.parts import (
-    Part,
-    part,
-)
+from nnetkit.xconfig.parts import Part, part
 from nnetkit.xconfig.signals import Signal, total
 
 _SHARED_OPTIONS = {

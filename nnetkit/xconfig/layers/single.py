@@ -19,11 +19,7 @@ from nnetkit.xconfig.options import (
     number,
     positive,
 )
-from nnetkit.xconfig.parts import (
-    affine,
-    mapping,
-    same_dim,
-)
+from nnetkit.xconfig.parts import affine, mapping, same_dim
 from nnetkit.xconfig.signals import Signal
 
 _MAX_CHANGE = {"max-change": number(0.75)}

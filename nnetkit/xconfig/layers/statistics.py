@@ -5,14 +5,8 @@ from __future__ import annotations
 import re
 
 from nnetkit.xconfig.layer import Layer, LayerType
-from nnetkit.xconfig.options import (
-    OPTIONAL_SIZE,
-    Option,
-)
-from nnetkit.xconfig.parts import (
-    boolean,
-    part,
-)
+from nnetkit.xconfig.options import OPTIONAL_SIZE, Option
+from nnetkit.xconfig.parts import boolean, part
 from nnetkit.xconfig.signals import Signal, call
 
 _FRAMES = r"(-?[0-9]{1,9})"
