@@ -19,6 +19,28 @@ def _items(record: Any) -> list[tuple[str, Any]]:
     return [(field.name, getattr(record, field.name)) for field in dataclasses.fields(record)]
 
 
+def _init(self: Any, /, *values: Any, **named: Any) -> None:
+    fields, kind = self.__dataclass_fields__, type(self).__name__
+    if len(values) > len(fields):
+        raise TypeError(f"{kind} has {len(fields)} fields, but got {len(values)} values")
+    for place, (name, field) in enumerate(fields.items()):
+        if place < len(values):
+            value = values[place]
+        elif field.default_factory is dataclasses.MISSING or name in named:
+            value = named.pop(name, field.default)
+        else:
+            value = field.default_factory()
+        if value is dataclasses.MISSING:
+            raise TypeError(f"{kind} needs a value for {name!r}")
+        object.__setattr__(self, name, value)
+    if named:
+        raise TypeError(f"{kind} got unknown or repeated fields: {', '.join(named)}")
+
+
+def _refuse(self: Any, name: str, *value: Any) -> None:
+    raise dataclasses.FrozenInstanceError(f"cannot change field {name!r}")
+
+
 def _repr(self: Any) -> str:
     fields = ", ".join(f"{name}={value!r}" for name, value in _items(self))
     return f"{type(self).__qualname__}({fields})"
@@ -33,16 +55,20 @@ def _hash(self: Any) -> int:
 
 
 def _dataclass(cls: Any = None, *, eq: bool = True, frozen: bool = False) -> Any:
-    """Every field is shown and compared, by methods that all the classes share."""
+    """All the classes share their methods, which take, show and compare every field."""
     if cls is None:
         return partial(_dataclass, eq=eq, frozen=frozen)
+    if hasattr(cls, "__post_init__"):
+        raise TypeError(f"{cls.__name__} has __post_init__, so it needs the standard dataclass")
     cls.__doc__ = cls.__doc__ or cls.__name__  # or one is made from the signature, slowly
-    shared: dict[str, Any] = {"__repr__": _repr}
+    shared: dict[str, Any] = {"__init__": _init, "__repr__": _repr}
+    if frozen:
+        shared |= {"__setattr__": _refuse, "__delattr__": _refuse}
     if eq:
         shared |= {"__eq__": _eq, "__hash__": _hash if frozen else None}
     for name in shared.keys() - vars(cls).keys():
         setattr(cls, name, shared[name])
-    return dataclasses.dataclass(cls, repr=False, eq=False, frozen=frozen)
+    return dataclasses.dataclass(cls, init=False, repr=False, eq=False)
 
 
 class _NamedTupleMaker(type):

@@ -55,6 +55,26 @@ def test_frozen_and_uncompared_dataclasses(dataclass):
     assert repr(Thing(1)) == "its own"
 
 
+@both_dataclasses
+@pytest.mark.parametrize(
+    ("values", "named"), [((), {}), ((1, 2, 3), {}), ((1,), {"x": 1}), ((1,), {"z": 1})]
+)
+def test_each_field_takes_one_value(dataclass, values, named):
+    @dataclass
+    class Point:
+        x: int
+        y: int = 5
+
+    assert vars(Point(x=1)) == {"x": 1, "y": 5}
+    with pytest.raises(TypeError):
+        Point(*values, **named)
+
+
+def test_a_hook_that_would_not_run_is_refused():
+    with pytest.raises(TypeError, match="standard dataclass"):
+        records.dataclass(type("Checked", (), {"__post_init__": lambda self: None}))
+
+
 @both_tuples
 def test_a_named_tuple_keeps_defaults_and_methods(base):
     class Span(base):
