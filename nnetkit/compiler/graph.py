@@ -51,12 +51,15 @@ def spread(
     """The set at each node that `wanted` leads to through `reads`, stopping at what is `done`."""
     pending = {node: [indexes] for node, indexes in wanted.items()}
     found: dict[int, Indexes] = {}
+    new = ix.EMPTY
     for group in reversed(groups):
         while not pending.keys().isdisjoint(group):
             for node in reversed(group):
                 if node not in pending:
                     continue
-                new = ix.union(pending.pop(node))
+                asked = pending.pop(node)
+                if len(asked) > 1 or asked[0] is not new:  # most nodes pass on the set they got
+                    new = ix.union(asked)
                 for known in (done, found):
                     if node in known:
                         new = new[~ix.contains(known[node], new)]

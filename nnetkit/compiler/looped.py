@@ -36,7 +36,8 @@ def stream_layout(nnet: Nnet, frames: int, subsampling: int, extra_left: int = 0
         1 <= frames <= MAX_CHUNK and 1 <= subsampling <= MAX_CHUNK and 0 <= extra_left <= MAX_CHUNK
     ):
         raise NnetkitError(
-            f"the chunk, the subsampling and the context must be from 1 to {MAX_CHUNK}"
+            f"the chunk and the subsampling must be from 1 to {MAX_CHUNK}, and the extra context "
+            f"from 0 to {MAX_CHUNK}"
         )
     use, (left, right) = time_use(nnet), network_context(nnet)
     if use.right > right and (use.right > right + MAX_LOOKAHEAD or use.left == math.inf):

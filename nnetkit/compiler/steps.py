@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 
@@ -138,12 +139,12 @@ class _Locations:
     """Finds the step and the row that hold an index of one node."""
 
     def __init__(self, steps: Sequence[Step], numbers: Sequence[int]) -> None:
-        sizes = [steps[number].indexes.size for number in numbers]
+        sizes = np.array([steps[number].indexes.size for number in numbers])
         indexes = np.concatenate([steps[number].indexes for number in numbers])
         order = indexes.argsort(kind="stable")
         self._sorted = indexes[order]
-        self._steps = np.repeat(numbers, sizes)[order]
-        self._rows = order - np.repeat(np.cumsum(sizes) - sizes, sizes)[order]
+        self._steps = np.array(numbers).repeat(sizes)[order]
+        self._rows = order - (sizes.cumsum() - sizes).repeat(sizes)[order]
 
     def find(self, indexes: Indexes) -> tuple[IntArray, IntArray]:
         found = self._sorted.searchsorted(indexes)
@@ -161,9 +162,9 @@ def _connect(nnet: Nnet, steps: list[Step], first: int, computability: Computabi
         if not own or not nnet.nodes[node].descriptor:
             continue
         indexes = np.concatenate([step.indexes for step in own])
-        ends = np.cumsum([step.indexes.size for step in own]).tolist()
+        ends = list(accumulate(step.indexes.size for step in own))
         spans = list(zip(own, map(slice, [0, *ends], ends)))
-        real = np.flatnonzero(~ix.is_blank(indexes))
+        real = (~ix.is_blank(indexes)).nonzero()[0]
         col = 0
         for part in nnet.nodes[node].descriptor:
             cols = nnet.part_dim(part)
@@ -176,11 +177,11 @@ def _connect(nnet: Nnet, steps: list[Step], first: int, computability: Computabi
                 source, source_col = _holder_of(nnet, term.node)
                 if source not in locations:
                     locations[source] = _Locations(steps, numbers[source])
-                places = np.full((2, indexes.size), -1, np.int32)
-                places[0, term.rows], places[1, term.rows] = locations[source].find(term.indexes)
+                holders, rows = np.full((2, indexes.size), -1, np.int32)
+                holders[term.rows], rows[term.rows] = locations[source].find(term.indexes)
                 for step, span in spans:
                     step.addends.append(
-                        Addend(col, cols, term.scale, source, source_col, *places[:, span])
+                        Addend(col, cols, term.scale, source, source_col, holders[span], rows[span])
                     )
             if constants is not None:
                 for step, span in spans:

@@ -150,9 +150,13 @@ def input_reaches(nnet: Nnet) -> dict[int, tuple[int, int]]:
     reads = [_node_reads(nnet, index, ivector) for index in range(len(nnet.nodes))]
     sources = [[read.node for read in each] for each in reads]
     for (node,) in ordered_groups(sources, [nnet.node_index("output")]):
-        spans = [np.add(reaches[r.node], (r.low, r.high)) for r in reads[node] if r.node in reaches]
+        spans = [
+            (reaches[read.node][0] + read.low, reaches[read.node][1] + read.high)
+            for read in reads[node]
+            if read.node in reaches
+        ]
         if spans:
-            reaches[node] = int(np.min(spans)), int(np.max(spans))
+            reaches[node] = int(min(map(min, spans))), int(max(map(max, spans)))
     return reaches
 
 

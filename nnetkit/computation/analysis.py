@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from nnetkit.base import indexes as ix
 from nnetkit.base.arrays import BoolArray
 from nnetkit.base.errors import NnetkitError
 from nnetkit.computation.accesses import READ, WRITE, earliest, latest, lifetimes, list_accesses
@@ -33,10 +34,9 @@ class _Axis:
     def __init__(self, sizes: Table, matrix: Table, start: Table, size: Table) -> None:
         origins = np.arange(sizes.size + 1) << 32
         begin, end = matrix << 32 | start, matrix << 32 | start + size
-        cuts = np.sort(np.concatenate([origins[:-1], origins[:-1] | sizes, begin, end]))
-        self.cuts = cuts[np.diff(cuts, prepend=-1) != 0]
+        self.cuts = ix.union([origins[:-1], origins[:-1] | sizes, begin, end])
         self.first_cut = self.cuts.searchsorted(origins)
-        self.strips = np.diff(self.first_cut) - 1  # for each matrix
+        self.strips = self.first_cut[1:] - self.first_cut[:-1] - 1  # for each matrix
         first = self.cuts.searchsorted(begin)
         self.start = first - self.first_cut[matrix]  # for each submatrix, in strips
         self.size = self.cuts.searchsorted(end) - first

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -39,9 +40,13 @@ def command_table(commands: Sequence[Command]) -> tuple[Table, NDArray[np.float6
 
 def spans(starts: IntArray, counts: IntArray) -> Table:
     """range(start, start + count) for each pair, end to end."""
-    ends = np.cumsum(counts)
-    joined: Table = np.repeat(starts - ends + counts, counts) + np.arange(counts.sum())
-    return joined
+    joined: Table = (starts - counts.cumsum() + counts).repeat(counts)
+    return joined + np.arange(joined.size)
+
+
+@cache
+def _type_mask(kinds: tuple[CommandType, ...]) -> BoolArray:
+    return np.array([kind in kinds for kind in _TYPES])
 
 
 @dataclass(eq=False)
@@ -97,9 +102,7 @@ class PackedComputation:
         return self.commands[:, 0]
 
     def is_any(self, *kinds: CommandType) -> BoolArray:
-        wanted = np.zeros(len(_TYPES), bool)
-        wanted[list(kinds)] = True
-        return wanted[self.types]
+        return _type_mask(kinds)[self.types]
 
     def find(self, *kinds: CommandType) -> Table:
         """The positions of the commands of these types."""
