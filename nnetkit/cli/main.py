@@ -79,7 +79,8 @@ def run(name: str, words: Sequence[str]) -> int:
     except NnetkitError as error:
         log.error(str(error))
     except OSError as error:
-        log.error(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        cause = error.strerror or str(error)
+        log.error(f"{error.filename}: {cause}" if error.filename else cause)
     except MemoryError:
         log.error("out of memory")
     except Exception as error:
@@ -109,17 +110,36 @@ def _show_warning(message: Warning | str, *where: object, **more: object) -> Non
     log.warn(str(message))
 
 
+def _fill_closed_streams() -> None:
+    """Otherwise the next file to be opened would take the number of one, and get its output.
+
+    A closed input or output still fails if it is used, while the log is just dropped.
+    """
+    for name, mode, access in (
+        ("stdin", "r", os.O_WRONLY),
+        ("stdout", "w", os.O_RDONLY),
+        ("stderr", "w", os.O_WRONLY),
+    ):
+        if getattr(sys, name) is None:
+            descriptor = os.open(os.devnull, access)
+            os.set_inheritable(descriptor, True)
+            setattr(sys, name, os.fdopen(descriptor, mode, errors="backslashreplace"))
+
+
 def _leave_at_once() -> NoReturn:
     """Ends a run that went well, without taking every module and array apart first."""
-    for stream in filter(None, (sys.stdout, sys.stderr)):
-        stream.flush()
+    sys.stdout.flush()
+    sys.stderr.flush()
     os._exit(0)
 
 
 def main() -> NoReturn:
     """The entry point of every command; the name that it was called by picks the tool."""
     gc.set_threshold(200_000, 50, 50)  # compiling makes many small objects, and few cycles
+    _fill_closed_streams()
     signal.signal(signal.SIGTERM, _interrupt)
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # nohup's choice stands
+        signal.signal(signal.SIGHUP, _interrupt)
     warnings.showwarning = _show_warning
     succeeded = False
     # Registered first, it runs after all other handlers. A failure takes the usual way out.
