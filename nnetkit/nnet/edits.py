@@ -111,6 +111,8 @@ def _rename_node(nnet: Nnet, line: ConfigLine) -> str:
 def _remove_output_nodes(nnet: Nnet, line: ConfigLine) -> str:
     pattern, outputs = line.string("name"), nnet.names_of(NodeKind.OUTPUT)
     chosen = [nnet.node_index(name) for name in outputs if matches(name, pattern)]
+    if not chosen:
+        log.warn(f"no output's name matches {quoted(pattern)}{suggestion(pattern, outputs)}")
     if len(chosen) == len(outputs):
         raise NnetkitError(f"{quoted(pattern)} matches every output, and a network needs one")
     surgery.remove_nodes(nnet, chosen)

@@ -159,3 +159,8 @@ def test_repeated_to_block_keeps_the_output():
     nnet.components = list(map(without_repeats, nnet.components))
     assert nnet.components[1].components[0].type_name == "BlockAffineComponent"
     np.testing.assert_allclose(output_of(nnet), expected)
+
+
+def test_an_output_pattern_that_matches_nothing_is_warned_of(capsys):
+    edited("remove-output-nodes name=outptu")
+    assert "no output's name matches 'outptu'; did you mean 'output'?" in capsys.readouterr().err
