@@ -81,6 +81,11 @@ def test_a_cache_for_another_model_is_refused(error_of, tmp_path):
     assert "the output dimension of 'tdnn' is 4" in line
 
 
+def test_options_that_a_cache_overrules_get_a_warning(tool):
+    words = f"--from-cache={DATA}/default.cache", "--num-frames=9", DATA / "model.raw", "out"
+    assert "the request comes from the cache" in tool("nnet-compile", *words).stderr
+
+
 def test_the_proportion_is_validated(error_of, program):
     line = error_of("nnet-optimize", "--extend-min-proportion=1.5", program, "out")
     assert "must be above 0 and at most 1" in line

@@ -54,6 +54,9 @@ def main(arguments: list[str], options: Options) -> None:
         if not lowest <= value <= _MAX_ROWS:
             flag = f"--{name.replace('_', '-')}={value}"
             raise UsageError(f"bad value in '{flag}': expected {lowest} to {_MAX_ROWS}")
+    alone = Options(from_cache=options.from_cache, srand=options.srand, binary=options.binary)
+    if options.from_cache and options != alone:
+        log.warn("the request comes from the cache, so the options that shape one are ignored")
     model = load_model_or_config(source, options.srand)
     if options.from_cache:
         program = program_from_cache(model, options.from_cache)

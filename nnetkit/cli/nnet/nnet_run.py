@@ -1,10 +1,13 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from nnetkit.backends.interface import Backend
 from nnetkit.base import log
 from nnetkit.base.errors import UsageError, located
 from nnetkit.base.options import option
@@ -17,11 +20,14 @@ from nnetkit.cli.nnet._utterances import (
 )
 from nnetkit.cli.tool import tool
 from nnetkit.computation.loop import is_looped
-from nnetkit.computation.program import read_program
+from nnetkit.computation.program import Program, read_program
 from nnetkit.io.files import input_name
 from nnetkit.report.profile import profile_lines
 from nnetkit.runtime.backends import DeviceOptions, chosen_backend
+from nnetkit.runtime.jobs import Utterance
 from nnetkit.runtime.program_runner import ProgramRunner
+
+Compute = Callable[[UtteranceSource], Iterable[Utterance]]
 
 
 @dataclass
@@ -51,25 +57,31 @@ def main(
         raise UsageError("--profile times one thread; leave out --num-threads")
     program = read_program(program_name)
     backend = chosen_backend(program.model.nnet, device)
-    if is_looped(program.computation):
-        from nnetkit.runtime.streaming.stream import StreamNetwork, stream_all
-
-        if options.profile or device.num_threads != 1:
-            raise UsageError("a looped program takes neither --profile nor --num-threads")
-        with located(input_name(program_name)):
-            network = StreamNetwork.of_program(program, backend)
-            priors = log_priors(program.model, scores)
-        with UtteranceSource(rspecifier, ivectors) as source:
-            return write_scores(stream_all(network, source), source, wspecifier, priors, scores)
+    prepare = _looped if is_looped(program.computation) else _chunked
     with located(input_name(program_name)):
-        runner = ProgramRunner(program, backend)
+        compute = prepare(program, backend, options.profile, device.num_threads)
         priors = log_priors(program.model, scores)
+    with UtteranceSource(rspecifier, ivectors) as source:
+        write_scores(compute(source), source, wspecifier, priors, scores)
+
+
+def _looped(program: Program, backend: Backend, profile: bool, threads: int) -> Compute:
+    from nnetkit.runtime.streaming.stream import StreamNetwork, stream_all
+
+    if profile or threads != 1:
+        raise UsageError("a looped program takes neither --profile nor --num-threads")
+    return partial(stream_all, StreamNetwork.of_program(program, backend))
+
+
+def _chunked(program: Program, backend: Backend, profile: bool, threads: int) -> Compute:
+    runner = ProgramRunner(program, backend)
     if program.request.needs_derivatives:
         log.warn("the program has derivatives; only its forward part is run")
-    section = runner.plan.sections[0]
-    seconds = np.zeros(len(section.primitives))
-    runner.engine.seconds = seconds if options.profile else None
-    with UtteranceSource(rspecifier, ivectors) as source:
-        write_scores(runner.compute(source, device.num_threads), source, wspecifier, priors, scores)
-    if options.profile:
+
+    def profiled(source: UtteranceSource) -> Iterator[Utterance]:
+        section = runner.plan.sections[0]
+        seconds = runner.engine.seconds = np.zeros(len(section.primitives))
+        yield from runner.compute(source, threads)
         print(*profile_lines(section, seconds, runner.engine.runs), sep="\n", file=sys.stderr)
+
+    return profiled if profile else lambda source: runner.compute(source, threads)
