@@ -14,7 +14,7 @@ from nnetkit.train.runner import RunOptions
 
 @tool(
     usage="<exp-dir> <iteration> <job>",
-    example="nnet-train-job exp/digits 7 2",
+    example="nnet-train-job exp/digits 1 2",
     arguments=3,
     options=[GpuOptions],
 )
