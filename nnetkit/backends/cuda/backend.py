@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import cupy
 import numpy as np
 
 from nnetkit.backends.cuda import blas
-from nnetkit.backends.cuda.device import working_on
+from nnetkit.backends.cuda.device import NoGpu, working_on
 from nnetkit.backends.cuda.launches import kernel
 from nnetkit.backends.cuda.memory import DeviceArena, DeviceWeights
 from nnetkit.backends.cuda.places import Places
@@ -20,7 +22,7 @@ from nnetkit.backends.interface import GPU_BATCH_FRAMES, Executable, TensorSourc
 from nnetkit.backends.memory import plain_part
 from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
-from nnetkit.base.errors import UsageError, quoted
+from nnetkit.base.errors import NnetkitError, UsageError, quoted
 from nnetkit.plan.checker import check_plan
 from nnetkit.plan.plan import Plan
 from nnetkit.plan.primitives import read_views
@@ -28,6 +30,17 @@ from nnetkit.plan.views import Role, View
 
 # Each precision, and the lowest compute capability that has it.
 PRECISIONS = {"fp32": 0, "tf32": 80, "fp16": 53, "bf16": 80}
+
+
+def _tried(device: int) -> int:
+    """Its compute capability. What is missing shows here, while the CPU can still take over."""
+    try:
+        with working_on(device, "see with nvidia-smi what else uses it"):
+            blas.library()
+            kernel("map")
+            return int(cupy.cuda.Device(device).compute_capability)
+    except NnetkitError as error:
+        raise NoGpu(str(error)) from None
 
 
 class CudaBackend:
@@ -50,10 +63,8 @@ class CudaBackend:
                 f"a GPU has no precision {quoted(precision)}; choose from {', '.join(PRECISIONS)}"
             )
         self.device, self.batch_frames, self.remedy = device, batch_frames, remedy
-        with self.working():
-            capability = int(cupy.cuda.Device(device).compute_capability)
-            blas.library()
-            kernel("map")  # what is missing shows now, while the CPU can still take over
+        self._local = threading.local()
+        capability = _tried(device)
         if capability < PRECISIONS[precision]:
             log.warn(f"this GPU has no {precision} arithmetic, so fp32 is used")
             precision = "fp32"
@@ -61,8 +72,15 @@ class CudaBackend:
         self.weights = DeviceWeights(tensor_of, precision)
         self._workspace_bytes = (32 if capability >= 90 else 4) << 20  # as cuBLAS's manual advises
 
-    def working(self) -> AbstractContextManager[None]:
-        return working_on(self.device, self.remedy)
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """A thread has one arena, so if it changes streams, the new one waits for the old."""
+        with working_on(self.device, self.remedy):
+            stream = cupy.cuda.get_current_stream()
+            last, self._local.stream = getattr(self._local, "stream", stream), stream
+            if last.ptr != stream.ptr:
+                stream.wait_event(last.record())
+            yield
 
     def to_device(self, values: Any) -> Any:
         with self.working():

@@ -7,26 +7,24 @@ workspace. So these calls go straight to the library that CuPy has loaded.
 from __future__ import annotations
 
 import ctypes
-import threading
-import weakref
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from ctypes import byref, c_float, c_int, c_size_t, c_void_p
 from functools import cache
 from typing import Any, NamedTuple
 
 import cupy
 
-from nnetkit.backends.cuda.device import NoGpu
-from nnetkit.base.errors import NnetkitError
+from nnetkit.backends.cuda.device import CublasError, NoGpu, is_device_error
 
 _TYPES = {"fp32": 0, "tf32": 0, "fp16": 2, "bf16": 14}  # cudaDataType
 _COMPUTE_32F, _COMPUTE_32F_FAST_TF32 = 68, 77
 _DEFAULT_ALGORITHM = -1
-_ALLOCATION_FAILED = 3
 
 _OPERAND = [c_void_p, c_int, c_int]  # address, type and stride
 _SIGNATURES: dict[str, list[Any]] = {
     "cublasCreate_v2": [c_void_p],
-    "cublasDestroy_v2": [c_void_p],
     "cublasSetStream_v2": [c_void_p, c_void_p],
     "cublasSetWorkspace_v2": [c_void_p, c_void_p, c_size_t],
     "cublasGemmEx": [
@@ -35,18 +33,26 @@ _SIGNATURES: dict[str, list[Any]] = {
     ],
 }
 
-_local = threading.local()
+
+def _loaded() -> ctypes.CDLL:
+    """CuPy takes the newest cuBLAS that is installed, which PyTorch may have brought along."""
+    own = cupy.cuda.runtime.runtimeGetVersion() // 1000
+    for major in (own, own + 1, own - 1):
+        with suppress(OSError):
+            return ctypes.CDLL(f"libcublas.so.{major}", os.RTLD_NOLOAD)
+    raise OSError(f"CuPy has not loaded libcublas.so.{own}")
 
 
 @cache
 def library() -> ctypes.CDLL:
-    """CuPy knows where to look, and once it has loaded the library, the bare name finds it."""
     try:
-        cupy.cuda.get_cublas_handle()
-        loaded = ctypes.CDLL(f"libcublas.so.{cupy.cuda.runtime.runtimeGetVersion() // 1000}")
+        cupy.cuda.get_cublas_handle()  # CuPy knows where to look
+        loaded = _loaded()
         for name, types in _SIGNATURES.items():
             getattr(loaded, name).argtypes = types
-    except (ImportError, OSError, AttributeError, RuntimeError) as error:
+    except Exception as error:  # CuPy's loaders raise many kinds
+        if is_device_error(error):
+            raise
         raise NoGpu(
             f"cuBLAS cannot be loaded ({error}); the GPU back end needs Linux and CUDA's "
             "libraries, which pip install 'nnetkit[gpu]' brings"
@@ -55,11 +61,8 @@ def library() -> ctypes.CDLL:
 
 
 def _call(name: str, *arguments: Any) -> None:
-    status = getattr(library(), name)(*arguments)
-    if status == _ALLOCATION_FAILED:
-        raise cupy.cuda.runtime.CUDARuntimeError(2)  # the runtime's code for the same
-    if status:
-        raise NnetkitError(f"the GPU failed: {name} gave the status {status}")
+    if status := getattr(library(), name)(*arguments):
+        raise CublasError(name, status)
 
 
 class Plain(NamedTuple):
@@ -86,22 +89,30 @@ class Gemm(NamedTuple):
 
 
 class Blas:
-    """A handle. Each thread has its own for each device."""
+    """A handle. None is ever destroyed, which would wait for the device and so break a capture."""
+
+    _idle: dict[int, list[Blas]] = {}  # by device
 
     def __init__(self) -> None:
         self._handle = c_void_p()
         _call("cublasCreate_v2", byref(self._handle))
-        weakref.finalize(self, library().cublasDestroy_v2, self._handle).atexit = False
 
     @classmethod
-    def on(cls, stream: Any, workspace: Any) -> Blas:
-        handles, device = vars(_local), str(cupy.cuda.runtime.getDevice())
-        if device not in handles:
-            handles[device] = cls()
-        blas: Blas = handles[device]
-        _call("cublasSetStream_v2", blas._handle, stream.ptr)  # which forgets the workspace
-        _call("cublasSetWorkspace_v2", blas._handle, workspace.data.ptr, workspace.nbytes)
-        return blas
+    @contextmanager
+    def borrowed(cls, workspace: Any) -> Iterator[Blas]:
+        """One that works on the current stream, and that no other thread has."""
+        idle = cls._idle.setdefault(cupy.cuda.runtime.getDevice(), [])
+        try:
+            blas = idle.pop()
+        except IndexError:
+            blas = cls()
+        try:
+            stream = cupy.cuda.get_current_stream()
+            _call("cublasSetStream_v2", blas._handle, stream.ptr)  # which forgets the workspace
+            _call("cublasSetWorkspace_v2", blas._handle, workspace.data.ptr, workspace.nbytes)
+            yield blas
+        finally:
+            idle.append(blas)
 
     def multiply(self, p: Gemm) -> None:
         """cuBLAS is column-major, so it computes out.T = b.T @ a.T."""

@@ -11,15 +11,24 @@ from typing import Any
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError
 
-_INSTALL = "install it with pip install 'nnetkit[gpu]', or for CUDA 13 pip install cupy-cuda13x"
+_INSTALL = "install it with pip install 'nnetkit[gpu]', or for CUDA 13 'cupy-cuda13x[ctk]'"
 _RETRY_S = 5.0
 
 # Codes of the CUDA runtime. The driver has the same one for memory.
 _NO_MEMORY, _BUSY = 2, 46
+_CUBLAS_NOT_STARTED, _CUBLAS_NO_MEMORY = 1, 3
 
 
 class NoGpu(NnetkitError):
     """CuPy, or a device that it can use, is missing."""
+
+
+class CublasError(RuntimeError):
+    """From our own calls. CuPy's raise its CUBLASError, which has the same `status`."""
+
+    def __init__(self, function: str, status: int) -> None:
+        super().__init__(f"{function} gave the status {status}")
+        self.status = status
 
 
 def _gist(error: BaseException) -> str:
@@ -87,16 +96,33 @@ def existing_device(number: int | None) -> int:
     return int(cupy.cuda.runtime.getDevice()) if number is None else number
 
 
+def _is_cublas_error(error: BaseException) -> bool:
+    """By name, since importing CuPy's class would load the library."""
+    return isinstance(error, CublasError) or type(error).__name__ == "CUBLASError"
+
+
+def is_device_error(error: BaseException) -> bool:
+    cuda = sys.modules["cupy"].cuda
+    kinds = cuda.memory.OutOfMemoryError, cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError
+    return isinstance(error, kinds) or _is_cublas_error(error)
+
+
+def _in_words(error: Any, remedy: str) -> str:
+    no_memory = _CUBLAS_NO_MEMORY if _is_cublas_error(error) else _NO_MEMORY
+    if isinstance(error, MemoryError) or error.status == no_memory:
+        return f"the GPU is out of memory ({_gist(error)}); {remedy}"
+    if _is_cublas_error(error) and error.status == _CUBLAS_NOT_STARTED:
+        return f"cuBLAS cannot start ({_gist(error)}); the GPU may be full, or its driver too old"
+    return f"the GPU failed: {_gist(error)}"
+
+
 @contextmanager
 def working_on(number: int, remedy: str) -> Iterator[None]:
     """Make a device current, and turn its failures into errors. `remedy` saves memory."""
-    cuda = sys.modules["cupy"].cuda
     try:
-        with cuda.Device(number):
+        with sys.modules["cupy"].cuda.Device(number):
             yield
-    except cuda.memory.OutOfMemoryError as error:
-        raise NnetkitError(f"the GPU is out of memory ({_gist(error)}); {remedy}") from None
-    except (cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError) as error:
-        if error.status == _NO_MEMORY:
-            raise NnetkitError(f"the GPU is out of memory; {remedy}") from None
-        raise NnetkitError(f"the GPU failed: {_gist(error)}") from None
+    except (MemoryError, RuntimeError) as error:
+        if not is_device_error(error):
+            raise
+        raise NnetkitError(_in_words(error, remedy)) from None

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import cupy
 import numpy as np
 
-from nnetkit.backends.cuda.device import NoGpu
+from nnetkit.backends.cuda.device import NoGpu, is_device_error
 from nnetkit.backends.cuda.source import OPTIONS, kernel_source
 
 THREADS = 256
@@ -65,6 +65,8 @@ def kernel(name: str) -> Any:
     try:
         return _module().get_function(name)
     except (cupy.cuda.compiler.CompileException, RuntimeError, OSError, ImportError) as error:
+        if is_device_error(error):
+            raise
         reason = " ".join(str(error).split())[:300]
         raise NoGpu(
             f"CuPy cannot compile the kernels ({reason}); it needs NVRTC, "

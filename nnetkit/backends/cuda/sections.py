@@ -4,14 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
 import cupy
 
 from nnetkit.backends.cuda.blas import Blas, Gemm
+from nnetkit.backends.cuda.device import is_device_error
 from nnetkit.backends.cuda.products import Step
+from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
+
+
+@cache
+def _warn_once(reason: str) -> None:
+    log.warn(f"a CUDA graph cannot be made ({reason}), so its work runs call by call")
 
 
 class SectionRunner:
@@ -19,32 +27,31 @@ class SectionRunner:
 
     def __init__(self, steps: Sequence[Sequence[Step]], workspace: Any) -> None:
         self.steps, self._workspace = steps, workspace
-        self._has_run = False
+        self._runs = 0
         self._graph: Any = None
 
     def run(self) -> None:
         """The first run lets cuBLAS load its kernels, and spares a graph that has no second use."""
-        if self._graph is None and self._has_run and any(self.steps):
-            self._graph = self._captured()
+        self._runs += 1
+        if self._runs == 2 and any(self.steps):
+            self._graph = self._graph_if_possible()
         if self._graph is None:
-            self._issue(self.steps, self._blas())
+            with Blas.borrowed(self._workspace) as blas:
+                self._issue(self.steps, blas)
         else:
             self._graph.launch()
-        self._has_run = True
 
     def profile(self, seconds: FloatArray) -> None:
         """Add each primitive's time, which includes any wait for Python to launch it."""
-        blas, marks = self._blas(), [cupy.cuda.Event() for _ in range(len(self.steps) + 1)]
-        marks[0].record()
-        for steps, mark in zip(self.steps, marks[1:]):
-            self._issue([steps], blas)
-            mark.record()
+        marks = [cupy.cuda.Event() for _ in range(len(self.steps) + 1)]
+        with Blas.borrowed(self._workspace) as blas:
+            marks[0].record()
+            for steps, mark in zip(self.steps, marks[1:]):
+                self._issue([steps], blas)
+                mark.record()
         marks[-1].synchronize()
         for number, (start, end) in enumerate(pairwise(marks)):
             seconds[number] += cupy.cuda.get_elapsed_time(start, end) / 1000
-
-    def _blas(self) -> Blas:
-        return Blas.on(cupy.cuda.get_current_stream(), self._workspace)
 
     def _issue(self, lists: Sequence[Sequence[Step]], blas: Blas) -> None:
         for steps in lists:
@@ -54,10 +61,19 @@ class SectionRunner:
                 else:
                     step()
 
+    def _graph_if_possible(self) -> Any:
+        """A capture fails if any thread waits for the whole device. None of its work has run."""
+        try:
+            return self._captured()
+        except RuntimeError as error:
+            if not is_device_error(error):
+                raise
+            _warn_once(str(error))
+            return None
+
     def _captured(self) -> Any:
         """The default stream cannot be captured, and a blocking one would break other threads."""
-        with cupy.cuda.Stream(non_blocking=True) as stream:
-            blas = self._blas()
+        with cupy.cuda.Stream(non_blocking=True) as stream, Blas.borrowed(self._workspace) as blas:
             stream.begin_capture()
             try:
                 self._issue(self.steps, blas)

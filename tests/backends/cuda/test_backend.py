@@ -7,6 +7,7 @@ from nnetkit.base.devices import to_host
 from nnetkit.base.errors import NnetkitError
 from nnetkit.plan import primitives as prim
 from nnetkit.runtime.backends import backend_over
+from tests.backends.cuda.standin.state import CUBLASError
 from tests.support import primitive_cases as cases
 from tests.support.primitive_cases import Case
 
@@ -26,7 +27,7 @@ def mixed_case():
     return case
 
 
-def test_a_graph_repeats_the_first_run_bit_for_bit():
+def assert_runs_repeat():
     case = mixed_case()
     executable, runs = case.load(on_gpu(case)), []
     for _ in range(3):
@@ -36,6 +37,18 @@ def test_a_graph_repeats_the_first_run_bit_for_bit():
     case.assert_near_reference(runs[2])
     np.testing.assert_equal(runs[0], runs[1])
     np.testing.assert_equal(runs[0], runs[2])
+
+
+def test_a_graph_repeats_the_first_run_bit_for_bit(monkeypatch):
+    monkeypatch.setattr("nnetkit.backends.cuda.sections._warn_once", pytest.fail)
+    assert_runs_repeat()
+
+
+def test_a_capture_that_fails_costs_only_speed(machine, capsys):
+    machine.captures_fail = True
+    assert_runs_repeat()
+    assert capsys.readouterr().err.count("runs call by call") == 1
+    assert not machine.counts["graph launches"]
 
 
 def test_later_runs_are_one_launch_and_no_copy(machine):
@@ -122,6 +135,24 @@ def test_an_old_gpu_says_that_it_falls_back(machine, capsys):
     assert on_gpu(Case(), "fp16").precision == "fp16"
     assert on_gpu(Case(), "bf16").precision == "fp32"
     assert "no bf16 arithmetic" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("newer", [-1, 1])
+def test_cublas_is_found_when_cupy_has_loaded_another_version(cupy, machine, monkeypatch, newer):
+    from nnetkit.backends.cuda import blas
+
+    version = cupy.cuda.runtime.runtimeGetVersion() - 1000 * newer
+    monkeypatch.setattr(cupy.cuda.runtime, "runtimeGetVersion", lambda: version)
+    assert blas.library.__wrapped__()._handle == cupy.cuda.get_cublas_handle()._handle
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [(1, "cuBLAS cannot start"), (3, "out of memory .*; use fewer"), (13, "GPU failed: CUBLAS")],
+)
+def test_failures_of_cupys_own_products_are_errors(machine, status, message):
+    with pytest.raises(NnetkitError, match=message), on_gpu(Case()).working():
+        raise CUBLASError(status)
 
 
 def test_a_plan_that_reaches_outside_its_buffers_is_refused():

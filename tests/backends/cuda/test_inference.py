@@ -117,6 +117,19 @@ def test_threads_and_new_weights(cupy, model_file):
         assert_close(list(pool.map(gpu, given)), cpu(given))
 
 
+def test_calls_on_different_cuda_streams_do_not_race_for_the_arena(cupy, model_file):
+    cpu, gpu = both(model_file("tdnnf"))
+    given, outputs = [frames(40, seed) for seed in range(4)], []
+    cupy.cuda.get_current_stream().synchronize()
+    streams = [cupy.cuda.Stream(non_blocking=True) for _ in given]
+    for stream, each in zip(streams, given):
+        with stream:
+            outputs.append(gpu(cupy.asarray(each)))
+    for stream in reversed(streams):
+        stream.synchronize()
+    assert_close([each.get() for each in outputs], cpu(given))
+
+
 def test_a_model_on_another_gpu(cupy, machine, model_file):
     machine.devices = 2
     cpu, given = nnetkit.load(model_file("lstm")), frames(30)
@@ -172,6 +185,19 @@ def test_busy_gpus(machine, monkeypatch, tool, error_of, words):
     monkeypatch.setattr("time.sleep", lambda _: machine.busy.discard(next(frees)))
     log = tool("nnet-compute", "--use-gpu=wait", *words).stderr
     assert log.count("trying again") == 1 and "Using GPU 1" in log
+
+
+def test_a_gpu_that_others_have_filled(cupy, machine, monkeypatch, tool, error_of, words):
+    from nnetkit.backends.cuda import blas
+
+    def fail():
+        raise cupy.cuda.runtime.CUDARuntimeError(2)
+
+    blas.library.cache_clear()
+    monkeypatch.setattr(cupy.cuda, "get_cublas_handle", fail)
+    line = error_of("nnet-compute", "--use-gpu=yes", *words)
+    assert "out of memory" in line and "what else uses it" in line and "install" not in line
+    assert "The CPU is used" in tool("nnet-compute", "--use-gpu=optional", *words).stderr
 
 
 def test_running_out_of_memory_names_the_option_that_helps(machine, tool, error_of, words):

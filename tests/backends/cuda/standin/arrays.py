@@ -107,6 +107,7 @@ class ndarray:
 
     def __setitem__(self, key, value):
         current_stream().refuse_in_capture("an assignment")
+        current_stream().take_work()
         unwrapped(self)[_index(key)] = unwrapped(value)
 
     def __array__(self, *arguments, **options):
@@ -132,6 +133,7 @@ class ndarray:
     def get(self, stream=None, order="C", out=None, blocking=True):
         stream, values = stream or current_stream(), self.values.copy()
         stream.refuse_in_capture("a copy to the host")
+        stream.check_order()
         counts["bytes to the host"] += values.nbytes
         out = np.empty_like(values) if out is None else out
         assert (out.shape, out.dtype) == (values.shape, values.dtype) and out.flags.c_contiguous
@@ -145,7 +147,16 @@ class ndarray:
         (stream or current_stream()).refuse_in_capture("a copy from the host")
         assert (values.shape, values.dtype) == (self.shape, self.dtype) and self.flags.c_contiguous
         counts["bytes to the device"] += values.nbytes
-        self.values[...] = values
+        if stream is None:
+            self.values[...] = values
+            return
+        sent = values.tobytes()
+
+        def check_source():
+            assert values.tobytes() == sent, "pinned memory changed before its copy was waited for"
+
+        stream.uploads.append(lambda: np.copyto(self.values, values))
+        stream.landings.append(check_source)
 
 
 for _name in OPERATORS.split():

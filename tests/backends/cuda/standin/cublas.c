@@ -13,8 +13,6 @@ int cublasCreate_v2(void **handle) {
   return 0;
 }
 
-int cublasDestroy_v2(void *handle) { return !handle; }
-
 int cublasSetStream_v2(void *handle, void *stream) {
   return PASS(0, 0, 0, WORD(handle), WORD(stream));
 }

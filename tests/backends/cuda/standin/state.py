@@ -6,11 +6,13 @@ from collections import Counter
 from itertools import count
 from types import SimpleNamespace
 
-machine = SimpleNamespace(devices=1, busy=set(), capability="80", largest_allocation=1 << 40)
+machine = SimpleNamespace(
+    devices=1, busy=set(), capability="80", largest_allocation=1 << 40, captures_fail=False
+)
 counts = Counter()
 lock = threading.RLock()  # the kernels' fibers serve one launch at a time
 
-_local = threading.local()
+_local, _work_numbers = threading.local(), count(1)
 
 
 class CUDARuntimeError(RuntimeError):
@@ -22,6 +24,12 @@ class CUDARuntimeError(RuntimeError):
 
 class CUDADriverError(RuntimeError):
     pass
+
+
+class CUBLASError(RuntimeError):
+    def __init__(self, status):
+        self.status = status
+        super().__init__(f"CUBLAS_STATUS {status}")
 
 
 class OutOfMemoryError(MemoryError):
@@ -61,6 +69,7 @@ class Event:
     def record(self, stream=None):
         self.stream, self.time = stream or current_stream(), time.perf_counter()
         self.stream.refuse_in_capture("an event")
+        self.work = self.stream.work
 
     def synchronize(self):
         self.stream.synchronize()
@@ -77,14 +86,20 @@ class Graph:
 
 
 class Stream:
-    """Work is done at once, but a copy to the host lands only when the host waits for it."""
+    """Work is done at once, but must be ordered after what its thread gave another stream.
+
+    A copy from pinned memory lands only when something waits for it, and one to the host only
+    when the host does.
+    """
 
     by_pointer = {}
     _pointers = count()
 
     def __init__(self, *, non_blocking=False):
         self.ptr, self._non_blocking = next(self._pointers), non_blocking
-        self.captured, self.landings = None, []
+        self.captured, self.uploads, self.landings = None, [], []
+        self.work = self._work_done = 0
+        self._waited_for = Counter()  # how much of each other stream's work
         self.by_pointer[self.ptr] = self
 
     def __enter__(self):
@@ -98,20 +113,31 @@ class Stream:
         if self.captured is not None:
             return self.captured.append(call)
         current_stream().refuse_in_capture("work on another stream")
+        self.take_work()
         with lock:
             call()
 
+    def take_work(self):
+        self.check_order()
+        self.work = next(_work_numbers)
+        _local.last_work = self, self.work
+
+    def check_order(self):
+        other, work = getattr(_local, "last_work", (self, 0))
+        ordered = other is self or work <= max(self._waited_for[other], other._work_done)
+        assert ordered, "this would race with work on another stream"
+
     def refuse_in_capture(self, what):
-        if self.captured is not None:
-            raise RuntimeError(f"{what} during a capture")
+        assert self.captured is None, f"{what} during a capture"
 
     def begin_capture(self):
-        if not self._non_blocking:
-            raise RuntimeError("a capture on this stream would break the default stream")
+        assert self._non_blocking, "a capture on this stream would break the default stream"
         self.captured = []
 
     def end_capture(self):
         calls, self.captured = self.captured, None
+        if machine.captures_fail:
+            raise CUDARuntimeError(901)
         counts["graphs"] += 1
         return Graph(calls)
 
@@ -122,9 +148,17 @@ class Stream:
 
     def wait_event(self, event):
         assert event.stream is not self
+        self._waited_for[event.stream] = event.work
+        event.stream.land_uploads()
+
+    def land_uploads(self):
+        while self.uploads:
+            self.uploads.pop(0)()
 
     def synchronize(self):
         self.refuse_in_capture("a wait")
+        self._work_done = self.work
+        self.land_uploads()
         while self.landings:
             self.landings.pop(0)()
 
