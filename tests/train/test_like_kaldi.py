@@ -107,6 +107,13 @@ def test_random_corrections_have_kaldis_two_outcomes(tool, kaldi, tmp_path, laye
     assert max(distances.min(0).max(), distances.min(1).max()) < 1e-3
 
 
+@pytest.mark.parametrize("name", ["train", "chain-train", "chain-compute-prob", "chain-combine"])
+def test_every_flag_of_kaldis_is_accepted(tool, kaldi, name):
+    helps = tool(f"nnet-{name}", "--help").stdout, kaldi(f"nnet3-{name} --help").stderr
+    ours, theirs = (set(re.findall(r"^  (--\S+) +:", each, re.MULTILINE)) for each in helps)
+    assert theirs and not theirs - ours
+
+
 def test_scores_and_combination(tool, kaldi, tmp_path):
     prepare(tmp_path, make.config(*make.TDNNF), make.minibatches(4))
     for n in range(3):
