@@ -67,6 +67,9 @@ class Tool(NamedTuple):
             sys.stderr.write(self.help(name) + "\n")
         elif standard.print_args:
             sys.stderr.write(shlex.join([name, *words]) + "\n")
+        late = [word for word in arguments if word.startswith("--")]
+        if late and "--" not in words[: len(flags) + 1]:  # it would be taken for a file's name
+            raise UsageError(f"option {quoted(late[0])} must come before the other arguments")
         self._check_count(name, arguments)
         writes_tables = "wspecifier" in self.usage  # the others may read what they wrote
         with _commands(standard), outputs_withheld() if writes_tables else nullcontext():
@@ -76,9 +79,6 @@ class Tool(NamedTuple):
         fewest, most = self.arguments
         if fewest <= len(arguments) <= most:
             return
-        late = [word for word in arguments if word.startswith("--")]
-        if late:
-            raise UsageError(f"option {quoted(late[0])} must come before the other arguments")
         raise UsageError(
             f"wrong number of arguments ({len(arguments)}); usage: {name} [options] {self.usage}"
         )
