@@ -34,6 +34,8 @@ _OBJECTS = [
     (rb"(\0B)?<(Diag|Full)GMM", "a GMM"),
     (rb"(\0B)?<IvectorExtractor>", "an i-vector extractor"),
     (rb"(\0B)?<NnetkitProgram>", "a program"),
+    (rb"(\0B)?<NnetkitSeq2Seq>", "an encoder-decoder model, which nnet-translate runs"),
+    (rb"(\0B)?<NnetkitTrainingState>", "a training state, which --read-state takes"),
     (rb"(\0B)?<NnetOptimizeOptions>", "a Kaldi computation cache"),
     (rb"(\0B)?ContextDependency ", "a decision tree"),
     (rb"\0B\x04....\x04....\x04....\x04....\x04", "an integer vector or a posterior"),

@@ -18,6 +18,7 @@ from nnetkit.decode.ctc import Units
 from nnetkit.io.holders import MATRIX
 from nnetkit.io.scripts import ScriptLine, ValueLoader
 from nnetkit.io.tables import TableReader
+from nnetkit.io.text import encode_text
 from nnetkit.recipe.data_folder import DataFolder, KeyedFile
 from nnetkit.recipe.experiment import Experiment
 from nnetkit.recipe.jobs.launch import PIPE, launch
@@ -169,5 +170,5 @@ def _lengths(
 
 def _held_out(utterances: Sequence[Utterance], share: float) -> set[str]:
     """Chosen by their names, so that runs with other seeds are scored on the same ones."""
-    keys = sorted((each.key for each in utterances), key=lambda key: zlib.crc32(os.fsencode(key)))
+    keys = sorted((each.key for each in utterances), key=lambda key: zlib.crc32(encode_text(key)))
     return set(keys[: int(share * len(keys))])

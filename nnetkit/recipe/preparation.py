@@ -14,7 +14,7 @@ from nnetkit.base.options import FlagSet, option
 from nnetkit.features.spectral import Fbank, FbankOptions, Mfcc, MfccOptions
 from nnetkit.io.holders import MATRIX
 from nnetkit.io.scripts import ValueLoader
-from nnetkit.io.text import read_lines
+from nnetkit.io.text import encode_text, read_lines
 from nnetkit.nnet.loading import save_model
 from nnetkit.nnet.model_file import Model
 from nnetkit.nnet.network import Nnet
@@ -71,7 +71,7 @@ class Inputs:
         for key in sorted(data.sources.lines):
             with suppress(OSError, ValueError):
                 tables.append(str(os.path.getsize(data.sources.lines[key].location)))
-        return {**values, "data": _digest(os.fsencode("\n".join(tables)))}
+        return {**values, "data": _digest(encode_text("\n".join(tables)))}
 
 
 def _digest(contents: bytes) -> str:

@@ -67,6 +67,8 @@ def read_versioned(path: Path) -> Record:
 @contextmanager
 def exclusive(folder: Path) -> Iterator[None]:
     """Keeps a second run out of the folder. The lock ends with the process, even a killed one."""
+    if folder.is_file():
+        raise NnetkitError(f"expected a folder for the run, but {folder} is a file")
     folder.mkdir(parents=True, exist_ok=True)
     with open(folder / ".lock", "w") as stream:
         try:

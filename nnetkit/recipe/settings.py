@@ -106,18 +106,29 @@ class Settings:
         return NnetkitError(f"{self._source}, line {node.start_mark.line + 1}: {problem}")
 
 
+def _unseen_cause(text: str, line: int) -> str:
+    """The parser may stop only at the line after the mistake."""
+    for number, content in list(enumerate(text.split("\n"), 1))[max(line - 2, 0) : line]:
+        if "\xa0" in content or content.lstrip(" ").startswith("\t"):
+            what = "a no-break space" if "\xa0" in content else "a tab"
+            return f"; line {number} has {what}, so type plain spaces there"
+    return ""
+
+
 def _parse(path: str) -> Any:
     """Nodes and not objects: they know their lines, and no tag in the file is acted on."""
     import yaml
 
-    text, source = read_text(path).expandtabs(4), input_name(path)
+    typed, source = read_text(path), input_name(path)
+    text = typed.expandtabs(4)
     if len(text) > _MAX_CHARACTERS:
         raise NnetkitError(f"{source}: settings are limited to {_MAX_CHARACTERS} characters")
     try:
         return yaml.compose(text, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise NnetkitError(f"{source}, line {line}: this is not YAML: {error.problem}") from None
+        problem = f"{error.problem}{_unseen_cause(typed, line)}"
+        raise NnetkitError(f"{source}, line {line}: this is not YAML: {problem}") from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise NnetkitError(f"{source}, line {line}: this is not YAML: {error.reason}") from None

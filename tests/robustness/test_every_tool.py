@@ -19,7 +19,8 @@ pytestmark = pytest.mark.usefixtures("files")
 
 TYPED = [*TEXTS, "feats.scp", "wav.scp", "extractor.conf", "cmvn.conf", "splice.conf"]
 OUTPUT = r"(?<=[ :])out(\.png|\.npz)?(?= |$)"
-UNSTEADY = r"\.(npz|log)$|metrics|/(xconfig|fbank.conf|settings.json)$"  # times; copies of inputs
+# These hold the time, or a copy or a digest of an input.
+UNSTEADY = r"\.(npz|log)$|metrics|/(xconfig|fbank.conf|(settings|position).json)$"
 NEVER_PIPED = r"nnet-transcribe .*talk|nnet-plot-metrics|--model.network"
 PIPED = commands(f"^(?!.*({NEVER_PIPED}))")
 PASS_FEATURES_ON = ("copy-", "paste-", "feat-to-")
@@ -75,6 +76,31 @@ def test_keys_and_paths_survive_an_ascii_locale(shell):
         plain + "wav-copy scp:wav.scp ark,scp:ø.ark,ø.scp; wav-to-duration scp:ø.scp ark,t:-"
     )
     assert done.stdout.split() == ["a1", "0.3", "é2", "0.3"]
+    shell(plain + "nnet-train-recipe --nj=1 --train.valid-share=0.5 recipe.yaml data out")
+    assert "één" in Path("out/units.txt").read_text("utf-8")
+
+
+@pytest.mark.parametrize("line", commands("^(?!nnet-jobs)"))
+def test_an_option_after_the_arguments_is_not_taken_for_a_file(error_of, line):
+    assert "'--verbose=1' must come before" in error_of(*line.split(), "--verbose=1")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("nnet-info text-run/final.model", "an encoder-decoder model, which nnet-translate runs"),
+        ("nnet-info 1.state", "a training state"),
+        ("nnet-jobs JOB=1-2 log/JOB.log true", "bad job range 'JOB=1-2'"),
+        ("nnet-seq-train seq.yaml source.txt target.txt text", "but text is a file"),
+        ("nnet-seq-train tab.yaml source.txt target.txt out", "line 2 has a tab"),
+        ("nnet-seq-train pasted.yaml source.txt target.txt out", "line 2 has a no-break space"),
+    ],
+)
+def test_a_slip_is_named(tool, error_of, line, cause):
+    tool("nnet-train", "--write-state=1.state", "net.raw", "ark:egs.ark", "/dev/null")
+    Path("tab.yaml").write_text("train:\n\tepochs: 1\n  seed: 1\n")
+    Path("pasted.yaml").write_text("train:\n  epochs:\xa01\n  seed: 1\n", "utf-8")
+    assert cause in error_of(*line.split())
 
 
 @pytest.mark.parametrize("line", PIPED)

@@ -77,7 +77,7 @@ def shell_line(words: Sequence[str]) -> str:
 def expand(arguments: Sequence[str], options: JobsOptions) -> list[Job]:
     """`arguments` are an optional JOB=1:N, the log file, and the command."""
     found = RANGE.fullmatch(arguments[0])
-    if not found and re.fullmatch(r"\w+=[^/]*:[^/]*", arguments[0]):
+    if not found and re.fullmatch(r"\w+=([^/]*:[^/]*|[0-9]+(-|,|\.\.)[0-9]+)", arguments[0]):
         raise UsageError(f"bad job range {quoted(arguments[0])}: expected one such as JOB=1:8")
     log_path, *words = arguments[1:] if found else arguments
     if not words:
