@@ -6,12 +6,13 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol, cast
 
-from nnetkit.base.arrays import FloatArray
+from nnetkit.base.arrays import BoolArray, FloatArray
 from nnetkit.plan.plan import Plan
 from nnetkit.plan.views import Role, View
 
 TensorSource = Callable[[str, str], FloatArray]  # (component name, tensor name) -> values
 Sums = Mapping[tuple[Role, str, str], FloatArray]
+Wanted = tuple[View, BoolArray]  # an output, and which of its rows the caller will read
 
 GPU_BATCH_FRAMES = 16384
 
@@ -26,8 +27,13 @@ class Executable(Protocol):
     def array(self, view: View) -> FloatArray:
         """The arena's memory behind a plain view, to write inputs to and read outputs from."""
 
-    def run(self, section: int, seconds: FloatArray | None = None) -> None:
-        """Run one section, adding each primitive's time to `seconds` (float64) if given."""
+    def run(
+        self, section: int, seconds: FloatArray | None = None, wanted: Wanted | None = None
+    ) -> None:
+        """Run one section, adding each primitive's time to `seconds` (float64) if given.
+
+        With `wanted`, the rest of the arena may be left holding anything.
+        """
 
 
 class Backend(Protocol):

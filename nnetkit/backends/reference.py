@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import DTypeLike
 
-from nnetkit.backends.interface import Executable, TensorSource
+from nnetkit.backends.interface import Executable, TensorSource, Wanted
 from nnetkit.backends.memory import Arena, as_matrix, new_sums, plain_part
 from nnetkit.backends.reference_math import evaluate
 from nnetkit.base.arrays import FloatArray
@@ -45,7 +45,9 @@ class ReferenceExecutable:
     def array(self, view: View) -> FloatArray:
         return plain_part(self._matrix(view.buffer), view)
 
-    def run(self, section: int, seconds: FloatArray | None = None) -> None:
+    def run(
+        self, section: int, seconds: FloatArray | None = None, wanted: Wanted | None = None
+    ) -> None:
         try:
             with np.errstate(all="ignore"):
                 for number, primitive in enumerate(self._plan.sections[section].primitives):

@@ -10,15 +10,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from nnetkit.backends.interface import Backend, Executable
+from nnetkit.backends.interface import Backend, Executable, Wanted
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import located, quoted
 from nnetkit.plan.plan import Plan, Section
+from nnetkit.plan.views import View
 from nnetkit.runtime.backends import draw_noise
 from nnetkit.runtime.jobs import Job, Scheduler, Shape, Utterance, copy_clamped
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
+
+    from numpy.typing import NDArray
 
 U = TypeVar("U", bound=Utterance)
 
@@ -67,7 +70,7 @@ class Engine:
         loaded: _Loaded = self._recent(own, shape, load)
         return loaded
 
-    def _by_sequence(self, matrix: FloatArray, sequences: int) -> FloatArray:
+    def _by_sequence(self, matrix: NDArray[Any], sequences: int) -> NDArray[Any]:
         if self._sequence_major:
             return matrix.reshape(sequences, -1, matrix.shape[1])
         return matrix.reshape(-1, sequences, matrix.shape[1]).swapaxes(0, 1)
@@ -84,9 +87,21 @@ class Engine:
             if piece.ivector is not None:
                 inputs["ivector"][piece.sequence, rows] = piece.ivector
 
-    def _compute(self, executable: Executable, section: Section) -> FloatArray:
+    def _wanted(self, job: Job, output: View) -> Wanted | None:
+        """None if that is every row. A profile runs them all, so that its rates are true."""
+        if self.seconds is not None or sum(piece.outputs for piece in job.pieces) == output.rows:
+            return None
+        wanted = np.zeros((output.rows, 1), bool)
+        by_sequence = self._by_sequence(wanted, job.shape.sequences)
+        for piece in job.pieces:
+            by_sequence[piece.sequence, piece.output_row : piece.output_row + piece.outputs] = True
+        return output, wanted[:, 0]
+
+    def _compute(
+        self, executable: Executable, section: Section, wanted: Wanted | None = None
+    ) -> FloatArray:
         draw_noise(executable, section, 0)
-        executable.run(0, self.seconds)
+        executable.run(0, self.seconds, wanted)
         self.runs += 1
         return executable.array(section.outputs["output"])
 
@@ -101,7 +116,8 @@ class Engine:
         plan, executable = self._loaded(job.shape)
         section = plan.sections[0]
         self._fill(job, {name: executable.array(view) for name, view in section.inputs.items()})
-        self._deliver(job, self._compute(executable, section))
+        wanted = self._wanted(job, section.outputs["output"])
+        self._deliver(job, self._compute(executable, section, wanted))
         return job
 
     def _run_all(self, jobs: Iterator[Job | None], threads: int) -> Iterator[Job | None]:

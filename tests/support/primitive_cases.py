@@ -127,11 +127,34 @@ def product(case, height=None, width=None, depths=None):
     _emit_product(case, case.out(height, width), segments, weights, transposed)
 
 
-def _emit_product(case, out, segments, weights, transposed):
+def splice(case, height=None, width=None, depth=None, taps=None):
+    """Taps that are rows of one matrix, a lag apart, which the CPU computes in pairs."""
+    height, width = height or case.pick([48, 49, 61, 90]), width or case.pick(WIDTHS[11:])
+    depth, taps = depth or case.pick(WIDTHS[13:]), taps or case.pick([2, 2, 3, 3, 4])
+    lag, blocks = case.pick([1, 1, 2, 3, 7]), case.pick([1, 1, 1, 3])
+    if case.flip():  # as at clamped edges, with some rows of zeros
+        source = case.view(height, depth)
+        picks = np.clip(np.arange(height + taps * lag) - lag, 0, height - 1)
+        picks[case.random.integers(0, picks.size, 3)] = -1
+        rows = [prim.Rows(source, picks[tap * lag :][:height]) for tap in range(taps)]
+    else:
+        count, step = -(-height // blocks), case.pick([1, 1, 2])
+        source = case.given(case.normal(step * (count + taps * lag), depth + 8 * blocks))
+        source, height = source.windows(depth, blocks, 8), count * blocks
+        rows = [prim.Rows(source.row_range(tap * lag * step, count, step)) for tap in range(taps)]
+    cols = (depth + case.pick([0, 2])) * case.random.permutation(taps)
+    shape, transposed = (width, int(cols.max()) + depth), case.flip()
+    values = case.normal(*shape) / np.sqrt(shape[1])
+    weights = case.parameter(values.T if transposed else values)
+    segments = [prim.Segment(each, int(col)) for each, col in zip(rows, cols)]
+    _emit_product(case, case.out(height, width), segments, weights, transposed, [1])
+
+
+def _emit_product(case, out, segments, weights, transposed, directions=(1, -1)):
     bias, scale, offset = (case.maybe(lambda: case.view(1, out.cols)) for _ in range(3))
     bypass = case.maybe(lambda: case.pick([prim.Rows(out), case.rows(out.height, out.cols)]))
     epilogue = (case.alpha(), case.flip(), bias, case.flip(), scale, offset, bypass, case.alpha())
-    order = tuple(segments[:: case.pick([1, -1])])
+    order = tuple(segments[:: case.pick(directions)])
     case.emit(prim.Product(out, order, weights, transposed, *epilogue))
 
 
@@ -263,6 +286,7 @@ def compression(case):
 # Each maker, and how many uses of it make a test.
 MAKERS = {
     product: 200,
+    splice: 40,
     outer: 40,
     elementwise: 15,
     reduce: 60,
@@ -293,6 +317,10 @@ def large_products():
         outer(case, 530, 110, 75)
         outer(case, 20, 7, 1100)
         outer(case, 20, 700, 9)
+    for taps in (2, 3):
+        splice(case, 1100, 40, 50, taps)
+        splice(case, 50, 330, 130, taps)
+        splice(case, 60, 150, 700, taps)
     return case
 
 

@@ -1,5 +1,6 @@
 from collections.abc import Hashable
 
+from nnetkit.backends.interface import Wanted
 from nnetkit.base.arrays import FloatArray
 from nnetkit.plan.plan import Plan
 from nnetkit.plan.views import Buffer
@@ -14,9 +15,17 @@ class Program:
     scratch_size: int
     zeros_size: int
     def __init__(
-        self, plan: Plan, build: int, narrow_build: int, keep_float: frozenset[str], cache: int
+        self,
+        plan: Plan,
+        build: int,
+        narrow_build: int,
+        keep_float: frozenset[str],
+        cache: int,
+        pair_rows: bool,
     ) -> None: ...
     def bind(self, base: int, array: FloatArray | None) -> None: ...
     def bind_workspace(self, scratch: FloatArray, zeros: FloatArray) -> None: ...
     def pack(self, base: int) -> None: ...
-    def run(self, section: int, seconds: FloatArray | None = None) -> None: ...
+    def run(
+        self, section: int, seconds: FloatArray | None = None, wanted: Wanted | None = None
+    ) -> None: ...

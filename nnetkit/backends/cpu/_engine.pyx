@@ -11,7 +11,7 @@ from nnetkit.plan import views
 cdef extern from "engine.h" nogil:
     ctypedef struct View:
         int32_t base, height, cols, blocks
-        int64_t offset, step, hop
+        int64_t offset, step, hop, mark, mark_step
 
     ctypedef struct Index:
         const int32_t *values
@@ -39,7 +39,7 @@ cdef extern from "engine.h" nogil:
         View operands "in"[7]
         Index index
         const Segment *segments
-        int32_t segment_count, packed
+        int32_t segment_count, packed, lag, combined, number
         const Multiplier *multiplier
 
     ctypedef struct Context:
@@ -47,10 +47,16 @@ cdef extern from "engine.h" nogil:
         float *scratch
         const float *zeros
         int64_t cache
+        int32_t *marks
+
+    ctypedef struct Pairing:
+        int64_t combined_size(const Step *) nogil
+        void combine(const Step *, const float *, float *) nogil
 
     ctypedef struct Multiplier:
         int64_t packed_size(const Step *) nogil
         void pack(const Step *, const Context *, float *) nogil
+        const Pairing *pairing
 
     ctypedef struct Kernels:
         pass
@@ -77,6 +83,8 @@ cdef extern from "check.c" nogil:
 
 cdef extern from "run.c" nogil:
     int64_t nnetkit_scratch_size(const Kernels *, const Step *, int64_t)
+    int32_t nnetkit_pair_lag(const Step *)
+    void nnetkit_mark_rows(const Step *, int64_t, int32_t *)
     void nnetkit_run(const Kernels *, const Step *, int64_t, const Context *, double *)
 
 
@@ -88,7 +96,7 @@ cdef enum:
 ctypedef struct Place:
     int32_t base  # -1 for a temporary that has no place
     bint read_only
-    int64_t rows, cols, offset, stride
+    int64_t rows, cols, offset, stride, mark
 
 
 cdef dict KINDS = {kind: number for number, kind in enumerate(prim.Primitive.__args__)}
@@ -142,16 +150,20 @@ cdef class Program:
     cdef const Build *build
     cdef const Build *narrow_build
     cdef object keep_float, buffers
+    cdef bint pair_rows
+    cdef int64_t mark_count
     cdef list memory, starts, bound
     cdef dict indexes, packings, packing_steps
     cdef Place *places
     cdef Step *steps
     cdef Context context
 
-    def __init__(self, plan, int build, int narrow_build, keep_float, int64_t cache):
+    def __init__(self, plan, int build, int narrow_build, keep_float, int64_t cache, bint pair_rows):
+        self.pair_rows = pair_rows
         self.build, self.narrow_build = &nnetkit_builds[build], &nnetkit_builds[narrow_build]
         self.keep_float, self.buffers = keep_float, plan.buffers
         self.context.cache = cache
+        self.mark_count = 1  # the first serves all rows outside the arena
         self.externals, self.weights, self.memory, self.starts = [], [], [], [0]
         self.indexes, self.packings, self.packing_steps = {}, {}, {}
         self.read_in_place = set()
@@ -165,7 +177,8 @@ cdef class Program:
             noise = [each.view for each in section.noise]
             for view in [*section.inputs.values(), *section.outputs.values(), *noise]:
                 self.encode_view(view, &unused)
-            for primitive in section.primitives:
+            for number, primitive in enumerate(section.primitives, 1):
+                step.number = number
                 self.encode(primitive, step)
                 step += 1
         self.indexes = None
@@ -192,6 +205,8 @@ cdef class Program:
                 self.externals.append((place.base, buffer))
             elif number in placements:
                 place.offset, place.stride = placements[number]
+                place.mark = self.mark_count
+                self.mark_count += place.rows
                 require(0 <= place.offset <= arena_size and place.cols <= place.stride <= INT32_MAX)
                 require(
                     not place.rows
@@ -216,6 +231,8 @@ cdef class Program:
             require(col + <int64_t>(blocks - 1) * hop + cols <= place.cols)
             to.offset = place.offset + row * place.stride + col
             to.step, to.blocks, to.hop = step * place.stride, blocks, hop
+            if not place.base:
+                to.mark, to.mark_step = place.mark + row, step
         return place
 
     cdef int encode_view(self, view, View *to, bint written=False) except -1:
@@ -336,14 +353,21 @@ cdef class Program:
         if step.multiplier == self.build.multiplier:
             columns = None  # float weights are packed whole
         key = (buffer, weights[1:], step.variant, columns)
+        require(nnetkit_step_is_safe(step))
+        step.packed = self.packing(step, key, step.multiplier.packed_size(step))
+        step.lag = nnetkit_pair_lag(step) if self.pair_rows else 0
+        if step.lag:
+            taps = [step.segments[n].weight_col for n in range(step.segment_count)]
+            key = (key, step.segments[0].view.cols, *taps)
+            step.combined = self.packing(step, key, step.multiplier.pairing.combined_size(step))
+        return 0
+
+    cdef int packing(self, Step *step, tuple key, int64_t size) except -1:
         if key not in self.packings:
-            require(nnetkit_step_is_safe(step))
             base = self.packings[key] = 1 + len(self.externals) + len(self.weights)
             self.packing_steps[base] = step - self.steps
-            size = step.multiplier.packed_size(step)
             self.weights.append((base, key, size, step.operands[<int>WEIGHTS].base))
-        step.packed = self.packings[key]
-        return 0
+        return self.packings[key]
 
     def bind(self, int base, array):
         """Point a base at a contiguous float32 array of the right size, or at None."""
@@ -358,12 +382,17 @@ cdef class Program:
         self.context.zeros = <float *>address(zeros)
 
     def pack(self, int base):
-        """Fill a base that `weights` lists from its buffer. Both must be bound."""
+        """Fill a base that `weights` lists from its buffer. All before it must be filled."""
         cdef const Step *step = self.steps + <Py_ssize_t>self.packing_steps[base]
+        cdef float **bases = self.context.bases
         with nogil:
-            step.multiplier.pack(step, &self.context, self.context.bases[base])
+            if base == step.packed:
+                step.multiplier.pack(step, &self.context, bases[base])
+            else:
+                step.multiplier.pairing.combine(step, bases[step.packed], bases[base])
 
-    def run(self, Py_ssize_t section, double[::1] seconds=None):
+    def run(self, Py_ssize_t section, double[::1] seconds=None, wanted=None):
+        """`wanted` is a view of the arena without blocks, and which of its rows must be right."""
         if not 0 <= section < len(self.starts) - 1:
             raise IndexError(f"the plan has no section {section}")
         cdef int64_t start = self.starts[section], count = self.starts[section + 1] - start
@@ -372,5 +401,21 @@ cdef class Program:
             if seconds.shape[0] < count:
                 raise IndexError(f"{count} primitives need as many times")
             times = &seconds[0]
+        cdef Context context = self.context
+        cdef int32_t[::1] marks
+        if wanted is not None:
+            marks = self.first_marks(wanted[0], wanted[1])
+            context.marks = &marks[0]
         with nogil:
-            nnetkit_run(self.build.kernels, self.steps + start, count, &self.context, times)
+            if context.marks:
+                nnetkit_mark_rows(self.steps + start, count, context.marks)
+            nnetkit_run(self.build.kernels, self.steps + start, count, &context, times)
+
+    cdef first_marks(self, view, rows):
+        cdef View place
+        place.mark = place.mark_step = 0
+        self.locate(view, &place)
+        require(not place.base and place.blocks == 1 and len(rows) == place.height)
+        marks = np.zeros(self.mark_count, np.int32)
+        marks[place.mark + place.mark_step * np.flatnonzero(rows)] = INT32_MAX
+        return marks

@@ -8,8 +8,8 @@ from collections.abc import Hashable
 import numpy as np
 
 from nnetkit.backends.cpu._engine import Program, cache_size
-from nnetkit.backends.cpu.builds import available_isas, choose_build, choose_isa
-from nnetkit.backends.interface import Executable, TensorSource
+from nnetkit.backends.cpu.builds import available_isas, choose_build, choose_isa, pairs_rows
+from nnetkit.backends.interface import Executable, TensorSource, Wanted
 from nnetkit.backends.memory import Arena, aligned_zeros, as_matrix, new_sums, plain_part
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError
@@ -41,6 +41,7 @@ class CpuBackend:
         self.precision = self.weight_build.precision
         self.keep_float = frozenset(keep_float)
         self.cache_size = cache_size()
+        self.pair_rows = pairs_rows()
         self.version = 0
         self._lock = threading.Lock()
         self._packed: dict[Hashable, FloatArray] = {}
@@ -49,7 +50,7 @@ class CpuBackend:
     def load(self, plan: Plan, share_with: Executable | None = None) -> CpuExecutable:
         builds = self.float_build.number, self.weight_build.number
         try:
-            program = Program(plan, *builds, self.keep_float, self.cache_size)
+            program = Program(plan, *builds, self.keep_float, self.cache_size, self.pair_rows)
         except (ValueError, OverflowError) as error:
             from nnetkit.plan.checker import check_plan
 
@@ -118,11 +119,13 @@ class CpuExecutable:
             return plain_part(self.sums[buffer[2:]], view)
         return plain_part(self.arena.matrix(buffer, self._placements[view.buffer]), view)
 
-    def run(self, section: int, seconds: FloatArray | None = None) -> None:
+    def run(
+        self, section: int, seconds: FloatArray | None = None, wanted: Wanted | None = None
+    ) -> None:
         if self._version != self._backend.version:
             self._version = self._backend.bind_parameters(self._program)
         self._program.bind(0, self.arena.values)
         try:
-            self._program.run(section, seconds)
+            self._program.run(section, seconds, wanted)
         finally:
             self._program.bind(0, None)  # a shared arena may grow, and the old one must go

@@ -41,6 +41,14 @@ def choose_isa(isa: str | None) -> str:
     return wanted
 
 
+def pairs_rows() -> bool:
+    """Pairs are faster, but a row's last bits then depend on its place in the batch."""
+    wanted = os.environ.get("NNETKIT_PAIR_ROWS") or "on"
+    if wanted not in ("on", "off"):
+        raise NnetkitError(f"NNETKIT_PAIR_ROWS must be on or off, not {quoted(wanted)}")
+    return wanted == "on"
+
+
 def choose_build(isa: str, precision: str) -> Build:
     if precision not in PRECISIONS:
         raise NnetkitError(

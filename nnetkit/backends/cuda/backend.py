@@ -18,7 +18,7 @@ from nnetkit.backends.cuda.places import Places
 from nnetkit.backends.cuda.sections import SectionRunner
 from nnetkit.backends.cuda.steps import steps_of
 from nnetkit.backends.cuda.transfers import CudaTransfers
-from nnetkit.backends.interface import GPU_BATCH_FRAMES, Executable, TensorSource
+from nnetkit.backends.interface import GPU_BATCH_FRAMES, Executable, TensorSource, Wanted
 from nnetkit.backends.memory import plain_part
 from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
@@ -122,7 +122,9 @@ class CudaExecutable:
             return plain_part(self.sums[buffer[2:]], view)
         return plain_part(self.arena.matrix(buffer, self._plan.placements[view.buffer]), view)
 
-    def run(self, section: int, seconds: FloatArray | None = None) -> None:
+    def run(
+        self, section: int, seconds: FloatArray | None = None, wanted: Wanted | None = None
+    ) -> None:
         with self._backend.working():
             if seconds is None:
                 self.runner(section).run()

@@ -14,8 +14,8 @@ typedef struct {
   int64_t depth; /* of all operands, in words */
   Panels panels;
   int more_weights; /* whether the next product's panels are likely to follow these */
-  Matrix out;
-  Rows bypass;
+  Rows out, bypass;
+  int row_count;         /* of `out` */
   int first_row, height; /* the part of `out` and `bypass` to compute */
   Tile tile;             /* holds the rest of the epilogue */
   Upcoming *upcoming;    /* what the caller will read next, or NULL */
@@ -34,11 +34,12 @@ static int64_t multiply_scratch_size(int operand_count) {
   return MAX_BLOCK_ROWS * PANEL + floats_for(operand_count * (int64_t)sizeof(Piece));
 }
 
-static Multiplication multiplication_of(const Step *step, const Context *context) {
+static Multiplication multiplication_of(const Step *step, const Context *context, RowList list) {
   return (Multiplication){
-      .out = matrix_of(&step->out, context),
-      .bypass = rows_of(&step->in[BYPASS], step->index, context),
-      .height = step->out.height,
+      .out = chosen_rows(&step->out, (Index){NULL, 0}, context, list),
+      .bypass = chosen_rows(&step->in[BYPASS], step->index, context, list),
+      .row_count = list.count,
+      .height = list.count,
       .more_weights = step->packed != 0,
       .tile = {.bias = matrix_of(&step->in[BIAS], context).data,
                .scale = matrix_of(&step->in[SCALE], context).data,
@@ -66,16 +67,34 @@ INLINE int list_pieces(const Multiplication *m, const Block *block, int row, int
   return count;
 }
 
+/* No last tile of a row or two. */
+INLINE int tile_height(int rows_left, int tiles_left) {
+  return tiles_left > 3 ? TILE_ROWS : (int)parts(rows_left, tiles_left);
+}
+
+INLINE int64_t ahead_step_for(int tiles) {
+  return least(parts(UNROLL * PANEL * sizeof(float), tiles), LANES == 16 ? 128 : 64);
+}
+
+/* Appends what a tile's epilogue will touch to `list`, and returns its new end. */
+INLINE const float **epilogue_wishes(const Tile *t, int height, const float **list) {
+  for (int i = 0; i < height; i++) {
+    if (t->bypass[0] && t->bypass[i] != t->out[i]) *list++ = t->bypass[i] + t->col;
+    *list++ = t->out[i] + t->col;
+  }
+  return list;
+}
+
 /* A block's rows of tiles share the fetching of the next block's weights, which follow its own. */
 INLINE void plan_fetching(const Multiplication *m, const Block *block, int tiles, Tile *t) {
   const Panels *panels = &m->panels;
   const int finishing = block->word_end == m->depth;
   const float *next = panels->data + round_up(block->col_end, LANES) * panels->depth;
-  t->ahead_step = least(parts(UNROLL * PANEL * sizeof(float), tiles), LANES == 16 ? 128 : 64);
+  t->ahead_step = ahead_step_for(tiles);
   if (!finishing) {
     next = panel_place(panels, block->word_end, block->col);
-  } else if (block->col_end == m->out.cols) {
-    const int all_rows = m->first_row + block->row_end == m->out.height;
+  } else if (block->col_end == m->out.matrix.cols) {
+    const int all_rows = m->first_row + block->row_end == m->row_count;
     if (!(all_rows && m->more_weights)) next = panels->data, t->ahead_step = 0;
   }
   t->ahead = (const char *)next;
@@ -91,17 +110,15 @@ static void multiply_block(const Multiplication *m, const Block *block) {
   t.pieces = pieces;
   const float *wishes[2 * TILE_ROWS + MAX_WISHES];
   t.wishes = wishes;
-  const int64_t all_tiles = parts(m->height, TILE_ROWS) * parts(m->out.cols, PANEL);
+  const int64_t all_tiles = parts(m->height, TILE_ROWS) * parts(m->out.matrix.cols, PANEL);
   const int64_t quota = m->upcoming ? least(parts(m->upcoming->chunks, all_tiles), MAX_WISHES) : 0;
 
   plan_fetching(m, block, tiles, &t);
 
   for (int row = block->row, height; row < block->row_end; row += height, tiles--) {
-    int left = block->row_end - row;
-    height = tiles > 3 ? TILE_ROWS : (int)parts(left, tiles); /* no last tile of a row or two */
+    height = tile_height(block->row_end - row, tiles);
     t.piece_count = list_pieces(m, block, row, height, pieces);
-    Cursor out = cursor_at(&m->out, m->first_row + row);
-    for (int i = 0; i < height; i++) t.out[i] = next_row(&out);
+    for (int i = 0; i < height; i++) t.out[i] = (float *)picked_row(&m->out, m->first_row + row + i);
     if (m->bypass.matrix.data) list_rows(&m->bypass, m->first_row + row, height, 0, t.bypass);
     if (QUANTIZED) t.row_base = m->tile.row_base + row, t.row_unit = m->tile.row_unit + row;
     t.resume = block->word ? waiting + (row - block->row) * PANEL : NULL;
@@ -109,11 +126,7 @@ static void multiply_block(const Multiplication *m, const Block *block) {
     for (t.col = block->col; t.col < block->col_end; t.col += PANEL) {
       int width = (int)least(PANEL, block->col_end - t.col);
       t.panel = m->panels.data + t.col * m->panels.depth;
-      t.wishes_end = wishes;
-      for (int i = 0; i < height && finishing; i++) {
-        if (t.bypass[0]) *t.wishes_end++ = t.bypass[i] + t.col;
-        *t.wishes_end++ = t.out[i] + t.col;
-      }
+      t.wishes_end = finishing ? epilogue_wishes(&t, height, wishes) : wishes;
       if (quota) t.wishes_end = deal(m->upcoming, quota, t.wishes_end);
       run_tile(&t, height, width);
       t.ahead += words / UNROLL * t.ahead_step;
@@ -122,7 +135,7 @@ static void multiply_block(const Multiplication *m, const Block *block) {
 }
 
 static void multiply(const Multiplication *m) {
-  const int64_t cols = m->out.cols, room = m->cache / 2;
+  const int64_t cols = m->out.matrix.cols, room = m->cache / 2;
   const int block_rows = (int)even_part(m->height, MAX_BLOCK_ROWS, TILE_ROWS);
   /* A panel too deep for the cache takes several passes. */
   const int64_t block_words = even_part(m->depth, room / PANEL, UNROLL);

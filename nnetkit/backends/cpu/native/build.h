@@ -59,6 +59,9 @@ USE_TARGET(TARGET)
 #include "sums.h"
 
 #include "outer.h"
+#include "taps.h"
+
+#define PAIRING &pairing
 
 static int64_t kernel_scratch_size(const Step *step, int64_t cache) {
   if (step->kind == OUTER) return outer_scratch_size(cache);
@@ -86,9 +89,11 @@ const Kernels KERNELS = {
 };
 #else
 #include "narrow_product.h"
+
+#define PAIRING NULL
 #endif
 
-const Multiplier NAME = {packed_size, product_scratch_size, pack_weights, run_product};
+const Multiplier NAME = {packed_size, product_scratch_size, pack_weights, run_product, PAIRING};
 
 #if defined(TARGET) && defined(__clang__)
 #pragma clang attribute pop

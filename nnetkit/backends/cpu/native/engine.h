@@ -9,6 +9,7 @@
 typedef struct {
   int32_t base, height, cols, blocks; /* an absent view has no blocks */
   int64_t offset, step, hop;
+  int64_t mark, mark_step; /* the same for the marks of its rows, which demand.c sets */
 } View;
 
 typedef struct {
@@ -53,6 +54,9 @@ typedef struct {
   const Segment *segments;
   int32_t segment_count;
   int32_t packed; /* the base that holds packed weights; 0 if they are packed in each run */
+  int32_t lag;    /* if not 0, how far apart the rows are that may be computed in pairs */
+  int32_t combined; /* the base that holds the extra weights of pairs */
+  int32_t number;   /* in its section, from 1 */
   const Multiplier *multiplier;
 } Step;
 
@@ -61,7 +65,23 @@ typedef struct {
   float *scratch;      /* on a cache line, and as large as scratch_size says */
   const float *zeros;  /* as long as the widest view that a row index picks from */
   int64_t cache;       /* how many floats the second-level cache holds */
+  int32_t *marks;      /* NULL if all rows are wanted */
 } Context;
+
+/* Rows of a product's output, in rising order. Without `rows`, they are the first `count`. */
+typedef struct {
+  const int32_t *rows;
+  int32_t count;
+} RowList;
+
+/* A way to compute two rows of a splice together, with fewer multiplications. */
+typedef struct {
+  int64_t (*combined_size)(const Step *);
+  int64_t (*scratch_size)(const Step *, int64_t cache);
+  void (*combine)(const Step *, const float *packed, float *combined);
+  void (*multiply)(const Step *, const Context *, const float *packed, const float *combined,
+                   RowList firsts);
+} Pairing;
 
 typedef void Kernel(const Step *, const Context *);
 
@@ -70,7 +90,8 @@ struct Multiplier {
   int64_t (*packed_size)(const Step *);
   int64_t (*scratch_size)(const Step *, int64_t cache);
   void (*pack)(const Step *, const Context *, float *packed);
-  void (*multiply)(const Step *, const Context *, const float *packed);
+  void (*multiply)(const Step *, const Context *, const float *packed, RowList);
+  const Pairing *pairing; /* NULL where rounding would cost too much */
 };
 
 /* The other primitives on one instruction set. */
@@ -93,6 +114,10 @@ int64_t nnetkit_cache_size(void);
 /* Whether shapes and indexes keep the step inside its views. */
 int nnetkit_step_is_safe(const Step *step);
 int64_t nnetkit_scratch_size(const Kernels *kernels, const Step *step, int64_t cache);
+/* A value for Step.lag. */
+int32_t nnetkit_pair_lag(const Step *step);
+/* `marks` is zero but for the wanted rows, where it exceeds `count`. */
+void nnetkit_mark_rows(const Step *steps, int64_t count, int32_t *marks);
 /* Adds each step's time to `seconds`, unless that is NULL. */
 void nnetkit_run(const Kernels *kernels, const Step *steps, int64_t count, const Context *context,
                  double *seconds);

@@ -55,24 +55,30 @@ INLINE float *next_row(Cursor *cursor) {
   return row;
 }
 
-/* A matrix, or the rows of it that an index picks. */
+/* A matrix, or the rows of it that an index picks; and of those all, or the `chosen` ones. */
 typedef struct {
   Matrix matrix;
   const int32_t *index;
   const float *zeros;
+  const int32_t *chosen;
 } Rows;
 
 INLINE Rows rows_of(const View *view, Index index, const Context *context) {
-  return (Rows){matrix_of(view, context), index.values, context->zeros};
+  return (Rows){matrix_of(view, context), index.values, context->zeros, NULL};
+}
+
+INLINE Rows chosen_rows(const View *view, Index index, const Context *context, RowList list) {
+  return (Rows){matrix_of(view, context), index.values, context->zeros, list.rows};
 }
 
 INLINE const float *picked_row(const Rows *rows, int row) {
+  if (rows->chosen) row = rows->chosen[row];
   if (!rows->index) return row_of(&rows->matrix, row);
   return rows->index[row] < 0 ? rows->zeros : row_of(&rows->matrix, rows->index[row]);
 }
 
 INLINE void list_rows(const Rows *rows, int first, int count, int col, const float **list) {
-  if (rows->index) {
+  if (rows->index || rows->chosen) {
     for (int i = 0; i < count; i++) list[i] = picked_row(rows, first + i) + col;
     return;
   }

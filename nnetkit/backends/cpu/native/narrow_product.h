@@ -169,16 +169,17 @@ static int64_t product_scratch_size(const Step *step, int64_t cache) {
                            floats_for(step->segment_count * (int64_t)sizeof(Rows)));
 }
 
-static void run_product(const Step *step, const Context *context, const float *packed) {
+static void run_product(const Step *step, const Context *context, const float *packed,
+                        RowList list) {
   const int block_rows = converted_rows(step, context->cache);
   const int64_t room = round_up(block_rows, LINE), stride = code_stride(step);
   float *bases = context->scratch + multiply_scratch_size(1), *units = bases + room;
   float *words = units + room;
   Rows *segments = (Rows *)(words + room * stride);
   for (int s = 0; s < step->segment_count; s++)
-    segments[s] = rows_of(&step->segments[s].view, step->segments[s].index, context);
+    segments[s] = chosen_rows(&step->segments[s].view, step->segments[s].index, context, list);
 
-  Multiplication m = multiplication_of(step, context);
+  Multiplication m = multiplication_of(step, context, list);
   m.depth = depth_in_words(step);
   Operand operand = {.rows.matrix = plain_matrix(words, block_rows, (int)m.depth, stride),
                      .depth = m.depth};
@@ -193,14 +194,16 @@ static void run_product(const Step *step, const Context *context, const float *p
   m.tile.row_unit = units;
   m.tile.col_unit = packed;
   m.tile.col_sum = packed + header_size(step) / 2;
-  for (; m.first_row < step->out.height; m.first_row += m.height) {
-    m.height = (int)least(block_rows, step->out.height - m.first_row);
+  for (; m.first_row < list.count; m.first_row += m.height) {
+    m.height = (int)least(block_rows, list.count - m.first_row);
     for (int i = 0; i < m.height; i++)
       convert_input(step, segments, m.first_row + i, (code *)(words + i * stride), &bases[i],
                     &units[i]);
-    upcoming = (Upcoming){0};
-    if (leading && !leading->index)
-      expect(&upcoming, &leading->matrix, m.first_row + m.height, block_rows, 0, INT32_MAX);
+    expect_nothing(&upcoming);
+    const int next = m.first_row + m.height;
+    if (leading && !leading->index && next < list.count)
+      expect(&upcoming, &leading->matrix, list.rows ? list.rows[next] : next, block_rows, 0,
+             INT32_MAX);
     multiply(&m);
   }
 }

@@ -26,7 +26,7 @@ static void run_outer(const Step *step, const Context *context) {
   Upcoming upcoming;
   Multiplication m = {.operands = &operand,
                       .operand_count = 1,
-                      .out = out,
+                      .out.matrix = out,
                       .tile = {.alpha = step->alpha, .accumulate = 1},
                       .upcoming = &upcoming,
                       .scratch = packed + OUTER_DEPTH * b_span,
@@ -35,9 +35,9 @@ static void run_outer(const Step *step, const Context *context) {
     const int depth = (int)least(block_depth, a.height - row);
     m.depth = operand.depth = depth;
     for (int col = 0; col < b.cols; col += b_span) {
-      m.out.data = out.data + col;
-      m.out.cols = (int)least(b_span, b.cols - col);
-      m.panels = (Panels){packed, m.out.cols, depth};
+      m.out.matrix.data = out.data + col;
+      m.out.matrix.cols = (int)least(b_span, b.cols - col);
+      m.panels = (Panels){packed, m.out.matrix.cols, depth};
       pack_rows(&b, row, col, &m.panels);
       const int col_after = col + b_span < b.cols ? col + b_span : 0;
       const int row_after = col_after ? row : row + depth;
@@ -46,7 +46,7 @@ static void run_outer(const Step *step, const Context *context) {
         for (int k = 0; k < depth && !(one_strip && col); k += LANES)
           transpose_rows(&a, row + k, (int)least(LANES, depth - k), m.first_row, m.height,
                          strip + k, OUTER_STRIDE);
-        upcoming = (Upcoming){0};
+        expect_nothing(&upcoming);
         if (m.first_row + a_span < a.cols) {
           expect(&upcoming, &a, row, depth, m.first_row + a_span, a_span);
         } else {

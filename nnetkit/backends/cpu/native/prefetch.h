@@ -4,7 +4,7 @@
  * stall it, since a core has room for few outstanding misses.
  */
 
-enum { MAX_WISHES = 64, MAX_AREAS = 2 };
+enum { MAX_WISHES = 96, MAX_AREAS = 4 * TILE_ROWS };
 
 typedef struct {
   Cursor rows;
@@ -19,6 +19,12 @@ typedef struct {
   const float *next, *row_end;
 } Upcoming;
 
+INLINE void expect_nothing(Upcoming *upcoming) {
+  upcoming->count = 0;
+  upcoming->chunks = 0;
+  upcoming->next = upcoming->row_end = NULL;
+}
+
 INLINE void expect(Upcoming *upcoming, const Matrix *m, int row, int64_t height, int64_t col,
                    int64_t cols) {
   height = least(height, m->height - row);
@@ -26,6 +32,11 @@ INLINE void expect(Upcoming *upcoming, const Matrix *m, int row, int64_t height,
   if (height <= 0 || cols <= 0 || upcoming->count == MAX_AREAS) return;
   upcoming->areas[upcoming->count++] = (Area){cursor_at(m, row), (int)height, col, cols};
   upcoming->chunks += height * parts(cols, PANEL);
+}
+
+INLINE void expect_row(Upcoming *upcoming, const float *row, int64_t cols) {
+  const Matrix one = plain_matrix((float *)row, 1, (int)cols, 0);
+  expect(upcoming, &one, 0, 1, 0, cols);
 }
 
 /* Appends up to `quota` chunks to `list`, and returns its new end. */

@@ -49,14 +49,15 @@ static int64_t product_scratch_size(const Step *step, int64_t cache) {
          floats_for(step->segment_count * (int64_t)sizeof(Operand));
 }
 
-static void run_product(const Step *step, const Context *context, const float *packed) {
+static void run_product(const Step *step, const Context *context, const float *packed,
+                        RowList list) {
   Operand *operands = (Operand *)(context->scratch + multiply_scratch_size(step->segment_count));
   for (int s = 0; s < step->segment_count; s++) {
     const Segment *segment = &step->segments[s];
-    Rows rows = rows_of(&segment->view, segment->index, context);
+    Rows rows = chosen_rows(&segment->view, segment->index, context, list);
     operands[s] = (Operand){rows, segment->view.cols, segment->weight_col};
   }
-  Multiplication m = multiplication_of(step, context);
+  Multiplication m = multiplication_of(step, context, list);
   m.operands = operands;
   m.operand_count = step->segment_count;
   m.depth = product_depth(step);

@@ -3,6 +3,9 @@
 
 #include "engine.h"
 
+#include "demand.c"
+#include "pairing.c"
+
 /* Denormal numbers cost a hundred cycles each on many cores, so a run treats them as zero. */
 #if defined(__x86_64__)
 #include <xmmintrin.h>
@@ -29,22 +32,42 @@ static double now(void) {
   return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
+/* For a list of single rows and one of pairs, in whole cache lines. */
+static int64_t row_lists_size(const Step *step) { return (step->out.height / 8 + 1) * (int64_t)16; }
+
 int64_t nnetkit_scratch_size(const Kernels *kernels, const Step *step, int64_t cache) {
   if (step->kind != PRODUCT) return kernels->scratch_size(step, cache);
-  int64_t size = step->multiplier->scratch_size(step, cache);
-  return step->packed ? size : size + step->multiplier->packed_size(step);
+  const Multiplier *multiplier = step->multiplier;
+  int64_t size = multiplier->scratch_size(step, cache);
+  if (step->lag && multiplier->pairing->scratch_size(step, cache) > size)
+    size = multiplier->pairing->scratch_size(step, cache);
+  return size + row_lists_size(step) + (step->packed ? 0 : multiplier->packed_size(step));
 }
 
 static void run_product(const Step *step, const Context *context) {
   const Multiplier *multiplier = step->multiplier;
-  if (step->packed) {
-    multiplier->multiply(step, context, context->bases[step->packed]);
-    return;
-  }
+  int32_t *rows = (int32_t *)context->scratch, *firsts = rows + step->out.height;
+  float *packed = context->bases[step->packed];
   Context rest = *context;
-  rest.scratch += multiplier->packed_size(step);
-  multiplier->pack(step, &rest, context->scratch);
-  multiplier->multiply(step, &rest, context->scratch);
+  rest.scratch += row_lists_size(step);
+  if (!step->packed) {
+    packed = rest.scratch;
+    rest.scratch += multiplier->packed_size(step);
+    multiplier->pack(step, &rest, packed);
+  }
+  RowList singles = {NULL, step->out.height};
+  if (context->marks || step->lag) {
+    for (int32_t row = 0; row < step->out.height; row++)
+      rows[row] = is_wanted(step, context->marks, row);
+    const RowList pairs = {firsts, step->lag ? take_pairs(step, rows, firsts) : 0};
+    if (pairs.count)
+      multiplier->pairing->multiply(step, &rest, packed, context->bases[step->combined], pairs);
+    singles.count = 0;
+    for (int32_t row = 0; row < step->out.height; row++)
+      if (rows[row]) rows[singles.count++] = row;
+    if (singles.count < step->out.height) singles.rows = rows;
+  }
+  if (singles.count) multiplier->multiply(step, &rest, packed, singles);
 }
 
 void nnetkit_run(const Kernels *kernels, const Step *steps, int64_t count, const Context *context,
