@@ -8,6 +8,7 @@ from nnetkit.lowering.arena import place
 from nnetkit.lowering.epilogues import fuse_epilogues
 from nnetkit.lowering.forwarding import forward_copies
 from nnetkit.lowering.liveness import remove_dead_writes
+from nnetkit.lowering.stacking import stack_splices
 from nnetkit.lowering.translate import Translator
 from nnetkit.nnet.network import Nnet
 from nnetkit.plan.plan import Plan, Section
@@ -49,6 +50,8 @@ def lower_segment(
 def finish(buffers: list[Buffer], sections: list[Section], fuse: bool = True) -> Plan:
     """Improve the primitives of sections that run in order, and lay out their memory."""
     if fuse:
+        for section in sections:
+            stack_splices(buffers, section)
         forward_copies(sections)
         for section, dying in zip(sections, remove_dead_writes(buffers, sections)):
             fuse_epilogues(section, dying)
