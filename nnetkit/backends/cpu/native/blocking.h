@@ -1,6 +1,6 @@
 /* Cuts a product into tiles, in an order that keeps the weights in the second-level cache. */
 
-enum { MAX_BLOCK_ROWS = 170 * TILE_ROWS };
+enum { MAX_BLOCK_ROWS = 170 * TILE_ROWS, STREAMING_ROWS = 48 };
 
 /* A segment of the left operand. Its first row is for the first row of the Multiplication. */
 typedef struct {
@@ -67,13 +67,14 @@ INLINE int list_pieces(const Multiplication *m, const Block *block, int row, int
   return count;
 }
 
+/* Tall tiles are a little slower, but a few rows gain by one tile fewer. */
+INLINE int tile_count(int rows) {
+  return (int)parts(rows, rows <= 3 * TALLEST_TILE ? TALLEST_TILE : TILE_ROWS);
+}
+
 /* No last tile of a row or two. */
 INLINE int tile_height(int rows_left, int tiles_left) {
   return tiles_left > 3 ? TILE_ROWS : (int)parts(rows_left, tiles_left);
-}
-
-INLINE int64_t ahead_step_for(int tiles) {
-  return least(parts(UNROLL * PANEL * sizeof(float), tiles), LANES == 16 ? 128 : 64);
 }
 
 /* Appends what a tile's epilogue will touch to `list`, and returns its new end. */
@@ -90,7 +91,7 @@ INLINE void plan_fetching(const Multiplication *m, const Block *block, int tiles
   const Panels *panels = &m->panels;
   const int finishing = block->word_end == m->depth;
   const float *next = panels->data + round_up(block->col_end, LANES) * panels->depth;
-  t->ahead_step = ahead_step_for(tiles);
+  t->ahead_step = parts(TURN_BYTES, tiles);
   if (!finishing) {
     next = panel_place(panels, block->word_end, block->col);
   } else if (block->col_end == m->out.matrix.cols) {
@@ -105,10 +106,10 @@ static void multiply_block(const Multiplication *m, const Block *block) {
   Piece *pieces = (Piece *)(m->scratch + MAX_BLOCK_ROWS * PANEL);
   const int64_t words = block->word_end - block->word;
   const int finishing = block->word_end == m->depth;
-  int tiles = (int)parts(block->row_end - block->row, TILE_ROWS);
+  int tiles = tile_count(block->row_end - block->row);
   Tile t = m->tile;
   t.pieces = pieces;
-  const float *wishes[2 * TILE_ROWS + MAX_WISHES];
+  const float *wishes[2 * TALLEST_TILE + MAX_WISHES];
   t.wishes = wishes;
   const int64_t all_tiles = parts(m->height, TILE_ROWS) * parts(m->out.matrix.cols, PANEL);
   const int64_t quota = m->upcoming ? least(parts(m->upcoming->chunks, all_tiles), MAX_WISHES) : 0;
@@ -135,12 +136,13 @@ static void multiply_block(const Multiplication *m, const Block *block) {
 }
 
 static void multiply(const Multiplication *m) {
-  const int64_t cols = m->out.matrix.cols, room = m->cache / 2;
+  /* Few rows wait for their weights, so the next block must fit in the cache beside this one. */
+  const int64_t cols = m->out.matrix.cols, room = m->cache / (m->row_count <= STREAMING_ROWS ? 8 : 2);
   const int block_rows = (int)even_part(m->height, MAX_BLOCK_ROWS, TILE_ROWS);
   /* A panel too deep for the cache takes several passes. */
   const int64_t block_words = even_part(m->depth, room / PANEL, UNROLL);
   /* Inputs that stay in the cache meet one panel at a time. Others meet as many as fit. */
-  const int one_panel = block_words < m->depth || m->height * m->depth <= room / 2;
+  const int one_panel = block_words < m->depth || m->height * m->depth <= m->cache / 4;
   const int64_t block_cols =
       PANEL * (one_panel ? 1 : even_part(parts(cols, PANEL), room / (PANEL * block_words), 1));
   Block b;

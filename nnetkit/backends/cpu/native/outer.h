@@ -27,6 +27,7 @@ static void run_outer(const Step *step, const Context *context) {
   Multiplication m = {.operands = &operand,
                       .operand_count = 1,
                       .out.matrix = out,
+                      .row_count = out.height,
                       .tile = {.alpha = step->alpha, .accumulate = 1},
                       .upcoming = &upcoming,
                       .scratch = packed + OUTER_DEPTH * b_span,

@@ -178,7 +178,7 @@ static void filter_pass(const Filter *f, const Pass *pass, int64_t waiting_size)
         t->resume = finishing ? sums[p - shared] : NULL;
         t->suspend = finishing ? NULL : sums[p];
         const float *next = weights_after(f, pass, p, col);
-        t->ahead_step = next ? ahead_step_for(tiles) : 0;
+        t->ahead_step = next ? parts(TURN_BYTES, tiles) : 0;
         t->ahead = (const char *)(next ? next : t->panel) + tile * (f->depth / UNROLL) * t->ahead_step;
         t->wishes = wishes;
         t->wishes_end = deal(&upcoming, quota, finishing ? epilogue_wishes(t, height, wishes) : wishes);

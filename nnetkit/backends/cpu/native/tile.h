@@ -20,13 +20,17 @@
 #define TILE_VECTORS 3
 #endif
 
+/* One more row fits if a vector of weights is read from memory for each row. */
+#define TALLEST_TILE (LANES == 16 && FORMAT == FLOAT32 ? TILE_ROWS + 1 : TILE_ROWS)
+
 #define QUANTIZED (FORMAT >= INT8_PAIRS)
 
 enum { PANEL = TILE_VECTORS * LANES, UNROLL = LANES == 16 ? 2 : 4 };
+enum { TURN_BYTES = UNROLL * PANEL * sizeof(float) };
 
 /* A run of `depth` words: where it starts in each row of the left operand, and in the panel. */
 typedef struct {
-  const float *rows[TILE_ROWS];
+  const float *rows[TALLEST_TILE];
   int64_t word, depth;
 } Piece;
 
@@ -42,8 +46,8 @@ typedef struct {
   float *suspend;      /* where sums wait for a later pass, or NULL to finish */
   /* The epilogue. Pointers are to column 0, and NULL where a stage is off. */
   int64_t col;
-  float *out[TILE_ROWS];
-  const float *bypass[TILE_ROWS], *bias, *scale, *offset;
+  float *out[TALLEST_TILE];
+  const float *bypass[TALLEST_TILE], *bias, *scale, *offset;
   float alpha, bypass_scale;
   int accumulate, relu;
   /* For integers: an input is row_base + row_unit * code, and a weight is col_unit * code. */
@@ -93,7 +97,7 @@ INLINE vec splat_word(const float *from) {
 #define EACH_COLUMN UNROLLED for (int v = 0; v < vectors; v++)
 #define EACH_SUM EACH_ROW EACH_COLUMN
 
-typedef vec Sums[TILE_ROWS][TILE_VECTORS];
+typedef vec Sums[TALLEST_TILE][TILE_VECTORS];
 
 INLINE void add_word(Sums sums, int height, int vectors, const float *const *rows, int64_t k,
                      const float *weights) {
@@ -101,7 +105,16 @@ INLINE void add_word(Sums sums, int height, int vectors, const float *const *row
   EACH_COLUMN b[v] = load(weights + v * LANES);
   EACH_ROW {
     vec a = splat_word(rows[i] + k);
-    EACH_COLUMN sums[i][v] = dot(sums[i][v], a, b[v]);
+    EACH_COLUMN {
+#if TALLEST_TILE > TILE_ROWS
+      if (height > TILE_ROWS && v == TILE_VECTORS - 1) {
+        const unaligned_vec *last = (const unaligned_vec *)(weights + v * LANES);
+        __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sums[i][v]) : "v"(a), "m"(*last));
+        continue;
+      }
+#endif
+      sums[i][v] = dot(sums[i][v], a, b[v]);
+    }
   }
 }
 
@@ -150,6 +163,15 @@ INLINE void finish(Sums sums, int height, int vectors, const Tile *t) {
   }
 }
 
+/* At least a line, and at most a turn's weights. A falling order upsets the core's own fetching. */
+INLINE void fetch(const char *from, int64_t bytes) {
+  __builtin_prefetch(from, 0, 2);
+  UNROLLED for (int done = 64; done < TURN_BYTES; done *= 2) {
+    if (__builtin_expect(bytes <= done, 1)) break;
+    UNROLLED for (int j = done; j < 2 * done; j += 64) __builtin_prefetch(from + j, 0, 2);
+  }
+}
+
 INLINE void compute_tile(int height, int vectors, const Tile *t) {
   Sums sums;
   EACH_SUM sums[i][v] = splat(0);
@@ -158,14 +180,13 @@ INLINE void compute_tile(int height, int vectors, const Tile *t) {
   const int64_t ahead_step = t->ahead_step;
   const float **wish = t->wishes, **wishes_end = t->wishes_end;
   for (const Piece *piece = t->pieces; piece < t->pieces + t->piece_count; piece++) {
-    const float *rows[TILE_ROWS], *weights = t->panel + piece->word * vectors * LANES;
+    const float *rows[TALLEST_TILE], *weights = t->panel + piece->word * vectors * LANES;
     EACH_ROW rows[i] = piece->rows[i];
     const int64_t whole_turns = piece->depth & -UNROLL;
     int64_t k = 0;
     for (; k < whole_turns; k += UNROLL, weights += UNROLL * vectors * LANES) {
-      __builtin_prefetch(ahead, 0, 2);
+      fetch(ahead, ahead_step);
       ahead += ahead_step;
-      if (LANES == 16) __builtin_prefetch(ahead - 64, 0, 2);
       if (wish < wishes_end) {
         UNROLLED for (int j = 0; j < PANEL; j += LINE) __builtin_prefetch(*wish + j, 0, 2);
         wish++;
@@ -184,7 +205,9 @@ INLINE void compute_tile(int height, int vectors, const Tile *t) {
   }
 }
 
-#if TILE_ROWS == 6
+#if TALLEST_TILE == 7
+#define HEIGHTS(X, v) X(1, v) X(2, v) X(3, v) X(4, v) X(5, v) X(6, v) X(7, v)
+#elif TILE_ROWS == 6
 #define HEIGHTS(X, v) X(1, v) X(2, v) X(3, v) X(4, v) X(5, v) X(6, v)
 #elif TILE_ROWS == 5
 #define HEIGHTS(X, v) X(1, v) X(2, v) X(3, v) X(4, v) X(5, v)
@@ -204,7 +227,7 @@ INLINE void compute_tile(int height, int vectors, const Tile *t) {
 #define LIST_TILE(h, v) [h - 1][v - 1] = tile_##h##x##v,
 
 TILE_SHAPES(DEFINE_TILE)
-static void (*const TILES[TILE_ROWS][TILE_VECTORS])(const Tile *) = {TILE_SHAPES(LIST_TILE)};
+static void (*const TILES[TALLEST_TILE][TILE_VECTORS])(const Tile *) = {TILE_SHAPES(LIST_TILE)};
 
 static const float *padded_copy(float *to, const float *row, int64_t col, int width) {
   if (!row) return NULL;
@@ -214,7 +237,7 @@ static const float *padded_copy(float *to, const float *row, int64_t col, int wi
 
 /* A tile that ends within a vector works on padded copies of what its epilogue touches. */
 static void run_ragged_tile(const Tile *t, int height, int width) {
-  float out[TILE_ROWS][PANEL], bypass[TILE_ROWS][PANEL], rows[3][PANEL];
+  float out[TALLEST_TILE][PANEL], bypass[TALLEST_TILE][PANEL], rows[3][PANEL];
   Tile padded = *t;
   padded.col = 0;
   padded.bias = padded_copy(rows[0], t->bias, t->col, width);
