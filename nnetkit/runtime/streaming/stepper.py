@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
+from types import EllipsisType
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,11 @@ import numpy as np
 from nnetkit.backends.interface import Backend, Executable, working
 from nnetkit.base import indexes as ix
 from nnetkit.base.arrays import FloatArray, IntArray
-from nnetkit.base.devices import beside, namespace, on_device, to_host
+from nnetkit.base.devices import beside, namespace, on_device, put, to_host
 from nnetkit.computation.program import Program
 from nnetkit.lowering.lower import state_name
 from nnetkit.plan.plan import Section
+from nnetkit.plan.views import View
 from nnetkit.runtime.backends import draw_noise
 from nnetkit.runtime.joining import rounded_up
 from nnetkit.runtime.streaming.segments import Segments, State
@@ -29,11 +31,22 @@ class Chunk(NamedTuple):
 
 
 class _Transfer(NamedTuple):
-    """`rows` of `matrix` in the arena, one line for each stream, are `span` of its state."""
+    """`arena[rows]` and `held` are a part of the state, as streams x rows x columns."""
 
-    matrix: FloatArray
-    rows: IntArray
-    span: slice
+    arena: FloatArray
+    rows: IntArray | EllipsisType
+    held: FloatArray
+
+
+def _transfer(matrix: FloatArray, rows: IntArray, held: FloatArray) -> _Transfer:
+    """`rows` has a line for each stream. A run of frames needs no index, which is far slower."""
+    lanes, count = rows.shape
+    start = int(rows[0, 0]) if count else 0
+    held = held.reshape(lanes, count, matrix.shape[1])
+    if (rows.T.ravel() != np.arange(start, start + rows.size)).any():
+        return _Transfer(matrix, beside(matrix, rows), held)
+    run = matrix[start : start + rows.size].reshape(count, lanes, matrix.shape[1])
+    return _Transfer(run.swapaxes(0, 1), ..., held)
 
 
 class _Loaded(NamedTuple):
@@ -42,6 +55,8 @@ class _Loaded(NamedTuple):
     arrays: dict[str, FloatArray]  # by node, as streams x frames x columns
     taking: list[_Transfer]
     giving: list[_Transfer]
+    old_states: FloatArray  # what `taking` holds, with a row for each stream
+    new_states: FloatArray
 
 
 class Stepper:
@@ -77,19 +92,22 @@ class Stepper:
             )
             return ix.positions(wide.indexes, own.indexes[state.rows] + np.arange(lanes)[:, None])
 
-        def transfer(state: State, is_input: bool) -> _Transfer:
-            views = section.inputs if is_input else section.outputs
-            view = views[state_name(state.matrix if is_input else given[state.matrix])]
-            matrix = executable.array(view)
-            return _Transfer(matrix, beside(matrix, rows_of(state)), state.span)
-
         arrays = {
             name: executable.array(view).reshape(-1, lanes, view.cols).swapaxes(0, 1)
             for name, view in {**section.inputs, **section.outputs}.items()
             if name in ("input", "ivector", "output")
         }
-        taking = [transfer(state, True) for state in before]
-        return _Loaded(executable, section, arrays, taking, [transfer(s, False) for s in after])
+
+        def transfers(states: list[State], views: list[View]) -> tuple[list[_Transfer], FloatArray]:
+            size = states[-1].span.stop if states else 0
+            held = namespace(arrays["output"]).zeros((lanes, size), np.float32)
+            parts = zip(states, map(executable.array, views))
+            return [_transfer(matrix, rows_of(s), held[:, s.span]) for s, matrix in parts], held
+
+        taking, old = transfers(before, [section.inputs[state_name(s.matrix)] for s in before])
+        sources = [section.outputs[state_name(given[s.matrix])] for s in after]
+        giving, new = transfers(after, sources)
+        return _Loaded(executable, section, arrays, taking, giving, old, new)
 
     def step(self, segment: int, chunks: Sequence[Chunk]) -> list[tuple[FloatArray, FloatArray]]:
         """The output and the new state of each stream.
@@ -100,33 +118,34 @@ class Stepper:
             return self._step(segment, chunks)
 
     def _step(self, segment: int, chunks: Sequence[Chunk]) -> list[tuple[FloatArray, FloatArray]]:
-        count, own = len(chunks), vars(self._local)
-        key = f"{segment} {rounded_up(count)}"
+        count, own = len(chunks), vars(self._local).setdefault("loaded", {})
+        key = segment, rounded_up(count)
         if key not in own:
-            own[key] = self._load(segment, rounded_up(count))
-        executable, section, arrays, taking, giving = own[key]
-        output, (frames, ivectors, old_states) = arrays["output"], zip(*chunks)
-        arrays["input"][:count] = _stacked(frames, output)
+            own[key] = self._load(*key)
+        executable, section, arrays, taking, giving, old_states, new_states = own[key]
+        frames, ivectors, states = zip(*chunks)
+        _stack(arrays["input"], frames)
         if ivectors[0] is not None:
-            arrays["ivector"][:count] = _stacked(ivectors, output)[:, None]
-        states = _stacked(old_states, output)
-        for matrix, rows, span in taking:
-            matrix[rows[:count]] = states[:, span].reshape(count, -1, matrix.shape[1])
+            _stack(arrays["ivector"], [each[None] for each in ivectors])
+        _stack(old_states, states)
+        for arena, rows, held in taking:
+            arena[rows] = held
         draw_noise(executable, section, 0)
         executable.run(0)
-        states = namespace(output).empty((count, giving[-1].span.stop if giving else 0), np.float32)
-        for matrix, rows, span in giving:
-            states[:, span] = matrix[rows[:count]].reshape(count, -1)
-        output = output[:count].copy()
+        for arena, rows, held in giving:
+            held[...] = arena[rows]
+        output, after = arrays["output"][:count].copy(), new_states[:count].copy()
+        if not on_device(output):
+            return list(zip(output, after))
         if not any(map(on_device, frames)):
             output = to_host(output)
-        return [(beside(frames[lane], output[lane]), states[lane]) for lane in range(count)]
+        return [(beside(frames[lane], output[lane]), after[lane]) for lane in range(count)]
 
 
-def _stacked(arrays: Sequence[FloatArray], place: FloatArray) -> FloatArray:
-    """In the memory that `place` is in. If all are on the host, they travel as one."""
-    if len(arrays) == 1:
-        return beside(place, arrays[0])[None]
-    if any(map(on_device, arrays)):
-        arrays = [beside(place, each) for each in arrays]
-    return beside(place, np.stack(arrays))
+def _stack(target: FloatArray, arrays: Sequence[FloatArray]) -> None:
+    """Fill the first lines. If all come from the host to a GPU, they travel as one."""
+    if on_device(target) and not any(map(on_device, arrays)):
+        put(target[: len(arrays)], np.stack(arrays))
+    else:
+        for line, values in enumerate(arrays):
+            put(target[line], values)

@@ -23,6 +23,8 @@ from nnetkit.runtime.planner import CompileOptions
 from nnetkit.runtime.streaming.compiling import compile_looped
 from nnetkit.runtime.streaming.stepper import Chunk, Stepper
 
+_FRAMES_FED_AT_ONCE = 1024  # they still run chunk by chunk, but with less Python between
+
 
 class StreamNetwork:
     """What all streams of one model and layout share.
@@ -163,9 +165,10 @@ def _stream_one(network: StreamNetwork, utterance: Utterance) -> None:
     """Fill in the output. As in Kaldi, a chunk takes the i-vector of its input's end."""
     stream, features = StreamState(network), utterance.features
     utterance.expect(-(-len(features) // network.layout.subsampling), network.output_dim)
+    ahead = 0 if utterance.ivector_period else _FRAMES_FED_AT_ONCE
     done = 0
     while stream.total < len(features):
-        end = min(stream.next_input.stop, len(features))
+        end = min(stream.next_input.stop + ahead, len(features))
         stream.append(features[stream.total : end])
         stream.ivector = utterance.ivector_at(end)
         (output,) = step_streams([stream], [end == len(features)])
