@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import re
 from pathlib import Path
 
 from nnetkit.base.options import FlagSet
@@ -11,6 +12,14 @@ from nnetkit.cli.tool import StandardOptions
 
 FROZEN = Path(__file__).with_name("public_api.txt")
 MODULES = ["nnetkit", "nnetkit.export", "nnetkit.seq2seq"]
+# Members through which the parts of seq2seq talk to each other, or that need private types.
+INTERNAL = re.compile(
+    r"nnetkit\.seq2seq\.("
+    r"(BeamSearch|Training)Decoder\.(carry|in_block|new_state|of_step|pace|require_block|trace)|"
+    r"StateCell\.(claim|release|input_names)|Variable\.(__init__|block|detail)|Seq2SeqModel\.\w+|"
+    r"Network\.__init__\(\d: (components|complete)"
+    r")\b"
+)
 
 
 def _with_parameters(name, value):
@@ -45,7 +54,7 @@ def flags():
 
 
 def current():
-    return {*python_names(), *flags()}
+    return {name for name in (*python_names(), *flags()) if not INTERNAL.match(name)}
 
 
 def test_nothing_public_is_lost():
