@@ -110,7 +110,7 @@ def _open_file(path: str, offset: int | None) -> BinaryIO:
     try:
         stream = open(path, "rb", _BUFFER_BYTES)  # noqa: SIM115
     except OSError as error:
-        hint = "; a command must end with '|'" if "|" in path else ""
+        hint = "; a command must end with '|'" if "|" in path or " -" in path else ""
         raise NnetkitError(f"cannot read {_printable(path)}: {error.strerror}{hint}") from None
     if offset:
         if not stream.seekable() or offset >= os.fstat(stream.fileno()).st_size:

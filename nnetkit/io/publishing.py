@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -23,6 +23,9 @@ def publish(temporary: str, target: str) -> None:
 
 def publish_withheld() -> None:
     waiting = _withheld.get()
+    for target, count in Counter(target for _, target in waiting or ()).items():
+        if count > 1:
+            raise NnetkitError(f"cannot write {target}: it is named as an output {count} times")
     while waiting:
         try:
             os.replace(*waiting[0])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -48,22 +49,27 @@ def check_network_follows(reader: Reader) -> None:
         raise NnetkitError(f"{reader.source}: expected an nnet3 model, but this file is {what}")
 
 
-@contextmanager
-def explaining_damage(reader: Reader) -> Iterator[None]:
-    """Add the likely cause to an error in the middle of a binary model."""
-    if not reader.binary:
-        yield
-        return
-    head = reader.peek(_HEAD_BYTES)
+def refuse_converted_line_endings(reader: Reader) -> None:
+    head = reader.peek(_HEAD_BYTES) if reader.binary else b""
     if head.count(b"\n") == head.count(b"\r\n") > 1:
         raise NnetkitError(
             f"{reader.source}: the line endings of this binary model were converted to CRLF, which "
             "damaged it; copy it again in binary mode (in git, mark it -text in .gitattributes)"
         )
+
+
+@contextmanager
+def explaining_damage(reader: Reader) -> Iterator[None]:
+    """Add the likely cause to an error in the middle of a model."""
+    refuse_converted_line_endings(reader)
     try:
         yield
     except NnetkitError as error:
-        if ", byte " in str(error) and "found" in str(error) and "cut short" not in str(error):
+        if "cut short" in str(error) or "found" not in str(error):
+            raise
+        if len(rest := reader.peek(64)) < 64 and not re.search(rb"[\s>]", rest):
+            error.args = (f"{error}; the file ends here, so it was probably cut short",)
+        elif ", byte " in str(error):
             error.args = (
                 f"{error}; unless a newer Kaldi wrote it, the file is damaged, as by a conversion "
                 "of line endings",

@@ -12,7 +12,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from nnetkit.base.errors import NnetkitError
 from nnetkit.io.holders import MATRIX
+from nnetkit.nnet.loading import load_model
 from tests.robustness.workspace import COMMANDS, EXISTING, SENTENCES, TEXTS, commands, write_table
 
 pytestmark = pytest.mark.usefixtures("files")
@@ -90,6 +92,9 @@ def test_an_option_after_the_arguments_is_not_taken_for_a_file(error_of, line):
     [
         ("nnet-info text-run/final.model", "an encoder-decoder model, which nnet-translate runs"),
         ("nnet-info 1.state", "a training state"),
+        ("nnet-translate crlf.model source.txt out", "converted to CRLF"),
+        ("nnet-copy-egs ark:egs.ark ark:out ark:./out", "named as an output 2 times"),
+        ("wav-copy scp:no-bar.scp ark:out", "a command must end with '|'"),
         ("nnet-jobs JOB=1-2 log/JOB.log true", "bad job range 'JOB=1-2'"),
         ("nnet-seq-train seq.yaml source.txt target.txt text", "but text is a file"),
         ("nnet-seq-train tab.yaml source.txt target.txt out", "line 2 has a tab"),
@@ -100,7 +105,24 @@ def test_a_slip_is_named(tool, error_of, line, cause):
     tool("nnet-train", "--write-state=1.state", "net.raw", "ark:egs.ark", "/dev/null")
     Path("tab.yaml").write_text("train:\n\tepochs: 1\n  seed: 1\n")
     Path("pasted.yaml").write_text("train:\n  epochs:\xa01\n  seed: 1\n", "utf-8")
+    Path("no-bar.scp").write_text("a sox talk.wav -t wav -\n")
+    Path("crlf.model").write_bytes(
+        Path("text-run/final.model").read_bytes().replace(b"\n", b"\r\n")
+    )
     assert cause in error_of(*line.split())
+    assert not outputs()
+
+
+@pytest.mark.parametrize("binary", ["true", "false"])
+@pytest.mark.parametrize("copying", ["nnet-copy net.raw", "nnet-am-copy final.mdl"])
+def test_a_model_that_is_cut_anywhere_is_said_to_be(tool, copying, binary):
+    name, model = copying.split()
+    tool(name, f"--binary={binary}", model, "whole")
+    whole = Path("whole").read_bytes().rstrip()
+    for size in range(20, len(whole), 3):
+        Path("cut").write_bytes(whole[:size])
+        with pytest.raises(NnetkitError, match="cut short"):
+            load_model("cut")
 
 
 @pytest.mark.parametrize("line", PIPED)

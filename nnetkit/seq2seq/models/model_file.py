@@ -12,7 +12,7 @@ from nnetkit.nnet.component import Component
 from nnetkit.nnet.components.registry import read_component
 from nnetkit.nnet.config import add_nodes, config_lines
 from nnetkit.nnet.network import Nnet
-from nnetkit.nnet.wrong_files import describe_file
+from nnetkit.nnet.wrong_files import describe_file, refuse_converted_line_endings
 from nnetkit.recipe.settings import Settings
 from nnetkit.seq2seq.graph.layers import Network
 from nnetkit.seq2seq.models.model import Seq2SeqModel
@@ -71,6 +71,7 @@ def load_model(rxfilename: str | os.PathLike[str], allow_commands: bool = False)
             raise NnetkitError(
                 f"{reader.source}: expected a model from nnet-seq-train, but this file is {what}"
             )
+        refuse_converted_line_endings(reader)
         reader.expect("<Version>")
         if (version := reader.int()) != VERSION:
             raise reader.error(
