@@ -106,12 +106,12 @@ def inference(job: str, setting: Setting) -> Result:
         given = list(map(cupy.asarray, features))
     chunks = {"frames_per_chunk": _CHUNK, "extra_left_context": _EXTRA} if job == "lstm" else {}
 
-    def run() -> list[Any]:
+    def compute() -> list[Any]:
         if job == "xvector":
             return model.embed(given)
         return model(given, frame_subsampling_factor=_STEP, **chunks)
 
-    seconds, output = best_seconds(run, setting), np.vstack(list(map(to_host, run())))
+    seconds, output = best_seconds(compute, setting), np.vstack(list(map(to_host, compute())))
     layout, some = _layout(job, list(map(len, features))), len(output) // _ROWS_COMPARED + 1
     layout |= {"rows": layout["rows"][::some], "features": np.concatenate(features)}
     return Result(seconds, output[::some], _tensors(path) | layout)
@@ -135,14 +135,18 @@ def training(setting: Setting, optimizer: str) -> Result:
             for name in ("orthonormal_constraint", "self_repair_scale", "max_change"):
                 if hasattr(each, name):
                     setattr(each, name, 0.0)
-    run = RunOptions("yes" if setting.device == "cuda" else "no", setting.precision)
+    running = RunOptions("yes" if setting.device == "cuda" else "no", setting.precision)
     update = UpdateOptions(optimizer, max_param_change=0 if optimizer == "adam" else 2)
-    trainer, scores = Trainer(nnet, FrameObjective(nnet), TrainOptions(update, run)), []
+    trainer, scores = Trainer(nnet, FrameObjective(nnet), TrainOptions(update, running)), []
     trainer.set_learning_rate(1e-4)
     with trainer.holding():
         seconds = best_seconds(lambda: scores.append(trainer.step(minibatch)["output"]), setting)
     tensors = _tensors(path) | {"features": features, "labels": labels}
     return Result(seconds, np.array([each.mean for each in scores[:2]]), tensors)
+
+
+def run(job: str, setting: Setting) -> Result:
+    return training(setting, "adam") if job == "training" else inference(job, setting)
 
 
 def cublas_gflops(setting: Setting, frames: int) -> float:

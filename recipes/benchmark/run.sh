@@ -6,18 +6,39 @@ set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 . "$here/../common/environment.sh"
 
-if [ "${1:-}" = --gpu ]; then
-  shift
-  install_nnetkit gpu,test
-  # PyTorch pins its own CUDA libraries, so it gets an environment of its own.
-  if [ -z "${TORCH_PYTHON:-}" ]; then
-    TORCH_PYTHON=$here/exp/torch/bin/python
-    if ! "$TORCH_PYTHON" -c 'import torch' 2>/dev/null; then
-      python -m venv "$here/exp/torch"
-      "$TORCH_PYTHON" -m pip install --quiet numpy torch
+python=${PYTHON:-python3}
+
+imports() { PYTHONPATH=$nnetkit_root${PYTHONPATH:+:$PYTHONPATH} "$python" -c "import $1" 2>/dev/null; }
+
+is_built() {
+  imports nnetkit.backends.cpu._engine && return
+  imports 'Cython, setuptools' || return
+  echo "Building nnetkit's extensions in $nnetkit_root" >&2
+  (cd "$nnetkit_root" && "$python" setup.py --quiet build_ext --inplace >&2) || exit
+}
+
+# A Python that has all the packages is used as it is, so that no network is needed.
+prepare_for_gpu() {
+  local modules='numpy, yaml, tqdm, pytest' extras=test-core
+  if [[ ! " $* " =~ \ (--device[=\ ]cpu|--help|-h)\  ]]; then
+    modules+=', cupy' extras+=,gpu
+    if ! imports cupy && ! imports 'ctypes; ctypes.CDLL("libcuda.so.1")'; then
+      echo "ERROR (benchmark) there is no NVIDIA driver (libcuda.so.1); check nvidia-smi" >&2
+      exit 1
     fi
   fi
-  exec python "$here/gpu.py" --torch-python "$TORCH_PYTHON" "$@"
+  if imports "$modules" && is_built; then
+    export PYTHONPATH=$nnetkit_root${PYTHONPATH:+:$PYTHONPATH}
+  else
+    install_nnetkit "$extras"
+    python=python
+  fi
+}
+
+if [ "${1:-}" = --gpu ]; then
+  shift
+  prepare_for_gpu "$@"
+  exec "$python" -u "$here/gpu.py" "$@"
 fi
 
 install_nnetkit benchmark
