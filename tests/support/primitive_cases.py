@@ -129,7 +129,7 @@ def product(case, height=None, width=None, depths=None):
 
 def splice(case, height=None, width=None, depth=None, taps=None):
     """Taps that are rows of one matrix, a lag apart, which the CPU computes in pairs."""
-    height, width = height or case.pick([48, 49, 61, 90]), width or case.pick(WIDTHS[11:])
+    height, width = height or case.pick([48, 49, 61, 90]), width or case.pick(WIDTHS[9:])
     depth, taps = depth or case.pick(WIDTHS[13:]), taps or case.pick([2, 2, 3, 3, 4])
     lag, blocks = case.pick([1, 1, 2, 3, 7]), case.pick([1, 1, 1, 3])
     if case.flip():  # as at clamped edges, with some rows of zeros
@@ -145,7 +145,7 @@ def splice(case, height=None, width=None, depth=None, taps=None):
     cols = (depth + case.pick([0, 2])) * case.random.permutation(taps)
     shape, transposed = (width, int(cols.max()) + depth), case.flip()
     values = case.normal(*shape) / np.sqrt(shape[1])
-    weights = case.parameter(values.T if transposed else values)
+    weights = case.pick([case.parameter, case.given])(values.T if transposed else values)
     segments = [prim.Segment(each, int(col)) for each, col in zip(rows, cols)]
     _emit_product(case, case.out(height, width), segments, weights, transposed, [1])
 

@@ -343,6 +343,12 @@ cdef class Program:
             self.share_packing(step, weights, tuple(columns))
         else:
             self.encode_view(weights, &step.operands[<int>WEIGHTS])
+            self.find_pairs(step)
+        return 0
+
+    cdef int find_pairs(self, Step *step) except -1:
+        require(nnetkit_step_is_safe(step))
+        step.lag = nnetkit_pair_lag(step) if self.pair_rows else 0
         return 0
 
     cdef int share_packing(self, Step *step, weights, tuple columns) except -1:
@@ -353,9 +359,8 @@ cdef class Program:
         if step.multiplier == self.build.multiplier:
             columns = None  # float weights are packed whole
         key = (buffer, weights[1:], step.variant, columns)
-        require(nnetkit_step_is_safe(step))
+        self.find_pairs(step)
         step.packed = self.packing(step, key, step.multiplier.packed_size(step))
-        step.lag = nnetkit_pair_lag(step) if self.pair_rows else 0
         if step.lag:
             taps = [step.segments[n].weight_col for n in range(step.segment_count)]
             key = (key, step.segments[0].view.cols, *taps)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
     from nnetkit.io.tokens import Reader, Writer
     from nnetkit.plan.builder import Builder
     from nnetkit.plan.views import View
+
+_ROWS_WORTH_STACKING = 256
 
 
 class TdnnIndexes(NamedTuple):
@@ -174,9 +177,34 @@ class TdnnComponent(SplicingComponent, UpdatableComponent):
 
     def backward(self, b: Builder, step: Backward) -> None:
         if step.dx:
-            for number, part in enumerate(self._parts(step.dx, step.dy.rows, step.precomputed)):
-                weights = b.parameter("weights").col_range(number * part.cols, part.cols)
-                b.product(part, step.dy, weights, transposed=True, accumulate=True)
+            parts, weights = (
+                self._parts(step.dx, step.dy.rows, step.precomputed),
+                b.parameter("weights"),
+            )
+            taps = [
+                (part, weights.col_range(n * part.cols, part.cols)) for n, part in enumerate(parts)
+            ]
+            if len(taps) > 1 and step.dy.rows >= _ROWS_WORTH_STACKING and parts[0].step == 1:
+                _add_as_splice(b, step.dy, taps)
+            else:
+                for part, block in taps:
+                    b.product(part, step.dy, block, transposed=True, accumulate=True)
         if step.update and step.x:
             parts = self._parts(step.x, step.dy.rows, step.precomputed)
             b.affine_gradient(parts, step.dy, *self.parameter_names)
+
+
+def _add_as_splice(b: Builder, dy: View, taps: list[tuple[View, View]]) -> None:
+    """Adds dy @ weights to the part of each tap, writing each row once, as the forward pass does."""
+    taps = sorted(taps, key=lambda tap: -tap[0].row)
+    stacked = b.temporary(len(taps) * dy.cols, taps[0][1].cols)
+    for number, (_, weights) in enumerate(taps):
+        b.copy(stacked.row_range(number * dy.cols, dy.cols), weights)
+    edges = sorted({edge for part, _ in taps for edge in (part.row, part.row_end)})
+    for start, end in pairwise(edges):
+        reaching = [n for n, (part, _) in enumerate(taps) if part.row <= start < part.row_end]
+        if reaching:
+            out = taps[0][0]._replace(row=start, rows=end - start)
+            spliced = [dy.row_range(start - taps[n][0].row, out.rows) for n in reaching]
+            weights = stacked.row_range(reaching[0] * dy.cols, len(reaching) * dy.cols)
+            b.product(out, spliced, weights, transposed=True, accumulate=True)

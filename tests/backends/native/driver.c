@@ -58,14 +58,6 @@ static Step read_step(void) {
   return step;
 }
 
-static void pack_for_pairs(const Step *step, const Context *context) {
-  const Multiplier *multiplier = step->multiplier;
-  float *packed = context->bases[step->packed] = allocate(4 * multiplier->packed_size(step));
-  context->bases[step->combined] = allocate(4 * multiplier->pairing->combined_size(step));
-  multiplier->pack(step, context, packed);
-  multiplier->pairing->combine(step, packed, context->bases[step->combined]);
-}
-
 int main(int argc, char **argv) {
   const Build *floats = NULL, *build = nnetkit_builds;
   for (; argc == 3 && build->name; build++) {
@@ -76,8 +68,7 @@ int main(int argc, char **argv) {
 
   int buffers = number();
   size_t *bytes = allocate(buffers * sizeof(size_t));
-  float **bases = allocate((buffers + 2) * sizeof(float *)); /* two more for packed weights */
-  Context context = {bases, NULL, calloc(1 << 16, 4), atoi(argv[2])};
+  Context context = {allocate(buffers * sizeof(float *)), NULL, calloc(1 << 16, 4), atoi(argv[2])};
   for (int n = 0; n < buffers; n++) {
     bytes[n] = number();
     context.bases[n] = read_bytes(allocate(bytes[n]), bytes[n]);
@@ -87,9 +78,7 @@ int main(int argc, char **argv) {
     step.multiplier = step.variant ? floats->multiplier : build->multiplier;
     if (!nnetkit_step_is_safe(&step)) fail("a step is not safe");
     if (step.kind == PRODUCT) step.lag = nnetkit_pair_lag(&step);
-    if (step.lag) step.packed = buffers, step.combined = buffers + 1;
     context.scratch = allocate(4 * nnetkit_scratch_size(floats->kernels, &step, context.cache));
-    if (step.lag) pack_for_pairs(&step, &context);
     nnetkit_run(floats->kernels, &step, 1, &context, NULL);
     free(context.scratch);
   }

@@ -2,7 +2,7 @@
 #include "engine.h"
 
 /* Below these sizes, the extra weights and passes cost more than pairs save. */
-enum { FEWEST_PAIRS = 24, NARROWEST_TAP = 48, NARROWEST_OUTPUT = 32 };
+enum { FEWEST_PAIRS = 24, NARROWEST_TAP = 48, NARROWEST_OUTPUT = 17 };
 
 /* Where a row starts in its base, or -1 for a row of zeros. */
 static int64_t start_of(const Segment *segment, int32_t row) {

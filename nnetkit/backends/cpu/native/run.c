@@ -41,13 +41,15 @@ int64_t nnetkit_scratch_size(const Kernels *kernels, const Step *step, int64_t c
   int64_t size = multiplier->scratch_size(step, cache);
   if (step->lag && multiplier->pairing->scratch_size(step, cache) > size)
     size = multiplier->pairing->scratch_size(step, cache);
-  return size + row_lists_size(step) + (step->packed ? 0 : multiplier->packed_size(step));
+  if (!step->packed) size += multiplier->packed_size(step);
+  if (!step->packed && step->lag) size += multiplier->pairing->combined_size(step);
+  return size + row_lists_size(step);
 }
 
 static void run_product(const Step *step, const Context *context) {
   const Multiplier *multiplier = step->multiplier;
   int32_t *rows = (int32_t *)context->scratch, *firsts = rows + step->out.height;
-  float *packed = context->bases[step->packed];
+  float *packed = context->bases[step->packed], *combined = context->bases[step->combined];
   Context rest = *context;
   rest.scratch += row_lists_size(step);
   if (!step->packed) {
@@ -55,13 +57,17 @@ static void run_product(const Step *step, const Context *context) {
     rest.scratch += multiplier->packed_size(step);
     multiplier->pack(step, &rest, packed);
   }
+  if (!step->packed && step->lag) {
+    combined = rest.scratch;
+    rest.scratch += multiplier->pairing->combined_size(step);
+    multiplier->pairing->combine(step, packed, combined);
+  }
   RowList singles = {NULL, step->out.height};
   if (context->marks || step->lag) {
     for (int32_t row = 0; row < step->out.height; row++)
       rows[row] = is_wanted(step, context->marks, row);
     const RowList pairs = {firsts, step->lag ? take_pairs(step, rows, firsts) : 0};
-    if (pairs.count)
-      multiplier->pairing->multiply(step, &rest, packed, context->bases[step->combined], pairs);
+    if (pairs.count) multiplier->pairing->multiply(step, &rest, packed, combined, pairs);
     singles.count = 0;
     for (int32_t row = 0; row < step->out.height; row++)
       if (rows[row]) rows[singles.count++] = row;

@@ -25,7 +25,17 @@ static void sum_rows(const Step *step, const Rows *a, const Rows *b, int begin, 
     int count = (int)least(RUN_ROWS, end - row);
     if (count) list_rows(a, row, count, 0, a_rows);
     if (count && b) list_rows(b, row, count, 0, b_rows);
+    const float *next[2 * RUN_ROWS], **fetching = next;
+    int ahead = (int)least(RUN_ROWS, end - row - count), fetched = 0;
+    if (ahead) list_rows(a, row + count, ahead, 0, next);
+    if (ahead && b && b_rows[0] != a_rows[0])
+      list_rows(b, row + count, ahead, 0, next + ahead), ahead *= 2;
     EACH_VECTOR(cols, {
+      /* The next run is fetched row after row, which memory serves faster than side by side. */
+      for (int i = 0; i < ahead && j % LINE == 0; i++) {
+        __builtin_prefetch(*fetching + fetched, 0, 2);
+        if ((fetched += LINE) >= cols) fetched = 0, fetching++;
+      }
       vec sum = run_sum(a_rows, factors, count, j, n);
       if (one_run) {
         put(to + j, sum, n, step->alpha, step->accumulate);
