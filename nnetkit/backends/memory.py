@@ -11,18 +11,23 @@ from nnetkit.plan.plan import Placement
 from nnetkit.plan.views import Buffer, Role, View
 
 CACHE_LINE = 64
+_HUGE_PAGE = 2 << 20
 
 
-def aligned_zeros(size: int, dtype: DTypeLike = np.float32) -> FloatArray:
-    """A vector that starts on a cache line. Its pages cost nothing until they are touched."""
+def aligned_zeros(size: int, dtype: DTypeLike = np.float32, huge: bool = False) -> FloatArray:
+    """A vector that starts on a cache line. Its pages cost nothing until they are touched.
+
+    With `huge`, a large one lies in whole huge pages, each of which spares 512 page faults.
+    """
     width = np.dtype(dtype).itemsize
+    unit = _HUGE_PAGE if huge and size * width >= _HUGE_PAGE // 2 else CACHE_LINE
     try:
-        raw = np.zeros(size + CACHE_LINE // width, dtype)
+        raw = np.zeros((-(-size * width // unit) + 1) * unit // width, dtype)
     except (MemoryError, ValueError):
         raise NnetkitError(
             f"cannot allocate {size * width / 1e9:.1f} GB; use fewer frames or sequences at a time"
         ) from None
-    start = -raw.ctypes.data % CACHE_LINE // width
+    start = -raw.ctypes.data % unit // width
     return raw[start : start + size]
 
 
@@ -34,7 +39,7 @@ class Arena:
 
     def reserve(self, size: int) -> None:
         if size > self.values.size:
-            self.values = aligned_zeros(size, self.values.dtype)
+            self.values = aligned_zeros(size, self.values.dtype, huge=True)
 
     def matrix(self, buffer: Buffer, placement: Placement) -> FloatArray:
         width = self.values.itemsize

@@ -31,15 +31,21 @@ def _check_range(name: str, values: Indexes, lowest: int, highest: int) -> None:
         raise NnetkitError(f"index {name}={bad} is outside the limits, {lowest} to {highest}")
 
 
+def _time_bits(t: ArrayLike) -> Indexes | int:
+    if isinstance(t, int) and (t == NO_TIME or abs(t) <= MAX_T):
+        return 0 if t == NO_TIME else t + _T_BIAS << _T_SHIFT
+    ts = np.asarray(t, np.int64)
+    blank = ts == NO_TIME
+    _check_range("t", ts[~blank], -MAX_T, MAX_T)
+    return np.where(blank, 0, ts + _T_BIAS) << _T_SHIFT
+
+
 def pack(n: ArrayLike = 0, t: ArrayLike = 0, x: ArrayLike = 0) -> Indexes:
     """Indexes from their broadcast parts, as a flat array."""
-    ns, ts, xs = (np.asarray(part, np.int64) for part in (n, t, x))
-    blank = ts == NO_TIME
+    ns, xs = np.asarray(n, np.int64), np.asarray(x, np.int64)
     _check_range("n", ns, 0, MAX_N)
     _check_range("x", xs, -MAX_X, MAX_X)
-    _check_range("t", ts[~blank], -MAX_T, MAX_T)
-    packed = np.where(blank, 0, ts + _T_BIAS) << _T_SHIFT | (xs + _X_BIAS) << _N_BITS | ns
-    return np.ravel(packed)
+    return np.ravel(_time_bits(t) | (xs + _X_BIAS) << _N_BITS | ns)
 
 
 def grid(times: ArrayLike, num_sequences: int = 1) -> Indexes:
@@ -65,7 +71,7 @@ def is_blank(indexes: Indexes) -> BoolArray:
 
 
 def with_t(indexes: Indexes, t: ArrayLike) -> Indexes:
-    return pack(n_of(indexes), t, x_of(indexes))
+    return (indexes & ((1 << _T_SHIFT) - 1) | _time_bits(t)).ravel()
 
 
 def with_x(indexes: Indexes, x: ArrayLike) -> Indexes:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.devices import namespace, on_device
 from nnetkit.base.errors import NnetkitError
+from nnetkit.base.records import NamedTuple
 
 _IVECTOR_SLACK_FRAMES = 50  # online i-vectors may end this much too soon, as in Kaldi
 

@@ -5,7 +5,6 @@ The cache only saves time: whatever goes wrong with it, the plan is compiled ane
 
 from __future__ import annotations
 
-import hashlib
 import os
 from contextlib import suppress
 from functools import cache
@@ -16,7 +15,6 @@ import numpy as np
 import nnetkit
 from nnetkit.nnet.config import config_lines
 from nnetkit.nnet.network import Nnet
-from nnetkit.plan.encoding import decode_plan, encode_plan
 from nnetkit.plan.plan import Plan
 
 MAX_BYTES = 256 << 20
@@ -60,19 +58,30 @@ def _structure(value: Any) -> Any:
     return value
 
 
+def _digest(value: object) -> str:
+    try:
+        from _blake2 import blake2b  # hashlib's own, without the 3 ms of loading OpenSSL
+    except ImportError:
+        from hashlib import blake2b
+
+    return blake2b(repr(value).encode(), digest_size=20).hexdigest()
+
+
 def network_digest(nnet: Nnet) -> str:
     described = [config_lines(nnet), nnet.component_names, _structure(nnet.components)]
-    return hashlib.sha256(repr([_code_version(), described]).encode()).hexdigest()
+    return _digest([_code_version(), described])
 
 
 def _path(folder: str, key: object) -> str:
-    return os.path.join(folder, hashlib.sha256(repr(key).encode()).hexdigest()[:40] + _SUFFIX)
+    return os.path.join(folder, _digest(key) + _SUFFIX)
 
 
 def load_plan(key: object) -> Plan | None:
     folder = cache_folder()
     if folder:
         with suppress(OSError), open(_path(folder, key), "rb") as file:
+            from nnetkit.plan.encoding import decode_plan
+
             return decode_plan(file.read())
     return None
 
@@ -81,6 +90,8 @@ def store_plan(key: object, plan: Plan) -> None:
     folder = cache_folder()
     if not folder or any(section.noise for section in plan.sections):
         return
+    from nnetkit.plan.encoding import encode_plan
+
     path = _path(folder, key)
     unfinished = f"{path}.{os.urandom(6).hex()}{_SUFFIX}"
     try:

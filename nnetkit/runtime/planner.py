@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
 from functools import cached_property
 
 from nnetkit.base import log
 from nnetkit.base.options import option, option_group
+from nnetkit.base.records import dataclass
 from nnetkit.computation.request import ComputationRequest
 from nnetkit.nnet.network import Nnet
 from nnetkit.optimize.options import OptimizeOptions
 from nnetkit.plan.plan import Plan
-from nnetkit.runtime.plan_cache import load_plan, network_digest, store_plan
+from nnetkit.runtime.plan_cache import cache_folder, load_plan, network_digest, store_plan
 
 _WORTH_STORING_S = 0.01
 
@@ -46,7 +46,8 @@ class Planner:
     def plan(self, request: ComputationRequest, edges: tuple[int, int] | None = None) -> Plan:
         """`edges` are the arguments of `with_clamped_edges`, if the input has no context."""
         options = self.options
-        key = (self._digest, options.optimization, options.use_shortcut, request.key(), edges)
+        digest = self._digest if cache_folder() else ""
+        key = (digest, options.optimization, options.use_shortcut, request.key(), edges)
         plan = None if self._debug else load_plan(key)
         if plan is None:
             start = time.perf_counter()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import compileall
 import os
 import subprocess
 import sys
@@ -86,6 +87,7 @@ def main() -> None:
     options.dir.mkdir(parents=True, exist_ok=True)
     os.chdir(options.dir)
     os.environ.setdefault("NNETKIT_CACHE", os.path.abspath("plans"))
+    compileall.compile_dir(Path(nnetkit.__file__).parent, quiet=2)  # as pip does for a wheel
     peak = timing.peak_gflops()
     print(f"{timing.cpu_name()}, {peak} GFLOP/s on one core; best of {options.rounds}")
     print(f"{'':<28}{'seconds':>8} {'vs ours':>8} {'MB':>6} {'of peak':>7}")

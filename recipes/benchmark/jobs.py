@@ -68,6 +68,7 @@ def _chunk_sizes(network: str, options: str = CHAIN, sizes: str = "150 300 600")
 def tdnnf() -> Job:
     """The TDNN-F on ten minutes of speech"""
     sides = {"nnetkit": _ours("tdnnf"), **_chunk_sizes("tdnnf", sizes="51 150 300 600 1500")}
+    sides["nnetkit, without pairs"] = f"NNETKIT_PAIR_ROWS=off {_ours('tdnnf')}"
     sides["ONNX Runtime, exported"] = _onnx_runtime(onnx_graphs.exported())
     sides["ONNX Runtime, Conv"] = _onnx_runtime(onnx_graphs.convolutional())
     return Job(sides, gflop=workload.needed_gflop("tdnnf", "speech", 3))
@@ -177,6 +178,23 @@ def threads_long() -> Job:
 def threads_short() -> Job:
     """Two threads on 3,000 short utterances"""
     return _on_two_threads("short")
+
+
+def _ten_times(small: str, large: str) -> Job:
+    larger = _ours("tdnnf").replace("{features}", workload.features(large))
+    return Job({"nnetkit": _ours("tdnnf"), "ten times": larger}, small, unlike=("ten times",))
+
+
+@job
+def growth_many() -> Job:
+    """The TDNN-F on 6 utterances of ten seconds, and on 60"""
+    return _ten_times("few", "many")
+
+
+@job
+def growth_long() -> Job:
+    """The TDNN-F on one recording of a minute, and one of ten"""
+    return _ten_times("minute", "long")
 
 
 @job

@@ -73,7 +73,7 @@ class CpuBackend:
                 program.bind(base, self._packed[key])
                 if key not in self._fresh:
                     tensor = self.tensor_of(*parameters[source][3:])
-                    program.bind(source, _aligned(tensor, parameters[source]))
+                    program.bind(source, self._packable(tensor, parameters[source]))
                     program.pack(base)
                     program.bind(source, None)
                     self._fresh.add(key)
@@ -83,11 +83,17 @@ class CpuBackend:
                 program.bind(base, _aligned(tensor, parameters[base]))
             return self.version
 
+    def _packable(self, tensor: FloatArray, buffer: Buffer) -> FloatArray:
+        """A mapped file's floats lie at any address, which AVX packs in fp32 without a copy."""
+        if self.precision == "fp32" and self.isa.startswith("avx"):
+            return as_matrix(tensor, buffer, np.float32)
+        return _aligned(tensor, buffer)
+
     def _allocate(self, sizes: dict[Hashable, int]) -> None:
         """One block for all that are new, which is large enough to get huge pages."""
         new = {key: size for key, size in sizes.items() if key not in self._packed}
         if new:
-            block = aligned_zeros(sum(new.values()))
+            block = aligned_zeros(sum(new.values()), huge=True)
             for key, size in new.items():
                 self._packed[key], block = block[:size], block[size:]
 

@@ -195,7 +195,7 @@ class TdnnComponent(SplicingComponent, UpdatableComponent):
 
 
 def _add_as_splice(b: Builder, dy: View, taps: list[tuple[View, View]]) -> None:
-    """Adds dy @ weights to the part of each tap, writing each row once, as the forward pass does."""
+    """Adds dy @ weights to the part of each tap, writing each row only once."""
     taps = sorted(taps, key=lambda tap: -tap[0].row)
     stacked = b.temporary(len(taps) * dy.cols, taps[0][1].cols)
     for number, (_, weights) in enumerate(taps):

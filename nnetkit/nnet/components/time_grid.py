@@ -64,7 +64,7 @@ def _images(indexes: Indexes) -> Indexes:
 
 
 def _lay_out(images: Indexes, times: IntArray, present: Indexes) -> Indexes:
-    rows = ix.pack(ix.n_of(images)[:, None], times, ix.x_of(images)[:, None])
+    rows = ix.with_t(images[:, None], times)
     return np.where(ix.contains(ix.unique(present), rows), rows, ix.with_t(rows, ix.NO_TIME))
 
 
