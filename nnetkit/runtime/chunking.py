@@ -7,8 +7,11 @@ from collections.abc import Iterator
 from nnetkit.base.records import NamedTuple
 from nnetkit.runtime.jobs import Job, Piece, Shape, Utterance
 from nnetkit.runtime.joining import Joiner
+from nnetkit.runtime.waiting import WaitingLines
 
 _BATCHES_HELD = 6  # a batch that is not full runs once this many batches' chunks came after it
+
+_Kind = tuple[int, int, int]  # the left and right context, and the outputs or 0 for any number
 
 
 class Chunking(NamedTuple):
@@ -39,9 +42,8 @@ class Chunker:
         self._joiner = joiner
         self._chunking, self._sequences, self._output_dim = chunking, sequences, output_dim
         self._paddable, self._fixed = paddable or fixed, fixed
-        self._queues: dict[tuple[int, int, int], list[Piece]] = {}  # the oldest first
-        self._opened_at: dict[tuple[int, int, int], int] = {}
-        self._count = 0
+        self._lines: WaitingLines[_Kind, Piece] = WaitingLines()
+        self._count = 0  # times are counted in chunks
 
     def add(self, utterance: Utterance) -> Iterator[Job]:
         full, step, *_ = chunking = self._chunking
@@ -58,30 +60,22 @@ class Chunker:
                 yield from self._joiner.add_outputs(utterance, rest, ivector, self._count)
             else:
                 piece = Piece(utterance, first, count, first * step - left, 0, ivector)
-                yield from self._enqueue((left, right, 0 if self._paddable else count), piece)
+                kind = left, right, 0 if self._paddable else count
+                if self._lines.join(kind, piece, self._count) == self._sequences:
+                    yield self._job(kind, self._lines.take(kind))
             yield from self._release(self._count - _BATCHES_HELD * self._sequences)
 
     def flush(self) -> Iterator[Job]:
         yield from self._release(self._count + 1)
 
-    def _enqueue(self, key: tuple[int, int, int], piece: Piece) -> Iterator[Job]:
-        if key not in self._queues:
-            self._queues[key], self._opened_at[key] = [], self._count
-        queue = self._queues[key]
-        queue.append(piece._replace(sequence=len(queue)))
-        if len(queue) == self._sequences:
-            yield self._job(key)
-
     def _release(self, before: int) -> Iterator[Job]:
-        """Run what has waited since chunk `before`, as it holds back all the output after it."""
-        for key in [key for key in self._queues if self._opened_at[key] < before]:
-            yield self._job(key)
+        for kind, pieces in self._lines.overdue(before):
+            yield self._job(kind, pieces)
         if self._joiner:
             yield from self._joiner.release(before)
 
-    def _job(self, key: tuple[int, int, int]) -> Job:
-        pieces = self._queues.pop(key)
-        left, right, outputs = key
+    def _job(self, kind: _Kind, pieces: list[Piece]) -> Job:
+        left, right, outputs = kind
         sequences, step = self._sequences, self._chunking.subsampling
         if self._fixed:
             outputs = self._chunking.outputs
@@ -90,7 +84,8 @@ class Chunker:
             outputs = outputs or _halved(self._chunking.outputs, max(p.outputs for p in pieces))
         inputs = range(-left, (outputs - 1) * step + right + 1)
         shape = Shape(inputs, range(0, outputs * step, step), sequences)
-        return Job(shape, [piece._replace(inputs=len(inputs)) for piece in pieces])
+        placed = [each._replace(inputs=len(inputs), sequence=n) for n, each in enumerate(pieces)]
+        return Job(shape, placed)
 
 
 def _halved(size: int, needed: int) -> int:

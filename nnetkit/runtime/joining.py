@@ -17,7 +17,7 @@ def rounded_up(count: int, per_octave: int = 2) -> int:
 
 
 class Joiner:
-    """Each utterance is padded by its context, so the outputs between two of them are waste.
+    """Each utterance is padded by its context, so nobody wants the outputs between two.
 
     With `fixed`, every job has `capacity` outputs. Without `padded`, an utterance brings its own
     context, and has that many fewer outputs.

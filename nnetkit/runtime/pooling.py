@@ -13,6 +13,8 @@ from nnetkit.nnet.component import Property
 from nnetkit.nnet.descriptors import NodeRef, Offset, ReplaceIndex, walk
 from nnetkit.nnet.network import Nnet, Node, NodeKind
 
+_POOLING_PAIR = ["StatisticsExtractionComponent", "StatisticsPoolingComponent"]
+
 
 class PoolingSplit(NamedTuple):
     frames: Nnet  # its output is what the statistics are taken of
@@ -54,7 +56,7 @@ def split_at_pooling(nnet: Nnet) -> PoolingSplit | None:
     """None unless the output at t=0 is a row-wise function of one pooling of every frame."""
     timed = [(nnet.component_at(node).type_name, node) for node in _timed(nnet)]
     found = [(name, node) for name, node in timed if name.startswith("Statistics")]
-    if [name[10:-9] for name, _ in found] != ["Extraction", "Pooling"]:
+    if [name for name, _ in found] != _POOLING_PAIR:
         return None
     (_, extracting), (_, pooling) = found
     extraction: Any = nnet.component_at(extracting)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from nnetkit.runtime.jobs import Job, Piece, Shape, Utterance
 from nnetkit.runtime.joining import Joiner, rounded_up
+from nnetkit.runtime.waiting import WaitingLines
 
 _CONTEXTS_IN_SHORT = 4  # an utterance is short up to this many times the network's context
 _JOBS_HELD = 10
@@ -22,9 +23,8 @@ class ShortBatcher:
         self._joiner, self._step, self._output_dim = joiner, step, output_dim
         self._longest, self._job_frames = _CONTEXTS_IN_SHORT * context, frames
         self._frames_worth_compiling = _WORK_WORTH_COMPILING / max(parameters, 1)
-        self._queues: dict[int, list[Utterance]] = {}
+        self._lines: WaitingLines[int, Utterance] = WaitingLines()
         self._frames_seen: Counter[int] = Counter()
-        self._opened_at: dict[int, int] = {}
         self._frames = 0  # times are counted in frames added
 
     def _outputs(self, utterance: Utterance) -> int:
@@ -39,21 +39,17 @@ class ShortBatcher:
             yield from self._joiner.add(utterance, self._frames)
         else:
             utterance.expect(self._outputs(utterance), self._output_dim)
-            queue = self._queues.setdefault(size, [])
-            if not queue:
-                self._opened_at[size] = self._frames
-            queue.append(utterance)
-            if len(queue) * size * self._step >= self._job_frames:
-                yield self._job(self._queues.pop(size))
+            count = self._lines.join(size, utterance, self._frames)
+            if count * size * self._step >= self._job_frames:
+                yield self._job(self._lines.take(size))
         yield from self._release(self._frames - _JOBS_HELD * self._job_frames)
 
     def flush(self) -> Iterator[Job]:
         yield from self._release(self._frames + 1)
 
     def _release(self, before: int) -> Iterator[Job]:
-        """Run what has waited since `before`, as it holds back all the output after it."""
-        for size in [size for size in self._queues if self._opened_at[size] < before]:
-            for utterance in self._queues.pop(size):
+        for _, utterances in self._lines.overdue(before):
+            for utterance in utterances:
                 yield from self._joiner.add(utterance, self._frames)
         yield from self._joiner.release(before)
 
