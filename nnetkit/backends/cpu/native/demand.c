@@ -5,7 +5,7 @@
 #include "engine.h"
 
 static int32_t *mark_of(int32_t *marks, const View *view, int32_t row) {
-  return marks + view->mark + (int64_t)(view->blocks == 1 ? row : row / view->blocks) * view->mark_step;
+  return marks + view->mark + (view->blocks == 1 ? row : row / view->blocks) * view->mark_step;
 }
 
 /* What is outside the arena outlives the run. */

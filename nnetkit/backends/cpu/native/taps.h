@@ -179,9 +179,11 @@ static void filter_pass(const Filter *f, const Pass *pass, int64_t waiting_size)
         t->suspend = finishing ? NULL : sums[p];
         const float *next = weights_after(f, pass, p, col);
         t->ahead_step = next ? parts(TURN_BYTES, tiles) : 0;
-        t->ahead = (const char *)(next ? next : t->panel) + tile * (f->depth / UNROLL) * t->ahead_step;
+        t->ahead = (const char *)(next ? next : t->panel);
+        t->ahead += tile * (f->depth / UNROLL) * t->ahead_step;
         t->wishes = wishes;
-        t->wishes_end = deal(&upcoming, quota, finishing ? epilogue_wishes(t, height, wishes) : wishes);
+        t->wishes_end = finishing ? epilogue_wishes(t, height, wishes) : wishes;
+        t->wishes_end = deal(&upcoming, quota, t->wishes_end);
         run_tile(t, height, width);
         if (p == 1 && shared == 2) butterfly(sums[0], sums[1], height, width);
       }
