@@ -128,6 +128,17 @@ def read_int_vector(bytes buffer, Py_ssize_t start):
     return values, start + SIZED * (count + 1)
 
 
+def key_as_bytes(key):
+    """An ASCII key, with the space after it."""
+    cdef Py_UCS4 letter
+    if type(key) is not str or not 0 < len(key) <= LONGEST_KEY:
+        return None
+    for letter in <str> key:
+        if not 0x20 < <int> letter < 0x7F:
+            return None
+    return (<str> key + " ").encode("ascii")
+
+
 cdef bint view_of_small(values, dtype, int ndim, Py_buffer *view) except -1:
     """If true, the view must be released."""
     if type(values) is not ndarray or values.dtype is not dtype:

@@ -59,6 +59,8 @@ def _read_undecoded(reader: Reader) -> Any:
 
 
 def _write_matrix(writer: Writer, value: Any) -> None:
+    if writer.binary and (data := _small_values.floats_as_bytes(value, 2)):
+        return writer.bytes(data)
     if not hasattr(value, "to_dense"):
         return writer.matrix(value)
     from nnetkit.io.compressed import write_compressed

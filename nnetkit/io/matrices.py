@@ -50,7 +50,7 @@ def check_shape(source: InputBuffer, rows: int, cols: int) -> None:
 
 
 def _converted(values: FloatArray, dtype: DTypeLike | None) -> FloatArray:
-    if dtype is None or values.dtype.type is dtype or values.dtype == dtype:
+    if dtype is None or values.dtype == dtype:
         return values
     with np.errstate(over="ignore", invalid="ignore"):
         return values.astype(dtype)
@@ -85,7 +85,7 @@ def read_vector(source: InputBuffer, dtype: DTypeLike | None = np.float32) -> Fl
     """With a dtype of None, binary data keeps its precision."""
     if source.binary:
         if (values := source.parsed(_small_values.read_vector)) is not None:
-            return _converted(values, dtype)
+            return values if dtype is np.float32 else _converted(values, dtype)
         stored, (size,) = _binary_sizes(source, b"V", _VECTOR_SIZE, "a vector")
         check_shape(source, size, size and 1)
         return _converted(source.array(stored, size, f"a vector of {size} values"), dtype)
@@ -100,7 +100,7 @@ def read_matrix(source: InputBuffer, dtype: DTypeLike | None = np.float32) -> Fl
     if not source.binary:
         return matrix_from_text(source, bracketed(source, "a matrix"), dtype or np.float32)
     if (values := source.parsed(_small_values.read_matrix)) is not None:
-        return _converted(values, dtype)
+        return values if dtype is np.float32 else _converted(values, dtype)
     if source.peek(2) == b"CM":
         from nnetkit.io.compressed import read_compressed
 
@@ -166,9 +166,6 @@ def write_vector(write: Write, binary: bool, values: Any) -> None:
 
 
 def write_matrix(write: Write, binary: bool, values: Any) -> None:
-    if binary and (data := _small_values.floats_as_bytes(values, 2)):
-        write(data)
-        return
     matrix, letter = _storable(values, 2)
     rows, cols = matrix.shape if matrix.size else (0, 0)  # Kaldi has only one empty matrix
     if binary:

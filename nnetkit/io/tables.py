@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, Generic, TypeVar
 
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, quoted
+from nnetkit.io._small_values import key_as_bytes
 from nnetkit.io.archives import archive_entries, encode_key
 from nnetkit.io.files import input_name, open_input, open_output, output_name
 from nnetkit.io.holders import TOKEN, ObjectHolder
@@ -230,7 +231,7 @@ class TableWriter(_Table, Generic[T]):
 
     def write(self, key: str, value: Any) -> None:
         """A value that is refused leaves nothing of itself in the table."""
-        word, archive = encode_key(key) + b" ", self._archive
+        word, archive = key_as_bytes(key) or encode_key(key) + b" ", self._archive
         self._parts.clear()
         try:
             self._holder.write(self._writer, value)

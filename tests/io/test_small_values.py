@@ -48,6 +48,12 @@ def test_an_alignment_with_a_wrong_size_byte_is_left_to_python():
     assert small.read_int_vector(INT_VECTOR[:-5] + b"\10" + INT_VECTOR[-4:], 0) is None
 
 
+def test_only_plain_keys_are_written():
+    assert small.key_as_bytes("utt-1") == b"utt-1 "
+    for other in ("", "a b", "a\x7f", "é", "k" * 5000, b"k", 1):
+        assert small.key_as_bytes(other) is None
+
+
 def test_only_plain_arrays_are_written():
     assert small.floats_as_bytes(GRID, 2) == MATRIX
     assert small.floats_as_bytes(GRID[0], 1) == VECTOR

@@ -89,8 +89,12 @@ def map_table(
     ):
         tally = Tally(reader)
         for key, value in log.progress(reader):
-            with tally.entry(key):
+            try:  # entering the tally for every entry would slow a table of tiny ones
                 writer.write(key, function(key, value))
+                tally.done += 1
+            except NnetkitError:
+                with tally.entry(key):
+                    raise
         tally.finish(may_be_empty)
 
 
