@@ -14,6 +14,7 @@ from nnetkit.base.devices import beside, namespace
 from nnetkit.base.errors import NnetkitError, UsageError, quoted
 from nnetkit.base.options import option
 from nnetkit.compiler.requests import check_simple
+from nnetkit.compiler.time_use import time_use
 from nnetkit.nnet.network import Nnet
 from nnetkit.runtime.chunking import Chunker, Chunking
 from nnetkit.runtime.inference import checked, frames_per_job, make_engine
@@ -92,6 +93,11 @@ class XvectorExtractor:
         self._dim = nnet.node_dim(nnet.node_index("output"))
         self._job_frames = frames_per_job(backend)
         self._split = split = split_at_pooling(nnet)
+        if not split and (use := time_use(nnet)).finite and use.left > 0:
+            raise NnetkitError(
+                "the network does not pool over time, so it gives no embedding; "
+                "nnet-compute gives its output for each frame"
+            )
         halves = (split.frames, split.segment) if split else (nnet,)
         self._engines = [make_engine(half, backend, compiling) for half in halves]
 

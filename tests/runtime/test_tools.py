@@ -244,3 +244,9 @@ def test_the_digits_model_gives_kaldis_numbers_from_audio(shared, shell, tmp_pat
     )
     for got, wanted in zip(read(tmp_path / "out.ark"), expected.values(), strict=True):
         assert_allclose(got, wanted, atol=1e-3, rtol=0)
+
+
+def test_a_network_without_pooling_gives_no_xvectors(error_of, model_file):
+    write("feats.ark", [frames(200)])
+    line = error_of("nnet-xvector-compute", model_file("tdnnf"), *TABLES)
+    assert f"{model_file('tdnnf')}: the network does not pool over time" in line

@@ -158,7 +158,9 @@ cdef class Program:
     cdef Step *steps
     cdef Context context
 
-    def __init__(self, plan, int build, int narrow_build, keep_float, int64_t cache, bint pair_rows):
+    def __init__(
+        self, plan, int build, int narrow_build, keep_float, int64_t cache, bint pair_rows
+    ):
         self.pair_rows = pair_rows
         self.build, self.narrow_build = &nnetkit_builds[build], &nnetkit_builds[narrow_build]
         self.keep_float, self.buffers = keep_float, plan.buffers

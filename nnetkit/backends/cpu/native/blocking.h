@@ -119,7 +119,8 @@ static void multiply_block(const Multiplication *m, const Block *block) {
   for (int row = block->row, height; row < block->row_end; row += height, tiles--) {
     height = tile_height(block->row_end - row, tiles);
     t.piece_count = list_pieces(m, block, row, height, pieces);
-    for (int i = 0; i < height; i++) t.out[i] = (float *)picked_row(&m->out, m->first_row + row + i);
+    for (int i = 0; i < height; i++)
+      t.out[i] = (float *)picked_row(&m->out, m->first_row + row + i);
     if (m->bypass.matrix.data) list_rows(&m->bypass, m->first_row + row, height, 0, t.bypass);
     if (QUANTIZED) t.row_base = m->tile.row_base + row, t.row_unit = m->tile.row_unit + row;
     t.resume = block->word ? waiting + (row - block->row) * PANEL : NULL;
@@ -136,8 +137,9 @@ static void multiply_block(const Multiplication *m, const Block *block) {
 }
 
 static void multiply(const Multiplication *m) {
+  const int64_t cols = m->out.matrix.cols;
   /* Few rows wait for their weights, so the next block must fit in the cache beside this one. */
-  const int64_t cols = m->out.matrix.cols, room = m->cache / (m->row_count <= STREAMING_ROWS ? 8 : 2);
+  const int64_t room = m->cache / (m->row_count <= STREAMING_ROWS ? 8 : 2);
   const int block_rows = (int)even_part(m->height, MAX_BLOCK_ROWS, TILE_ROWS);
   /* A panel too deep for the cache takes several passes. */
   const int64_t block_words = even_part(m->depth, room / PANEL, UNROLL);
