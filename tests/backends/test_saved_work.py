@@ -1,4 +1,4 @@
-"""The CPU does less than a plan says: it computes rows in pairs, and leaves out unwanted ones."""
+"""The CPU saves work: it computes rows in pairs, leaves some out, and takes passes in strips."""
 
 import numpy as np
 import pytest
@@ -109,3 +109,38 @@ def test_wanted_rows_of_a_network_rest_on_nothing_left_out(seed):
         for row in random.integers(output.rows, size=5):
             got = run(output, (output, np.arange(output.rows) == row))
             assert_allclose(got[row], expected[row], atol=1e-5)
+
+
+def passes_over_shared_rows(seed):
+    """Element-wise steps and sums whose rows coincide, are shifted, or wait for a sum."""
+    case = cases.Case(seed)
+    height = case.pick([129, 200])
+    tall = [case.given(case.normal(height + 1, 100)) for _ in range(3)]
+    small, column = (
+        [case.given(case.normal(100)) for _ in range(3)],
+        case.given(np.ones((height, 1))),
+    )
+    packed = case.builder.temporary(height, 25)
+    case.emit(prim.Compress(packed, tall[0].row_range(0, height), 2, 0.0))
+    for _ in range(30):
+        order = case.random.permutation(3)
+        out, a, b = (tall[n].row_range(case.pick([0, 0, 0, 0, 1]), height) for n in order)
+        row, other = case.pick(small), case.pick([*small, column, b, out])
+        choices = [
+            prim.Map(out, prim.Op.ADD, (a, other), 0.5),
+            prim.Map(out, prim.Op.TANH, (a,), 1.0, True),
+            prim.Map(row, prim.Op.TANH, (case.pick(small),)),
+            prim.Reduce(row, 0, a, case.pick([None, b]), 1 / height, case.flip()),
+            prim.Reduce(column, 1, a, None, 0.01),
+            prim.Expand(out, packed, 2, 0.0),
+        ]
+        case.emit(case.pick(choices))
+    return case
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_passes_in_strips_keep_their_order(seed):
+    case = passes_over_shared_rows(seed)
+    backend = CpuBackend(case.tensor_of)
+    backend.cache_size = cases.SMALL_CACHE
+    case.assert_matches_reference(backend)

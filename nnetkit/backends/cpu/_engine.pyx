@@ -39,7 +39,7 @@ cdef extern from "engine.h" nogil:
         View operands "in"[7]
         Index index
         const Segment *segments
-        int32_t segment_count, packed, lag, combined, number
+        int32_t segment_count, packed, lag, combined, number, joined
         const Multiplier *multiplier
 
     ctypedef struct Context:
@@ -84,6 +84,7 @@ cdef extern from "check.c" nogil:
 cdef extern from "run.c" nogil:
     int64_t nnetkit_scratch_size(const Kernels *, const Step *, int64_t)
     int32_t nnetkit_pair_lag(const Step *)
+    int32_t nnetkit_count_joined(const Step *, int64_t, int64_t)
     void nnetkit_mark_rows(const Step *, int64_t, int32_t *)
     void nnetkit_run(const Kernels *, const Step *, int64_t, const Context *, double *)
 
@@ -183,6 +184,7 @@ cdef class Program:
                 step.number = number
                 self.encode(primitive, step)
                 step += 1
+            self.join_steps(step - <Py_ssize_t>len(section.primitives), step)
         self.indexes = None
         self.bound = [None] * (1 + len(self.externals) + len(self.weights))
         self.context.bases = <float **>self.allocate(len(self.bound) * sizeof(float *))
@@ -192,6 +194,15 @@ cdef class Program:
         block = bytearray(size + 1)
         self.memory.append(block)
         return <char *>block
+
+    cdef void join_steps(self, Step *step, const Step *end) noexcept:
+        cdef int64_t n, size, cache = self.context.cache
+        while step < end:
+            step.joined, size = nnetkit_count_joined(step, end - step, cache), 0
+            for n in range(step.joined):
+                size += nnetkit_scratch_size(self.build.kernels, step + n, cache)
+            self.scratch_size = max(self.scratch_size, size)
+            step += max(step.joined, 1)
 
     cdef int place_buffers(self, plan) except -1:
         cdef int64_t arena_size = plan.arena_size

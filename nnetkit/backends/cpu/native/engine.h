@@ -57,6 +57,8 @@ typedef struct {
   int32_t lag;    /* if not 0, how far apart the rows are that may be computed in pairs */
   int32_t combined; /* the base that holds the extra weights of pairs */
   int32_t number;   /* in its section, from 1 */
+  int32_t joined;   /* if not 0, how many steps from this one on are taken strip by strip */
+  int32_t continues, pauses; /* of a strip: whether others come before it, and after */
   const Multiplier *multiplier;
 } Step;
 
@@ -116,6 +118,8 @@ int nnetkit_step_is_safe(const Step *step);
 int64_t nnetkit_scratch_size(const Kernels *kernels, const Step *step, int64_t cache);
 /* A value for Step.lag. */
 int32_t nnetkit_pair_lag(const Step *step);
+/* A value for Step.joined of the first of these. They need the sum of their scratch sizes. */
+int32_t nnetkit_count_joined(const Step *steps, int64_t count, int64_t cache);
 /* `marks` is zero but for the wanted rows, where it exceeds `count`. */
 void nnetkit_mark_rows(const Step *steps, int64_t count, int32_t *marks);
 /* Adds each step's time to `seconds`, unless that is NULL. */

@@ -5,6 +5,7 @@
 
 #include "demand.c"
 #include "pairing.c"
+#include "strips.c"
 
 /* Denormal numbers cost a hundred cycles each on many cores, so a run treats them as zero. */
 #if defined(__x86_64__)
@@ -76,16 +77,38 @@ static void run_product(const Step *step, const Context *context) {
   if (singles.count) multiplier->multiply(step, &rest, packed, singles);
 }
 
+static void run_step(const Kernels *kernels, const Step *step, const Context *context,
+                     double *seconds) {
+  if (!step->out.height || !step->out.cols) return;
+  double start = seconds ? now() : 0;
+  (step->kind == PRODUCT ? run_product : kernels->run[step->kind])(step, context);
+  if (seconds) *seconds += now() - start;
+}
+
+static void run_in_strips(const Kernels *kernels, const Step *steps, const Context *context,
+                          double *seconds) {
+  const int32_t height = pace_of(steps)->height, most = strip_rows(steps, context->cache);
+  for (int32_t row = 0, rows; row < height; row += rows) {
+    rows = height - row < most ? height - row : most;
+    Context own = *context; /* sums keep their totals between strips */
+    for (int32_t n = 0; n < steps->joined; n++) {
+      if (pace_of(&steps[n])->height == height) {
+        const Step strip = strip_of(&steps[n], height, row, rows);
+        run_step(kernels, &strip, &own, seconds ? seconds + n : NULL);
+      } else if (!row) {
+        run_step(kernels, &steps[n], &own, seconds ? seconds + n : NULL);
+      }
+      own.scratch += kernels->scratch_size(&steps[n], context->cache);
+    }
+  }
+}
+
 void nnetkit_run(const Kernels *kernels, const Step *steps, int64_t count, const Context *context,
                  double *seconds) {
   uint64_t mode = float_mode();
   set_float_mode(mode | FLUSH_DENORMALS);
-  for (int64_t n = 0; n < count; n++) {
-    const Step *step = &steps[n];
-    if (!step->out.height || !step->out.cols) continue;
-    double start = seconds ? now() : 0;
-    (step->kind == PRODUCT ? run_product : kernels->run[step->kind])(step, context);
-    if (seconds) seconds[n] += now() - start;
-  }
+  for (int64_t n = 0; n < count; n += steps[n].joined ? steps[n].joined : 1)
+    (steps[n].joined ? run_in_strips : run_step)(kernels, &steps[n], context,
+                                                 seconds ? seconds + n : NULL);
   set_float_mode(mode);
 }

@@ -10,31 +10,39 @@ INLINE vec term(const float *a, const float *b, int64_t j, int n) {
 
 INLINE vec run_sum(const float *const *a, const float *const *b, int count, int64_t j, int n) {
   vec sum = splat(0);
-  for (int i = 0; i < count; i++) sum += term(a[i], b ? b[i] : NULL, j, n);
+  if (count < RUN_ROWS) {
+    for (int i = 0; i < count; i++) sum += term(a[i], b ? b[i] : NULL, j, n);
+  } else if (b) {
+    UNROLLED for (int i = 0; i < RUN_ROWS; i++) sum += load_n(a[i] + j, n) * load_n(b[i] + j, n);
+  } else {
+    UNROLLED for (int i = 0; i < RUN_ROWS; i++) sum += load_n(a[i] + j, n);
+  }
   return sum;
 }
 
 /* Rows `begin` up to `end` of a, or of a * b, summed into the row `to`. */
 static void sum_rows(const Step *step, const Rows *a, const Rows *b, int begin, int end, float *to,
                      double *totals) {
-  const int cols = a->matrix.cols, one_run = end - begin <= RUN_ROWS;
+  const int cols = a->matrix.cols;
+  const int one_run = end - begin <= RUN_ROWS && !step->continues && !step->pauses;
   const float *a_rows[RUN_ROWS], *b_rows[RUN_ROWS], **factors = b ? b_rows : NULL;
-  if (!one_run) memset(totals, 0, round_up(cols, LANES) * sizeof(double));
+  if (!one_run && !step->continues) memset(totals, 0, round_up(cols, LANES) * sizeof(double));
   int row = begin;
   do {
     int count = (int)least(RUN_ROWS, end - row);
     if (count) list_rows(a, row, count, 0, a_rows);
     if (count && b) list_rows(b, row, count, 0, b_rows);
     const float *next[2 * RUN_ROWS], **fetching = next;
-    int ahead = (int)least(RUN_ROWS, end - row - count), fetched = 0;
+    int ahead = step->pauses ? RUN_ROWS : (int)least(RUN_ROWS, end - row - count), fetched = 0;
     if (ahead) list_rows(a, row + count, ahead, 0, next);
     if (ahead && b && b_rows[0] != a_rows[0])
       list_rows(b, row + count, ahead, 0, next + ahead), ahead *= 2;
     EACH_VECTOR(cols, {
       /* The next run is fetched row after row, which memory serves faster than side by side. */
-      for (int i = 0; i < ahead && j % LINE == 0; i++) {
-        __builtin_prefetch(*fetching + fetched, 0, 2);
-        if ((fetched += LINE) >= cols) fetched = 0, fetching++;
+      for (int i = 0; i < ahead && j % LINE == 0 && fetching < next + ahead; i += RUN_ROWS) {
+        UNROLLED for (int k = 0; k < RUN_ROWS; k++)
+          __builtin_prefetch(*fetching + fetched + k * LINE, 0, 2);
+        if ((fetched += RUN_ROWS * LINE) >= cols) fetched = 0, fetching++;
       }
       vec sum = run_sum(a_rows, factors, count, j, n);
       if (one_run) {
@@ -47,7 +55,7 @@ static void sum_rows(const Step *step, const Rows *a, const Rows *b, int begin, 
     });
     row += count;
   } while (row < end);
-  for (int j = 0; j < cols && !one_run; j++)
+  for (int j = 0; j < cols && !one_run && !step->pauses; j++)
     to[j] = (float)(step->alpha * totals[j] + (step->accumulate ? to[j] : 0));
 }
 
