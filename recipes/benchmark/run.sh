@@ -8,13 +8,15 @@ here=$(cd "$(dirname "$0")" && pwd)
 
 python=${PYTHON:-python3}
 
-imports() { PYTHONPATH=$nnetkit_root${PYTHONPATH:+:$PYTHONPATH} "$python" -c "import $1" 2>/dev/null; }
+imports() {
+  PYTHONPATH=$nnetkit_root${PYTHONPATH:+:$PYTHONPATH} "$python" -c "import $1" 2>/dev/null
+}
 
-is_built() {
-  imports nnetkit.backends.cpu._engine && return
-  imports 'Cython, setuptools' || return
-  echo "Building nnetkit's extensions in $nnetkit_root" >&2
-  (cd "$nnetkit_root" && "$python" setup.py --quiet build_ext --inplace >&2) || exit
+can_run_checkout() {
+  if imports 'Cython, setuptools'; then # only what has changed is built
+    (cd "$nnetkit_root" && "$python" setup.py --quiet build_ext --inplace >&2) || exit
+  fi
+  imports nnetkit.backends.cpu._engine
 }
 
 # A Python that has all the packages is used as it is, so that no network is needed.
@@ -27,7 +29,7 @@ prepare_for_gpu() {
       exit 1
     fi
   fi
-  if imports "$modules" && is_built; then
+  if imports "$modules" && can_run_checkout; then
     export PYTHONPATH=$nnetkit_root${PYTHONPATH:+:$PYTHONPATH}
   else
     install_nnetkit "$extras"
