@@ -1,6 +1,6 @@
 /* Cuts a product into tiles, in an order that keeps the weights in the second-level cache. */
 
-enum { MAX_BLOCK_ROWS = 170 * TILE_ROWS, STREAMING_ROWS = 48 };
+enum { MAX_BLOCK_ROWS = 40 * TILE_ROWS, STREAMING_ROWS = 48 };
 
 /* A segment of the left operand. Its first row is for the first row of the Multiplication. */
 typedef struct {
