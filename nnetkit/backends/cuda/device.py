@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from nnetkit.backends.cuda.ranking import best_first
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError
 
@@ -62,15 +63,19 @@ def _count_devices(cupy: Any) -> int:
 
 
 def claim_device(wait: bool = False) -> int:
-    """Make current the first device that takes this process.
+    """Make current the freest device that takes this process.
 
     In compute-exclusive mode a device takes one process, and `wait` waits for one to be free.
     """
     cupy = import_cupy()
     runtime, count, announced = cupy.cuda.runtime, _count_devices(cupy), False
+    try:
+        bus_ids = [runtime.deviceGetPCIBusId(n) for n in range(count)] if count > 1 else []
+    except runtime.CUDARuntimeError:
+        bus_ids = []
     while True:
         errors = []
-        for number in range(count):
+        for number in best_first(bus_ids) if bus_ids else range(count):
             try:
                 runtime.setDevice(number)
                 runtime.memGetInfo()  # which needs a context

@@ -29,6 +29,7 @@ vars(cupy).update(
             CUDARuntimeError=state.CUDARuntimeError,
             getDevice=state.current_device,
             getDeviceCount=state.device_count,
+            deviceGetPCIBusId=lambda number: f"stand-in:{number}",
             setDevice=state.set_device,
             memGetInfo=lambda: (1 << 30, 1 << 30),
             runtimeGetVersion=lambda: 1000 * cublas.VERSION,
