@@ -22,7 +22,7 @@ from nnetkit.nnet.network import Nnet, NodeKind
 from nnetkit.nnet.surgery import with_output
 from nnetkit.nnet.weights import get_weights, set_weights, sharing_weights
 from nnetkit.runtime.backends import MAX_GPU_BATCH_FRAMES, make_backend
-from nnetkit.runtime.inference import ChunkOptions, Inference
+from nnetkit.runtime.inference import ChunkOptions, Inference, screen_together
 from nnetkit.runtime.jobs import Utterance
 from nnetkit.runtime.planner import CompileOptions
 from nnetkit.runtime.xvectors import XvectorExtractor, XvectorOptions
@@ -259,4 +259,6 @@ def _utterances(backend: Backend, features: Any, ivectors: Any, period: int) -> 
             rows = utterance.ivectors
             utterance.ivectors = placed(backend, rows, True) if on_gpu else to_host(rows)
         utterances.append(utterance)
+    if on_gpu:
+        screen_together(utterances)
     return utterances

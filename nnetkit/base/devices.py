@@ -6,6 +6,7 @@ NumPy's functions pass CuPy's arrays on to CuPy, but no operation may mix the tw
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,22 @@ def to_host(values: Any) -> NDArray[Any]:
     """It waits for the device, if the values are there."""
     found: NDArray[Any] = values.get() if on_device(values) else values
     return found
+
+
+def parts_like(joined: Any, arrays: Sequence[Any]) -> list[Any]:
+    """Views of a vector, one after another, in the shapes of the arrays."""
+    parts, end = [], 0
+    for each in arrays:
+        end += each.size
+        parts.append(joined[end - each.size : end].reshape(each.shape))
+    return parts
+
+
+def all_to_host(arrays: Sequence[Any]) -> Sequence[Any]:
+    """Arrays of one type and in one place, for one wait in all."""
+    if not (arrays and on_device(arrays[0])):
+        return arrays
+    return parts_like(to_host(np.concatenate([each.ravel() for each in arrays])), arrays)
 
 
 def beside(other: object, values: Any) -> NDArray[Any]:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from nnetkit.backends.interface import Backend, DeviceBackend, Transfers, as_device
 from nnetkit.base.arrays import FloatArray
-from nnetkit.base.devices import on_device
+from nnetkit.base.devices import namespace, on_device
 from nnetkit.base.records import NamedTuple
 from nnetkit.plan.plan import Plan
 from nnetkit.runtime.engine import Engine
@@ -45,8 +46,35 @@ class DeviceEngine(Engine):
         sequence_major: bool,
     ) -> None:
         super().__init__(plan_for, backend, capacity, sequence_major)
-        self._device = backend
+        self._device: Any = backend
         self._idle: list[Transfers] = []
+
+    def _fill(self, job: Job, matrices: dict[str, FloatArray]) -> None:
+        if not on_device(matrices["input"]):
+            return super()._fill(job, matrices)
+        inputs, copies = self._cleared(job, matrices), []
+        for piece in job.pieces:
+            place = piece.sequence, slice(piece.input_row, piece.input_row + piece.inputs)
+            copies.append((inputs["input"][place], piece.utterance.features, piece.first_input))
+            if piece.ivector is not None:
+                copies.append((inputs["ivector"][place], piece.ivector[None], 0))
+        self._device.copy_pieces(copies)
+
+    def _deliver(self, job: Job, matrix: FloatArray) -> None:
+        if not on_device(matrix):
+            return super()._deliver(job, matrix)
+        output, copies, sums = self._by_sequence(matrix, job.shape.sequences), [], []
+        for piece in job.pieces:
+            utterance, first = piece.utterance, piece.first_output
+            rows = output[piece.sequence, piece.output_row : piece.output_row + piece.outputs]
+            if not utterance.pooled:
+                copies.append((utterance.output[first : first + piece.outputs], rows, 0))
+                continue
+            if not first:
+                utterance.output = namespace(rows).empty((1, 1 + 2 * rows.shape[1]), rows.dtype)
+            sums.append((utterance.output, rows, first))
+        self._device.copy_pieces(copies)
+        self._device.pool_pieces(sums)
 
     def _start(self, job: Job) -> _Started:
         first = job.pieces[0].utterance
@@ -62,7 +90,7 @@ class DeviceEngine(Engine):
             for name, view in inputs.items():
                 transfers.send(name, executable.array(view))
             output = self._compute(executable, plan.sections[0])
-            if not first.receives_on_device:
+            if not first.pooled:
                 return _Started(job, transfers, transfers.fetch("output", output))
             self._deliver(job, output)
             return _Started(job, transfers, None)

@@ -76,11 +76,15 @@ class Engine:
             return matrix.reshape(sequences, -1, matrix.shape[1])
         return matrix.reshape(-1, sequences, matrix.shape[1]).swapaxes(0, 1)
 
-    def _fill(self, job: Job, matrices: dict[str, FloatArray]) -> None:
+    def _cleared(self, job: Job, matrices: dict[str, FloatArray]) -> dict[str, FloatArray]:
         inputs = {}
         for name, matrix in matrices.items():
             matrix[...] = 0  # stale values in rows that no piece fills could be slow
             inputs[name] = self._by_sequence(matrix, job.shape.sequences)
+        return inputs
+
+    def _fill(self, job: Job, matrices: dict[str, FloatArray]) -> None:
+        inputs = self._cleared(job, matrices)
         for piece in job.pieces:
             rows = slice(piece.input_row, piece.input_row + piece.inputs)
             features = inputs["input"][piece.sequence, rows]

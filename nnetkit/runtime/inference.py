@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -71,11 +71,21 @@ def check_input(nnet_dims: tuple[int, int], utterance: Utterance) -> None:
             f"the i-vectors have dimension {ivectors.shape[1]}, "
             f"but the network takes {ivector_dim or 'none'}"
         )
+    if utterance.known_finite:
+        return
     for what, values in (("features", utterance.features), ("i-vectors", ivectors)):
         if values is not None and not np.isfinite(values).all():
             values = to_host(values)
             row, col = np.argwhere(~np.isfinite(values))[0]
             raise NnetkitError(f"the {what} hold {values[row, col]} at row {row}, column {col}")
+
+
+def screen_together(utterances: Sequence[Utterance]) -> None:
+    """Look for NaN in all at once, which on a GPU is one wait. `check_input` says where it is."""
+    arrays = [a for each in utterances for a in (each.features, each.ivectors) if a is not None]
+    if np.isfinite(np.concatenate([each.ravel() for each in arrays])).all():
+        for each in utterances:
+            each.known_finite = True
 
 
 def input_dims(nnet: Nnet) -> tuple[int, int]:

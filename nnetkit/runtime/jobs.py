@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray
-from nnetkit.base.devices import namespace, on_device
+from nnetkit.base.devices import namespace
 from nnetkit.base.errors import NnetkitError
 from nnetkit.base.records import NamedTuple
 
@@ -21,6 +21,9 @@ class Utterance:
     `ivectors` has one row, or with `ivector_period` one for every so many frames. They and the
     output are on the device if the features are.
     """
+
+    known_finite = False
+    pooled = False  # if so, a GPU makes `output` one row: a count, sums, and sums of squares
 
     def __init__(
         self,
@@ -48,10 +51,6 @@ class Utterance:
             )
         chosen: FloatArray = self.ivectors[min(row, last)]
         return chosen
-
-    @property
-    def receives_on_device(self) -> bool:
-        return on_device(self.features)
 
     def expect(self, frames: int, dim: int) -> None:
         self.output = namespace(self.features).empty((frames, dim), np.float32)

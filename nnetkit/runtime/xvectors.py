@@ -10,7 +10,7 @@ import numpy as np
 from nnetkit.backends.interface import Backend
 from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
-from nnetkit.base.devices import beside, namespace
+from nnetkit.base.devices import beside, namespace, on_device
 from nnetkit.base.errors import NnetkitError, UsageError, quoted
 from nnetkit.base.options import option
 from nnetkit.compiler.requests import check_simple
@@ -42,9 +42,7 @@ class _Chunk(Utterance):
 class _SummedChunk(_Chunk):
     """Keeps the sums of its output frames, and not the frames."""
 
-    @property
-    def receives_on_device(self) -> bool:
-        return True
+    pooled = True
 
     def expect(self, frames: int, dim: int) -> None:
         self.missing = self.count = frames
@@ -54,9 +52,10 @@ class _SummedChunk(_Chunk):
         self.sums[first] = np.concatenate([rows.sum(axis=0), np.einsum("ij,ij->j", rows, rows)])
 
     def statistics(self, squares: bool) -> FloatArray:
+        if on_device(row := self.output):
+            return beside(self.features, row if squares else row[:, : 1 + row.size // 2])
         parts = np.stack([self.sums[first] for first in sorted(self.sums)])
-        sums = beside(self.features, parts).sum(axis=0, dtype=np.float64)
-        count = namespace(sums).full(1, self.count, np.float64)
+        sums, count = parts.sum(axis=0, dtype=np.float64), np.full(1, self.count, np.float64)
         return np.concatenate([count, sums if squares else sums[: sums.size // 2]])[None]
 
 
@@ -161,6 +160,9 @@ class XvectorExtractor:
             done = self._engines[0].in_order(_WholeChunks(self._dim), chunks, threads)
         terms, weight = [], 0
         for chunk in done:
+            if chunk.last and not terms and on_device(chunk.output):
+                yield chunk.key, chunk.output[0]  # a mean of one is not worth its launches
+                continue
             terms.append(chunk.weight * chunk.output[0])
             weight += chunk.weight
             if chunk.last:

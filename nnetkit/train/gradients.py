@@ -8,7 +8,7 @@ import numpy as np
 
 from nnetkit.backends.interface import Executable
 from nnetkit.base.arrays import FloatArray
-from nnetkit.base.devices import beside, namespace, to_host
+from nnetkit.base.devices import all_to_host, beside, namespace, to_host
 from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.nnet.network import Nnet
 from nnetkit.plan.views import Role
@@ -42,9 +42,9 @@ class _PlanSamples:
         if side.basis_of_ones:
             array(side.basis_of_ones)[0] = basis[:, -1]
         self._executable.run(side.section)
-        energy = float(array(side.energy).sum(dtype=np.float64))
+        energy, along = all_to_host([array(side.energy), array(side.along)])
         ones = self.shape[0] if side.basis_of_ones else 0
-        return energy + ones, to_host(array(side.along))[0].astype(np.float64)
+        return float(energy.sum(dtype=np.float64)) + ones, along[0].astype(np.float64)
 
     def correlate(self) -> FloatArray:
         side, array = self._side, self._executable.array

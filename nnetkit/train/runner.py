@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from nnetkit.backends.interface import Executable
 from nnetkit.base import indexes as ix
 from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
-from nnetkit.base.devices import to_host
 from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.base.options import option, option_group
 from nnetkit.compiler.compile import compile_computation
@@ -184,16 +183,21 @@ class Runner:
             self._members[key].absorb_stats(sums)
 
 
+def _taken_sums(executable: Executable) -> dict[Any, FloatArray]:
+    if hasattr(executable, "statistics"):  # a GPU keeps them in one block
+        return dict(executable.statistics.take())
+    taken = {key: sums.copy() for key, sums in executable.sums.items() if key[0] == Role.STATISTIC}
+    for key in taken:
+        executable.sums[key][...] = 0
+    return taken
+
+
 def take_statistics(executable: Executable) -> Statistics:
     """What the runs since the last call have summed."""
     found: Statistics = {}
-    broken = None
-    for (role, owner, name), values in executable.sums.items():
-        if role == Role.STATISTIC:
-            prefix, dot, own_name = name.rpartition(".")
-            sums = found.setdefault((owner, prefix + dot), {})[own_name] = to_host(values).copy()
-            broken = broken or (None if np.isfinite(sums).all() else owner)
-            values[...] = 0
-    if broken:
-        raise NotFinite(f"the statistics of {quoted(broken)}")
+    for (_, owner, name), sums in _taken_sums(executable).items():
+        if not np.isfinite(sums).all():
+            raise NotFinite(f"the statistics of {quoted(owner)}")
+        prefix, dot, own_name = name.rpartition(".")
+        found.setdefault((owner, prefix + dot), {})[own_name] = sums
     return found

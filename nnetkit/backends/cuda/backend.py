@@ -13,7 +13,8 @@ import numpy as np
 from nnetkit.backends.cuda import blas
 from nnetkit.backends.cuda.device import NoGpu, working_on
 from nnetkit.backends.cuda.launches import kernel
-from nnetkit.backends.cuda.memory import DeviceArena, DeviceWeights
+from nnetkit.backends.cuda.memory import DeviceArena, DeviceWeights, Sums
+from nnetkit.backends.cuda.pieces import copy_pieces, pool_pieces
 from nnetkit.backends.cuda.places import Places
 from nnetkit.backends.cuda.sections import SectionRunner
 from nnetkit.backends.cuda.steps import steps_of
@@ -48,6 +49,8 @@ class CudaBackend:
 
     `remedy` is what an error advises when the device's memory runs out.
     """
+
+    copy_pieces, pool_pieces = staticmethod(copy_pieces), staticmethod(pool_pieces)
 
     def __init__(
         self,
@@ -106,7 +109,13 @@ class CudaExecutable:
         self._backend, self._plan = backend, plan
         summed = {n: each for n, each in enumerate(plan.buffers) if each.role >= Role.GRADIENT}
         shapes = {each[2:]: each[:2] for each in summed.values()}
-        self.sums = {key: cupy.zeros(shape, np.float32) for key, shape in shapes.items()}
+        self.statistics = Sums({k: s for k, s in shapes.items() if k[0] == Role.STATISTIC})
+        self.sums = {
+            key: self.statistics.arrays[key]
+            if key[0] == Role.STATISTIC
+            else cupy.zeros(shape, np.float32)
+            for key, shape in shapes.items()
+        }
         self._externals = {n: self.sums[each[2:]] for n, each in summed.items()}
         primitives = (each for section in plan.sections for each in section.primitives)
         read = {view.buffer for each in primitives for view in read_views(each)}

@@ -1,4 +1,4 @@
-"""What stays on the device: arenas, and a model's weights."""
+"""What stays on the device: arenas, sums, and a model's weights."""
 
 from __future__ import annotations
 
@@ -11,10 +11,15 @@ import numpy as np
 
 from nnetkit.backends.cuda.launches import Matrix
 from nnetkit.backends.cuda.packing import Part, packed_stride, packing
+from nnetkit.backends.cuda.pieces import copy_pieces
 from nnetkit.backends.interface import TensorSource
 from nnetkit.backends.memory import as_matrix, check_shape
+from nnetkit.base.devices import parts_like
 from nnetkit.plan.plan import Placement
 from nnetkit.plan.views import Buffer
+
+_ALIGNMENT = 64  # floats, as in an allocation of its own
+_SMALL = 1 << 14  # tensors of up to this many values go to the device together
 
 
 class DeviceArena:
@@ -42,6 +47,29 @@ class DeviceArena:
         return self._scratch
 
 
+class Sums:
+    """Matrices in one block, which one copy reads and one call clears."""
+
+    def __init__(self, shapes: dict[Any, tuple[int, int]]) -> None:
+        self._places, end = {}, 0
+        for key, (rows, cols) in shapes.items():
+            self._places[key] = slice(end, end + rows * cols), (rows, cols)
+            end += -(-rows * cols // _ALIGNMENT) * _ALIGNMENT
+        self._block = cupy.zeros(end, np.float32)
+        self.arrays = self._parts(self._block)
+
+    def _parts(self, block: Any) -> dict[Any, Any]:
+        return {key: block[span].reshape(shape) for key, (span, shape) in self._places.items()}
+
+    def take(self) -> dict[Any, Any]:
+        """Their values, on the host. They start again from zero."""
+        if not self._places:
+            return {}
+        values = self._block.get()
+        self._block.fill(0)
+        return self._parts(values)
+
+
 class DeviceWeights:
     """A tensor keeps its address when it is read again, so captured graphs stay valid.
 
@@ -64,13 +92,18 @@ class DeviceWeights:
     def arrays(self, buffers: Iterable[Buffer]) -> list[Any]:
         with self._lock:
             stale = [each for each in buffers if each not in self._fresh]
-            read = {each: self._read(each) for each in stale}
+            small: list[tuple[Any, Any]] = []
+            read = {each: self._read(each, small) for each in stale}
+            _send_together(small)
+            for each in read.keys() & self._halves.keys():
+                self._round(read[each], self._halves[each])
             if stale:  # other threads may work on other streams
                 cupy.cuda.get_current_stream().synchronize()
             self._fresh |= read
             return [self._fresh[each] for each in buffers]
 
-    def _read(self, buffer: Buffer) -> Any:
+    def _read(self, buffer: Buffer, small: list[tuple[Any, Any]]) -> Any:
+        """A small one is not sent, but added to that list with its values."""
         tensor = self._tensor_of(buffer.owner, buffer.name)
         if isinstance(tensor, cupy.ndarray):
             check_shape(tensor.shape, buffer)
@@ -80,9 +113,10 @@ class DeviceWeights:
             if buffer not in self._copies:
                 self._copies[buffer] = cupy.empty(buffer[:2], np.float32)
             array = self._copies[buffer]
-            array.set(matrix)
-        if buffer in self._halves:
-            self._round(array, self._halves[buffer])
+            if matrix.size <= _SMALL:
+                small.append((array, matrix))
+            else:
+                array.set(matrix)
         return array
 
     def in_half_precision(self, buffer: Buffer, array: Any) -> Any:
@@ -99,3 +133,10 @@ class DeviceWeights:
         parts = [Part(Matrix.of(array), 0, array.shape[1])]
         for launch in packing(half.data.ptr, parts, len(array), self._precision):
             launch()
+
+
+def _send_together(pairs: list[tuple[Any, Any]]) -> None:
+    if pairs:
+        targets, matrices = zip(*pairs)
+        joined = cupy.asarray(np.concatenate([each.ravel() for each in matrices]))
+        copy_pieces([(*pair, 0) for pair in zip(targets, parts_like(joined, matrices))])

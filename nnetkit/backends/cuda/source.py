@@ -6,7 +6,7 @@ from pathlib import Path
 
 OPTIONS = ("--std=c++17",)
 
-_FILES = ("common", "products", "elements", "rows", "sums", "attention", "lstm", "graphs")
+_FILES = ("common", "products", "elements", "rows", "sums", "attention", "lstm", "graphs", "pieces")
 
 
 def kernel_source() -> str:

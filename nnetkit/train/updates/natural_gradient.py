@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray
-from nnetkit.base.devices import beside, to_host
+from nnetkit.base.devices import all_to_host, beside, to_host
 
 _TINY = 1e-10
 _LOWEST_RATIO = 5e-4  # of any variance to the largest
@@ -60,7 +60,8 @@ class ArraySamples:
     def project(self, basis: FloatArray) -> tuple[float, FloatArray]:
         self._along = self.values @ basis.T
         energy = np.square(self.values).sum(dtype=np.float64)
-        return float(energy), to_host(np.square(self._along).sum(0, dtype=np.float64))
+        energy, along = all_to_host([energy, np.square(self._along).sum(0, dtype=np.float64)])
+        return float(energy), along
 
     def correlate(self) -> FloatArray:
         return self._along.T @ self.values

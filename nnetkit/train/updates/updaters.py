@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray
-from nnetkit.base.devices import beside, to_host
+from nnetkit.base.devices import all_to_host, beside, to_host
 from nnetkit.base.errors import NnetkitError, UsageError, quoted
 from nnetkit.base.options import option
 from nnetkit.train.updates.natural_gradient import NotFinite
@@ -55,8 +55,22 @@ class Group(NamedTuple):
     l2: float = 0.0  # the objective gains -l2 times the sum of squares
 
 
-def _square_sum(values: FloatArray) -> float:
-    total = float(np.vdot(values, values))
+class _SquareSums:
+    """A sum for each group of arrays. A GPU is waited for once, when they are read."""
+
+    def __init__(self) -> None:
+        self._groups: dict[int, list[tuple[FloatArray, Any]]] = {}
+
+    def measure(self, number: int, arrays: Iterable[FloatArray]) -> None:
+        self._groups[number] = [(each, np.vdot(each, each)) for each in arrays]
+
+    def read(self) -> list[float]:
+        groups = self._groups.values()
+        totals = map(float, all_to_host([total for group in groups for _, total in group]))
+        return [sum(_widened(next(totals), values) for values, _ in group) for group in groups]
+
+
+def _widened(total: float, values: FloatArray) -> float:
     return total if total < math.inf else float(np.square(values, dtype=np.float64).sum())
 
 
@@ -84,20 +98,24 @@ class Updater:
             ]
             for group in groups
         ]
-        squares = []
-        for group, members in zip(groups, pairs):
+        sums = _SquareSums()
+        for number, (group, members) in enumerate(zip(groups, pairs)):
             for _, values, gradient in members if group.l2 else ():
                 gradient -= (2 * group.l2) * values
-            squares.append(sum(_square_sum(gradient) for _, _, gradient in members))
-            if not squares[-1] < np.finfo(np.float32).max:
+            sums.measure(number, (gradient for _, _, gradient in members))
+        squares = sums.read()
+        for group, square in zip(groups, squares):
+            if not square < np.finfo(np.float32).max:
                 raise NotFinite(f"the gradient of {quoted(group.name)}")
         self.steps += 1
-        rates = []
+        rates, stale = [], False
         for number, (group, members) in enumerate(zip(groups, pairs)):
             rate = self._direct(group, [(key, gradient) for key, _, gradient in members])
-            if rate is not None:
-                squares[number] = sum(_square_sum(gradient) for _, _, gradient in members)
+            if rate is not None and (group.max_change or self.options.max_param_change):
+                sums.measure(number, (gradient for _, _, gradient in members))
+                stale = True
             rates.append(group.learning_rate if rate is None else rate)
+        squares = sums.read() if stale else squares
         for members, rate in zip(pairs, self._limited(groups, rates, squares)):
             for _, values, direction in members:
                 direction *= factor * rate

@@ -19,6 +19,7 @@ FUNCTIONS = """argmax concatenate einsum empty_like hstack ndim shape size stack
     sum vdot where zeros_like take_along_axis argsort argpartition repeat broadcast_to"""
 METHODS = """all any argmax astype clip copy fill item max min ravel reshape sum swapaxes trace
     tolist transpose repeat mean take"""
+VIEWS = ("ravel", "reshape", "swapaxes", "transpose", "astype", "ascontiguousarray")
 OPERATORS = "add sub mul truediv floordiv mod matmul pow and or"
 
 
@@ -55,7 +56,10 @@ def lifted(function):
         current_stream().refuse_in_capture("an operation of CuPy's")
         options = {name: unwrapped(value) for name, value in options.items()}
         with np.errstate(all="ignore"):
-            return wrapped(function(*unwrapped(arguments), **options))
+            result = function(*unwrapped(arguments), **options)
+        is_view = function.__name__ in VIEWS and np.may_share_memory(result, arguments[0].values)
+        counts["launches"] += not is_view and isinstance(result, np.ndarray | np.generic)
+        return wrapped(result)
 
     return call
 
@@ -108,6 +112,7 @@ class ndarray:
     def __setitem__(self, key, value):
         current_stream().refuse_in_capture("an assignment")
         current_stream().take_work()
+        counts["launches"] += 1
         unwrapped(self)[_index(key)] = unwrapped(value)
 
     def __array__(self, *arguments, **options):
@@ -121,14 +126,18 @@ class ndarray:
             return NotImplemented
         return lifted(function)(*arguments, **options)
 
+    def _waited_for(self):
+        counts["waits"] += 1
+        return self.values
+
     def __bool__(self):
-        return bool(self.values)
+        return bool(self._waited_for())
 
     def __float__(self):
-        return float(self.values)
+        return float(self._waited_for())
 
     def __int__(self):
-        return int(self.values)
+        return int(self._waited_for())
 
     def get(self, stream=None, order="C", out=None, blocking=True):
         stream, values = stream or current_stream(), self.values.copy()
@@ -146,7 +155,9 @@ class ndarray:
     def set(self, values, stream=None):
         (stream or current_stream()).refuse_in_capture("a copy from the host")
         assert (values.shape, values.dtype) == (self.shape, self.dtype) and self.flags.c_contiguous
-        counts["bytes to the device"] += values.nbytes
+        is_table = values.dtype == np.int64 and values.shape[1:] == (9,)  # of the struct Piece
+        counts["bytes of addresses" if is_table else "bytes to the device"] += values.nbytes
+        counts["uploads"] += 1
         if stream is None:
             self.values[...] = values
             return

@@ -66,4 +66,5 @@ class _Kernel:
         sizes = (ctypes.c_uint * 6)(*grid, *block)
         packed = (ctypes.c_char_p * len(values))(*(each.tobytes() for each in values))
         counts[f"kernel {self._name}"] += 1
+        counts["launches"] += current_stream().captured is None
         current_stream().submit(lambda: self._entry(sizes, packed, None))

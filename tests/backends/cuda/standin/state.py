@@ -157,6 +157,7 @@ class Stream:
 
     def synchronize(self):
         self.refuse_in_capture("a wait")
+        counts["waits"] += 1
         self._work_done = self.work
         self.land_uploads()
         while self.landings:

@@ -1,0 +1,132 @@
+"""Waits and launches do not grow with the number of utterances, nor waits with layers."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import nnetkit
+from nnetkit.backends.cuda import ranking
+from nnetkit.backends.cuda.device import claim_device
+from nnetkit.train.objectives.frames import FrameObjective
+from nnetkit.train.runner import RunOptions
+from nnetkit.train.trainer import Trainer, TrainOptions
+from nnetkit.train.updates.updaters import UpdateOptions
+from tests.support import training as toy
+from tests.support.networks import IVECTOR_DIM, frames
+
+
+def counted(machine, work):
+    """The third time, when graphs have been captured."""
+    for _ in range(3):
+        machine.counts.clear()
+        work()
+    return machine.counts.copy()
+
+
+@pytest.mark.parametrize("name", ["tdnnf", "ivector", "lstm", "xvector"])
+@pytest.mark.parametrize("count", [2, 12])
+def test_a_call_waits_once_and_a_job_takes_a_few_launches(cupy, machine, model_file, name, count):
+    model = nnetkit.load(model_file(name), device="cuda")
+    given, options = [cupy.asarray(frames(40 + n)) for n in range(count)], {}
+    if name == "ivector":
+        options["ivectors"] = [cupy.zeros(IVECTOR_DIM, np.float32) for _ in given]
+    if name == "xvector":
+        model, options = model.embed, {"min_chunk_size": 20}
+    counts = counted(machine, lambda: model(given, **options))
+    jobs = counts["graph launches"]
+    assert counts["waits"] == 1 and jobs == (2 if name == "xvector" else 1)
+    assert counts["launches"] <= 3 + 4 * jobs and counts["uploads"] == 2 * jobs
+
+
+def test_the_one_check_still_finds_the_place(cupy, model_file):
+    model = nnetkit.load(model_file("ivector"), device="cuda")
+    given, ivectors = [frames(20, n) for n in range(3)], np.zeros((3, IVECTOR_DIM))
+    ivectors[2, 1] = np.nan
+    with pytest.raises(nnetkit.NnetkitError, match=r"'2'.*i-vectors hold nan at row 0, column 1"):
+        model(list(map(cupy.asarray, given)), ivectors=ivectors)
+    given[1][7, 3] = -np.inf
+    with pytest.raises(nnetkit.NnetkitError, match=r"'1'.*features hold -inf at row 7, column 3"):
+        model(list(map(cupy.asarray, given)), ivectors=np.zeros((3, IVECTOR_DIM)))
+
+
+def test_inputs_of_any_layout(cupy, model_file):
+    cpu, gpu = (nnetkit.load(model_file("tdnnf"), device=each) for each in ("cpu", "cuda"))
+    wide = frames(30, dim=16)
+
+    def views(values):
+        return [values[::-1, :8], values[::2, ::2], values[:8].T, values[:1, 8:]]
+
+    for got, expected in zip(gpu(views(cupy.asarray(wide))), cpu(views(wide))):
+        np.testing.assert_allclose(got.get(), expected, 1e-4, 1e-4)
+
+
+def step_counts(machine, optimizer, layers):
+    lines, last = [f"input-node name=input dim={toy.DIM}"], "input"
+    for n in range(layers):
+        for name, kind in (
+            (f"a{n}", f"NaturalGradientAffineComponent input-dim={toy.DIM} output-dim={toy.DIM}"),
+            (f"r{n}", f"RectifiedLinearComponent dim={toy.DIM} self-repair-scale=1e-5"),
+            (f"b{n}", f"BatchNormComponent dim={toy.DIM}"),
+        ):
+            lines += [f"component name={name} type={kind}"]
+            lines += [f"component-node name={name} component={name} input={last}"]
+            last = name
+    lines += [
+        f"component name=z type=AffineComponent input-dim={toy.DIM} output-dim={toy.CLASSES}",
+        f"component-node name=z component=z input={last}",
+        "output-node name=output input=z\n",
+    ]
+    nnet, (batch,) = toy.network("\n".join(lines)), toy.minibatches(1)
+    options = TrainOptions(UpdateOptions(optimizer), RunOptions("yes"))
+    trainer = Trainer(nnet, FrameObjective(nnet), options)
+    with trainer.holding():
+        counts = counted(machine, lambda: trainer.step(batch))
+    assert not trainer.totals.skipped
+    return counts
+
+
+def test_an_adam_step_waits_and_uploads_as_often_for_any_depth(machine):
+    shallow, deep = (step_counts(machine, "adam", layers) for layers in (1, 4))
+    assert deep["waits"] == shallow["waits"] <= 10
+    assert deep["uploads"] == shallow["uploads"]
+
+
+def test_an_estimator_waits_for_its_projection_and_its_eigenproblem_only(machine):
+    shallow, deep = (step_counts(machine, "sgd", layers) for layers in (1, 3))
+    estimators = 2 * (3 - 1)
+    assert deep["waits"] - shallow["waits"] <= 2 * estimators
+
+
+@pytest.fixture
+def seats(monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr(ranking, "_seats", {})
+    yield
+    for each in ranking._seats.values():
+        os.close(each)
+
+
+def test_the_freest_device_that_accepts_is_taken_and_kept(machine, monkeypatch, seats):
+    machine.devices, machine.busy, shares = 4, {2}, [0.3, 0.8, 0.9, 0.5]
+    monkeypatch.setattr(ranking, "free_shares", lambda _: shares)
+    assert claim_device() == 1 and len(ranking._seats) == 1
+    shares[1] = 0.1
+    assert claim_device() == 1
+
+
+def test_jobs_that_start_together_spread_out(tmp_path):
+    code = (
+        "from nnetkit.backends.cuda import ranking\n"
+        "ranking.free_shares = lambda _: [1.0, 0.01, 1.0]\n"
+        "order = ranking.best_first('abc'); print(next(order), flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    env = os.environ | {"TMPDIR": str(tmp_path), "PYTHONPATH": os.pathsep.join(sys.path)}
+    jobs = [subprocess.Popen([sys.executable, "-c", code], env=env, **pipes) for _ in range(4)]
+    chosen = sorted(job.stdout.readline().strip() for job in jobs)
+    for job in jobs:
+        job.communicate("\n")
+    assert chosen == ["0", "0", "2", "2"]
