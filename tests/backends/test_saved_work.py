@@ -62,6 +62,18 @@ def test_a_bad_input_reaches_no_more_rows_in_pairs(taps, spoil):
     assert changed.tolist() == [*range(51 - taps, 51), *range(72 - taps, 72)]
 
 
+@pytest.mark.parametrize("unlike", ["matrix", "width"])
+def test_taps_that_only_start_alike_are_not_paired(unlike):
+    case = cases.Case()
+    x, other = case.given(case.normal(101, 64)), case.parameter(case.normal(101, 64))
+    second = other if unlike == "matrix" else x.col_range(0, 48)
+    taps = [x.row_range(0, 100), second.row_range(1, 100)]
+    case.builder.product(
+        case.out(100, 48), taps, case.parameter(case.normal(48, 64 + second.cols) / 10)
+    )
+    case.assert_matches_reference(CpuBackend(case.tensor_of))
+
+
 def test_refresh_reaches_the_weights_of_pairs():
     case, whole, singly = spliced(2)
     backend = CpuBackend(case.tensor_of)
@@ -83,6 +95,68 @@ def test_a_product_computes_the_wanted_rows_and_no_others(precision, share):
     case.fill(executable)
     executable.run(0, wanted=(whole, wanted))
     assert_allclose(executable.array(whole), expected * wanted[:, None], atol=1e-5)
+
+
+def feed_by_products(case):
+    """Each given matrix now comes from a product, and is NaN in the rows that this leaves out."""
+    primitives = case.builder.sections[0].primitives
+    for view, values in list(case.contents.items()):
+        source, weights = prim.Rows(case.given(values)), case.parameter(np.zeros((view.cols, 0)))
+        primitives.insert(0, prim.Product(view, (), weights, bypass=source))
+        case.builder.sections[0].labels.append("")
+        case.contents[view] = np.full_like(values, np.nan)
+
+
+@pytest.mark.parametrize("make", [each for each in cases.MAKERS if each is not cases.compression])
+def test_wanted_rows_of_each_primitive_rest_on_nothing_left_out(make):
+    for seed in range(2 if make is cases.elementwise else 30):
+        case = cases.Case(seed)
+        make(case)
+        written = {each.out.buffer for each in case.builder.sections[0].primitives}
+        feed_by_products(case)
+        executable = case.load(CpuBackend(case.tensor_of))
+        executable.run(0)
+        outs = {v: executable.array(v).copy() for v in case.contents if v.buffer in written}
+        for out, expected in outs.items():
+            wanted = case.random.random(out.rows) < 0.3
+            case.fill(executable)
+            executable.run(0, wanted=(out, wanted))
+            assert np.isfinite(expected).all()
+            assert_allclose(executable.array(out)[wanted], expected[wanted], atol=1e-4)
+
+
+ROW_BY_ROW = {
+    "map": lambda c, x: prim.Map(c.given(c.normal(9, 10)), prim.Op.TANH, (x,)),
+    "reduce": lambda c, x: prim.Reduce(c.given(c.normal(9, 1)), 1, x),
+    "softmax": lambda c, x: prim.Softmax(c.given(c.normal(9, 10)), x),
+    "gather": lambda c, x: prim.Gather(c.given(c.normal(9, 2)), 1, x, np.array([3, 0])),
+    "lstm": lambda c, x: prim.LstmCell(c.given(c.normal(9, 4)), x, c.parameter(c.normal(3, 2))),
+    "bypass": lambda c, x: prim.Product(
+        c.given(c.normal(9, 10)), (), c.parameter(np.zeros((10, 0))), bypass=prim.Rows(x)
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", ROW_BY_ROW)
+def test_unwanted_rows_are_left_out_before_a_step_that_goes_row_by_row(kind):
+    case, wanted = cases.Case(), np.arange(9) % 4 == 1
+    x = case.given(case.normal(9, 10))
+    case.emit(reader := ROW_BY_ROW[kind](case, x))
+    feed_by_products(case)
+    executable = case.load(CpuBackend(case.tensor_of))
+    executable.run(0, wanted=(reader.out, wanted))
+    assert_array_equal(np.isfinite(executable.array(x)).all(axis=1), wanted)
+
+
+def test_a_sum_outside_the_arena_gets_all_its_rows():
+    case = cases.Case()
+    values, weights = case.normal(9, 10), case.parameter(np.eye(10))
+    x, total = case.given(values), case.builder.statistic("total", 9, 10)
+    case.builder.product(total, x, weights, accumulate=True)
+    feed_by_products(case)
+    executable = case.load(CpuBackend(case.tensor_of))
+    executable.run(0, wanted=(x, np.zeros(9, bool)))
+    assert_array_equal(executable.array(total), values)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -144,3 +218,35 @@ def test_passes_in_strips_keep_their_order(seed):
     backend = CpuBackend(case.tensor_of)
     backend.cache_size = cases.SMALL_CACHE
     case.assert_matches_reference(backend)
+
+
+@pytest.mark.parametrize("change", ["step", "blocks", "height"])
+def test_passes_over_other_rows_are_not_taken_in_the_same_strips(change):
+    case = cases.Case()
+    x, y, z = (case.given(case.normal(400, 200)) for _ in range(3))
+    first = x.row_range(0, 200).col_range(0, 100)
+    second = {
+        "step": first._replace(step=2),
+        "blocks": z.row_range(0, 100).split(100),
+        "height": z.row_range(0, 150),
+    }[change]
+    out = y.row_range(0, second.height).col_range(0, second.cols)
+    case.emit(prim.Map(first, prim.Op.TANH, (first,)))
+    case.emit(prim.Map(out, prim.Op.TANH, (second,), 1.0, True))
+    backend = CpuBackend(case.tensor_of)
+    backend.cache_size = cases.SMALL_CACHE
+    case.assert_matches_reference(backend)
+
+
+def test_strips_show_in_the_rounding_of_a_sum():
+    """Strips of 20 rows cut the runs of 8 that are summed in float32."""
+    case = cases.Case()
+    x, total = case.given(case.normal(200, 50)), case.given(np.zeros(50))
+    case.emit(prim.Map(x, prim.Op.TANH, (x,)))
+    case.emit(prim.Reduce(total, 0, x))
+    backend = CpuBackend(case.tensor_of)
+    whole = case.results(backend)[total.buffer]
+    backend.cache_size = cases.SMALL_CACHE
+    in_strips = case.results(backend)[total.buffer]
+    assert (in_strips != whole).any()
+    assert_allclose(in_strips, whole, atol=1e-5)
