@@ -6,7 +6,18 @@ from pathlib import Path
 
 OPTIONS = ("--std=c++17",)
 
-_FILES = ("common", "products", "elements", "rows", "sums", "attention", "lstm", "graphs", "pieces")
+_FILES = (
+    "common",
+    "products",
+    "elements",
+    "rows",
+    "sums",
+    "attention",
+    "lstm",
+    "graphs",
+    "pieces",
+    "updates",
+)
 
 
 def kernel_source() -> str:

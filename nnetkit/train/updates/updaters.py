@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray
-from nnetkit.base.devices import all_to_host, beside, to_host
+from nnetkit.base.devices import beside, on_device, to_host
 from nnetkit.base.errors import NnetkitError, UsageError, quoted
 from nnetkit.base.options import option
 from nnetkit.train.updates.natural_gradient import NotFinite
 from nnetkit.train.updates.state import State, stored_like
 
 WHOLE_MODEL = ""  # the name under which the limit on all parameters is counted
+
+_LARGEST = float(np.finfo(np.float32).max)
+
+_Members = list[tuple[Any, FloatArray, FloatArray]]  # the key, the values and the gradient
 
 
 @dataclass
@@ -55,23 +59,14 @@ class Group(NamedTuple):
     l2: float = 0.0  # the objective gains -l2 times the sum of squares
 
 
-class _SquareSums:
-    """A sum for each group of arrays. A GPU is waited for once, when they are read."""
-
-    def __init__(self) -> None:
-        self._groups: dict[int, list[tuple[FloatArray, Any]]] = {}
-
-    def measure(self, number: int, arrays: Iterable[FloatArray]) -> None:
-        self._groups[number] = [(each, np.vdot(each, each)) for each in arrays]
-
-    def read(self) -> list[float]:
-        groups = self._groups.values()
-        totals = map(float, all_to_host([total for group in groups for _, total in group]))
-        return [sum(_widened(next(totals), values) for values, _ in group) for group in groups]
-
-
-def _widened(total: float, values: FloatArray) -> float:
+def _square_sum(values: FloatArray) -> float:
+    total = float(np.vdot(values, values))
     return total if total < math.inf else float(np.square(values, dtype=np.float64).sum())
+
+
+def _check_square_sum(group: Group, total: float) -> None:
+    if not total < _LARGEST:
+        raise NotFinite(f"the gradient of {quoted(group.name)}")
 
 
 class Updater:
@@ -98,28 +93,62 @@ class Updater:
             ]
             for group in groups
         ]
-        sums = _SquareSums()
-        for number, (group, members) in enumerate(zip(groups, pairs)):
+        if self._stepped_on_gpu(groups, pairs, factor):
+            return
+        squares = []
+        for group, members in zip(groups, pairs):
             for _, values, gradient in members if group.l2 else ():
                 gradient -= (2 * group.l2) * values
-            sums.measure(number, (gradient for _, _, gradient in members))
-        squares = sums.read()
-        for group, square in zip(groups, squares):
-            if not square < np.finfo(np.float32).max:
-                raise NotFinite(f"the gradient of {quoted(group.name)}")
+            squares.append(sum(_square_sum(gradient) for _, _, gradient in members))
+            _check_square_sum(group, squares[-1])
         self.steps += 1
-        rates, stale = [], False
+        rates = []
         for number, (group, members) in enumerate(zip(groups, pairs)):
             rate = self._direct(group, [(key, gradient) for key, _, gradient in members])
-            if rate is not None and (group.max_change or self.options.max_param_change):
-                sums.measure(number, (gradient for _, _, gradient in members))
-                stale = True
+            if rate is not None:
+                squares[number] = sum(_square_sum(gradient) for _, _, gradient in members)
             rates.append(group.learning_rate if rate is None else rate)
-        squares = sums.read() if stale else squares
         for members, rate in zip(pairs, self._limited(groups, rates, squares)):
             for _, values, direction in members:
                 direction *= factor * rate
                 values += direction
+
+    def _stepped_on_gpu(
+        self, groups: Sequence[Group], pairs: list[_Members], factor: float
+    ) -> bool:
+        """The same step, with each of its stages in one launch."""
+        arrays = [array for members in pairs for member in members for array in member[1:]]
+        if not (arrays and on_device(arrays[0])):
+            return False
+        from nnetkit.backends.cuda.updates import TensorTable
+
+        if not TensorTable.takes(arrays):
+            return False
+        table = TensorTable([[member[1:] for member in members] for members in pairs])
+        table.run("decay", [2 * group.l2 for group in groups])
+        squares = table.square_sums()
+        for group, total in zip(groups, squares):
+            _check_square_sum(group, total)
+        self.steps += 1
+        if stage := self._stage():
+            name, kinds, settings = stage
+            table = TensorTable(
+                [
+                    [(v, g, *(self._remembered(kind, k, g) for kind in kinds)) for k, v, g in each]
+                    for each in pairs
+                ]
+            )
+            table.run(name, [group.learning_rate for group in groups], *settings)
+            if self.options.max_param_change or any(group.max_change for group in groups):
+                squares = table.square_sums()
+        factors = ((self._direct(group, []), group.learning_rate) for group in groups)
+        rates = [plain if own is None else own for own, plain in factors]
+        table.run("add", [factor * rate for rate in self._limited(groups, rates, squares)])
+        return True
+
+    def _stage(self) -> tuple[str, tuple[str, ...], tuple[float, ...]] | None:
+        """What `_direct` is on a GPU: a stage's name, what it remembers, and its settings."""
+        return None
 
     def _direct(self, group: Group, gradients: list[tuple[Any, FloatArray]]) -> float | None:
         """Overwrite the gradients with a direction and return its factor, or leave them."""
@@ -172,6 +201,9 @@ class Momentum(Updater):
             np.multiply(gradient, self.options.momentum, out=velocity)
         return 1 - self.options.momentum
 
+    def _stage(self) -> tuple[str, tuple[str, ...], tuple[float, ...]]:
+        return "momentum", ("velocity",), (self.options.momentum,)
+
 
 class Adam(Updater):
     def _direct(self, group: Group, gradients: list[tuple[Any, FloatArray]]) -> float:
@@ -189,6 +221,11 @@ class Adam(Updater):
             gradient += self.options.adam_epsilon * unbias
             np.divide(mean, gradient, out=gradient)
         return group.learning_rate * unbias / (1 - beta1**self.steps)
+
+    def _stage(self) -> tuple[str, tuple[str, ...], tuple[float, ...]]:
+        beta1, beta2 = self.options.adam_beta1, self.options.adam_beta2
+        epsilon = self.options.adam_epsilon * math.sqrt(1 - beta2**self.steps)
+        return "adam", ("mean", "square"), (beta1, 1 - beta1, beta2, 1 - beta2, epsilon)
 
 
 def make_updater(options: UpdateOptions) -> Updater:

@@ -10,10 +10,11 @@ import pytest
 import nnetkit
 from nnetkit.backends.cuda import ranking
 from nnetkit.backends.cuda.device import claim_device
+from nnetkit.base.devices import to_host
 from nnetkit.train.objectives.frames import FrameObjective
 from nnetkit.train.runner import RunOptions
 from nnetkit.train.trainer import Trainer, TrainOptions
-from nnetkit.train.updates.updaters import UpdateOptions
+from nnetkit.train.updates.updaters import Group, UpdateOptions, make_updater
 from tests.support import training as toy
 from tests.support.networks import IVECTOR_DIM, frames
 
@@ -92,6 +93,39 @@ def test_an_adam_step_waits_and_uploads_as_often_for_any_depth(machine):
     shallow, deep = (step_counts(machine, "adam", layers) for layers in (1, 4))
     assert deep["waits"] == shallow["waits"] <= 10
     assert deep["uploads"] == shallow["uploads"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [UpdateOptions(), UpdateOptions(momentum=0.6), UpdateOptions("adam", 0, 9, 0.7, 0.8, 0.1)],
+)
+@pytest.mark.parametrize("layout", ["plain", "transposed"])
+def test_an_updater_takes_the_cpus_step_in_a_launch_a_stage(cupy, machine, options, layout):
+    results = []
+    for place in (np, cupy):
+        updater = make_updater(options)
+
+        def arrays(seed, place=place):
+            found = [place.asarray(frames(rows, seed)) for rows in (1, 2100, 3, 40, 5)]
+            return dict(enumerate(found if layout == "plain" else [each.T for each in found]))
+
+        values = arrays(0)
+        groups = [
+            Group("a", {0: values[0], 1: values[1]}, 0.1, 0.75, 0.2),
+            Group("b", {2: values[2]}, 0.01),
+            Group("c", {3: values[3], 4: values[4]}, 0.3, l2=0.05),
+        ]
+        for step in (1, 2, 3):
+            gradients = arrays(step)
+            machine.counts.clear()
+            updater.step(groups, gradients, 0.5)
+        counts = machine.counts.copy()
+        results.append(
+            (np.concatenate([to_host(v).ravel() for v in values.values()]), updater.limited)
+        )
+    np.testing.assert_allclose(results[1][0], results[0][0], atol=1e-6)
+    assert results[1][1] == results[0][1] and results[0][1]["a"]
+    assert layout != "plain" or (counts["launches"] <= 3 and counts["waits"] <= 2)
 
 
 def test_an_estimator_waits_for_its_projection_and_its_eigenproblem_only(machine):

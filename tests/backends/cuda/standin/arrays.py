@@ -20,6 +20,7 @@ FUNCTIONS = """argmax concatenate einsum empty_like hstack ndim shape size stack
 METHODS = """all any argmax astype clip copy fill item max min ravel reshape sum swapaxes trace
     tolist transpose repeat mean take"""
 VIEWS = ("ravel", "reshape", "swapaxes", "transpose", "astype", "ascontiguousarray")
+TABLE_ROWS = (9,), (6,)  # the kernels' structs Piece and Trained, which hold no values
 OPERATORS = "add sub mul truediv floordiv mod matmul pow and or"
 
 
@@ -155,7 +156,7 @@ class ndarray:
     def set(self, values, stream=None):
         (stream or current_stream()).refuse_in_capture("a copy from the host")
         assert (values.shape, values.dtype) == (self.shape, self.dtype) and self.flags.c_contiguous
-        is_table = values.dtype == np.int64 and values.shape[1:] == (9,)  # of the struct Piece
+        is_table = values.dtype == np.int64 and values.shape[1:] in TABLE_ROWS
         counts["bytes of addresses" if is_table else "bytes to the device"] += values.nbytes
         counts["uploads"] += 1
         if stream is None:
