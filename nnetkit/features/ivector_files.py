@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnetkit.io.matrices import unexpected
-from nnetkit.io.tokens import Reader
+from nnetkit.io.tokens import Reader, refuse_converted_line_endings
 
 MAX_IVECTOR_DIM = 2048
 
@@ -45,6 +45,7 @@ class Subspace(NamedTuple):
 def read_diagonal_gmm(reader: Reader) -> DiagonalGmm:
     if not (reader.accept("<DiagGMM>") or reader.accept("<DiagGMMBegin>")):
         raise unexpected(reader, "a diagonal GMM, such as final.dubm")
+    refuse_converted_line_endings(reader)
     if reader.accept("<GCONSTS>"):
         reader.vector()  # they follow from the rest
     reader.expect("<WEIGHTS>")
@@ -71,6 +72,7 @@ def read_diagonal_gmm(reader: Reader) -> DiagonalGmm:
 def read_subspace(reader: Reader) -> Subspace:
     if not reader.accept("<IvectorExtractor>"):
         raise unexpected(reader, "an i-vector extractor, such as final.ie")
+    refuse_converted_line_endings(reader)
     reader.expect("<w>")
     if reader.matrix().size:
         raise reader.error("online i-vectors need an extractor trained with --use-weights=false")

@@ -251,6 +251,15 @@ class Writer:
         self._write(data)
 
 
+def refuse_converted_line_endings(reader: Reader) -> None:
+    head = reader.peek(1 << 14) if reader.binary else b""
+    if head.count(b"\n") == head.count(b"\r\n") > 1:
+        raise NnetkitError(
+            f"{reader.source}: the line endings of this binary model were converted to CRLF, which "
+            "damaged it; copy it again in binary mode (in git, mark it -text in .gitattributes)"
+        )
+
+
 @contextmanager
 def read_object(rxfilename: str, allow_commands: bool = True) -> Iterator[Reader]:
     with open_input(rxfilename, allow_commands) as stream:

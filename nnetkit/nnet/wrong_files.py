@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from nnetkit.base.errors import NnetkitError, quoted
-from nnetkit.io.tokens import BINARY_HEADER, Reader
+from nnetkit.io.tokens import BINARY_HEADER, Reader, refuse_converted_line_endings
 
-_HEAD_BYTES = 1 << 14
 _GMM = "a GMM model; give the nnet3 model that was trained from its alignments"
 _NNET1 = "an nnet1 model, which only Kaldi's nnet-forward runs"
 _NNET2 = "an nnet2 model, which only Kaldi's nnet2 programs run"
@@ -47,15 +46,6 @@ def check_network_follows(reader: Reader) -> None:
     }.get(reader.peek_token())
     if what:
         raise NnetkitError(f"{reader.source}: expected an nnet3 model, but this file is {what}")
-
-
-def refuse_converted_line_endings(reader: Reader) -> None:
-    head = reader.peek(_HEAD_BYTES) if reader.binary else b""
-    if head.count(b"\n") == head.count(b"\r\n") > 1:
-        raise NnetkitError(
-            f"{reader.source}: the line endings of this binary model were converted to CRLF, which "
-            "damaged it; copy it again in binary mode (in git, mark it -text in .gitattributes)"
-        )
 
 
 @contextmanager

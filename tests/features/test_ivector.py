@@ -77,6 +77,12 @@ def test_wrong_parts(error_of, option, message):
     assert message in error_of(*EXTRACT, option, *TABLES)
 
 
+def test_converted_line_endings(error_of):
+    path = Path("final.ie")
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    assert "final.ie: the line endings" in error_of(*EXTRACT, *TABLES)
+
+
 def test_online_cmvn(tool):
     options = ("--config=cmvn.conf", "--norm-vars", "--spk2utt=ark:spk2utt")
     tool("apply-cmvn-online", *options, "global.stats", *TABLES[1:])

@@ -7,12 +7,18 @@ from dataclasses import asdict
 
 from nnetkit.base.errors import NnetkitError, located, quoted
 from nnetkit.base.options import FlagSet
-from nnetkit.io.tokens import Reader, Writer, read_object, write_object
+from nnetkit.io.tokens import (
+    Reader,
+    Writer,
+    read_object,
+    refuse_converted_line_endings,
+    write_object,
+)
 from nnetkit.nnet.component import Component
 from nnetkit.nnet.components.registry import read_component
 from nnetkit.nnet.config import add_nodes, config_lines
 from nnetkit.nnet.network import Nnet
-from nnetkit.nnet.wrong_files import describe_file, refuse_converted_line_endings
+from nnetkit.nnet.wrong_files import describe_file
 from nnetkit.recipe.settings import Settings
 from nnetkit.seq2seq.graph.layers import Network
 from nnetkit.seq2seq.models.model import Seq2SeqModel
