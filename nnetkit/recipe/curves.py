@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from nnetkit.base.errors import NnetkitError
+from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.base.extras import import_extra
 from nnetkit.io.files import open_output
 from nnetkit.recipe.records import Record
@@ -19,12 +19,23 @@ _SETS = ("train", "valid")
 Curve = list[tuple[float, float]]
 
 
+def _as_float(name: str, value: float) -> float:
+    try:
+        return float(value)
+    except OverflowError:
+        raise NnetkitError(
+            f"a value of {quoted(name)} is too large to draw; are the metrics damaged?"
+        ) from None
+
+
 def _panels(runs: Mapping[str, Sequence[Record]]) -> dict[str, dict[str, Curve]]:
     """`train_x` and `valid_x` are two curves in the panel `x`. The horizontal axis is `epoch`."""
     panels: dict[str, dict[str, Curve]] = defaultdict(lambda: defaultdict(list))
     for run, records in runs.items():
         for record in records:
-            numbers = {name: v for name, v in record.items() if isinstance(v, int | float)}
+            numbers = {
+                name: _as_float(name, v) for name, v in record.items() if isinstance(v, int | float)
+            }
             for name, value in numbers.items() if "epoch" in numbers else ():
                 data_set, _, measure = name.partition("_")
                 if name == "learning_rate":

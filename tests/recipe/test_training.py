@@ -223,6 +223,11 @@ def all_rows(path):
         return np.concatenate([values for _, values in reader])
 
 
+def test_a_number_too_large_to_draw(tmp_path, error_of):
+    (path := tmp_path / "m.jsonl").write_text(f'{{"epoch": 1, "train_loss": {10**400}}}\n')
+    assert "'train_loss' is too large" in error_of("nnet-plot-metrics", path, "a.png")
+
+
 def test_learning_curves(task, train, tool, error_of):
     pytest.importorskip("matplotlib")
     train("exp")
