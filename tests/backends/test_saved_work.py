@@ -48,6 +48,22 @@ def test_pairs_differ_in_rounding_only_and_can_be_turned_off(isa, taps, monkeypa
     assert_array_equal(results_of(spliced(taps), isa)[0], singly)
 
 
+@pytest.mark.parametrize("heights", [(5, 100), (100, 5)])
+def test_plans_with_and_without_pairs_share_their_weights(heights):
+    plans = [cases.Case(height) for height in heights]
+    weights = plans[0].normal(48, 128) / 10
+    for case, height in zip(plans, heights):
+        x = case.given(case.normal(height + 1, 64))
+        taps = [x.row_range(tap, height) for tap in range(2)]
+        case.builder.product(case.out(height, 48), taps, case.parameter(weights))
+    backend = CpuBackend(plans[0].tensor_of)
+    for _ in range(2):
+        for case in plans:
+            case.assert_matches_reference(backend)
+        weights *= -2
+        backend.refresh()
+
+
 def test_a_mistyped_switch_is_refused(monkeypatch):
     monkeypatch.setenv("NNETKIT_PAIR_ROWS", "no")
     with pytest.raises(NnetkitError, match="NNETKIT_PAIR_ROWS must be on or off, not 'no'"):
@@ -71,6 +87,17 @@ def test_taps_that_only_start_alike_are_not_paired(unlike):
     case.builder.product(
         case.out(100, 48), taps, case.parameter(case.normal(48, 64 + second.cols) / 10)
     )
+    case.assert_matches_reference(CpuBackend(case.tensor_of))
+
+
+def test_rows_where_an_index_jumps_are_not_paired():
+    case = cases.Case()
+    x, weights = case.given(case.normal(101, 64)), case.parameter(case.normal(48, 128) / 10)
+    later = np.arange(1, 101)
+    later[[10, 71]] = -1, 5
+    taps = prim.Rows(x.row_range(0, 100)), prim.Rows(x, later)
+    segments = tuple(prim.Segment(tap, 64 * n) for n, tap in enumerate(taps))
+    case.emit(prim.Product(case.out(100, 48), segments, weights))
     case.assert_matches_reference(CpuBackend(case.tensor_of))
 
 
@@ -228,7 +255,7 @@ def test_passes_over_other_rows_are_not_taken_in_the_same_strips(change):
     second = {
         "step": first._replace(step=2),
         "blocks": z.row_range(0, 100).split(100),
-        "height": z.row_range(0, 150),
+        "height": first.row_range(0, 150),
     }[change]
     out = y.row_range(0, second.height).col_range(0, second.cols)
     case.emit(prim.Map(first, prim.Op.TANH, (first,)))
