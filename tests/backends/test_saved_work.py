@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from nnetkit.backends.cpu.backend import CpuBackend, available_isas
+from nnetkit.backends.cpu.backend import CpuBackend, CpuExecutable, available_isas
 from nnetkit.base.errors import NnetkitError
 from nnetkit.compiler.compile import compile_computation
 from nnetkit.lowering.lower import lower
@@ -12,7 +12,11 @@ from nnetkit.optimize.options import OptimizeOptions
 from nnetkit.optimize.pipeline import optimize
 from nnetkit.plan import primitives as prim
 from nnetkit.runtime.backends import draw_noise, make_backend
+from nnetkit.runtime.inference import ChunkOptions, Inference
+from nnetkit.runtime.jobs import Utterance
+from nnetkit.runtime.planner import CompileOptions
 from tests.support import primitive_cases as cases
+from tests.support.networks import frames, small_model
 from tests.support.random_networks import network_of, random_case
 
 
@@ -210,6 +214,20 @@ def test_wanted_rows_of_a_network_rest_on_nothing_left_out(seed):
         for row in random.integers(output.rows, size=5):
             got = run(output, (output, np.arange(output.rows) == row))
             assert_allclose(got[row], expected[row], atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["tdnnf", "lstm"])
+def test_jobs_want_only_the_rows_of_their_utterances(name, monkeypatch):
+    nnet, counts, run = small_model(name).nnet, [], CpuExecutable.run
+
+    def counting_run(executable, section, seconds, wanted):
+        counts.append(wanted[1].sum())
+        run(executable, section, seconds, wanted)
+
+    monkeypatch.setattr(CpuExecutable, "run", counting_run)
+    inference = Inference(nnet, make_backend(nnet), ChunkOptions(), CompileOptions())
+    list(inference.compute([Utterance(str(size), frames(size)) for size in (37, 41, 23)]))
+    assert sum(counts) == 101
 
 
 def passes_over_shared_rows(seed):
