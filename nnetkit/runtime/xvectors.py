@@ -158,7 +158,8 @@ class XvectorExtractor:
             done = self._through_halves(self._split, chunks, threads)
         else:
             done = self._engines[0].in_order(_WholeChunks(self._dim), chunks, threads)
-        terms, weight = [], 0
+        terms: list[FloatArray] = []
+        weight = 0
         for chunk in done:
             if chunk.last and not terms and on_device(chunk.output):
                 yield chunk.key, chunk.output[0]  # a mean of one is not worth its launches

@@ -18,7 +18,7 @@ from nnetkit.base.devices import parts_like
 from nnetkit.plan.plan import Placement
 from nnetkit.plan.views import Buffer
 
-_ALIGNMENT = 64  # floats, as in an allocation of its own
+_ALIGNMENT = 4  # floats, for the widest load
 _SMALL = 1 << 14  # tensors of up to this many values go to the device together
 
 

@@ -33,7 +33,8 @@ def _tables(pieces: Sequence[Piece]) -> Iterator[Any]:
 def copy_pieces(pieces: Sequence[Piece]) -> None:
     """Fill each target with its source's rows from that one on, repeating the edge rows."""
     for table in _tables([each for each in pieces if each[0].size]):
-        (wide, down, layers), threads = over_elements(*table[:, 2:4].max(0).tolist(), len(table))
+        height, cols = table[:, 2:4].max(0).tolist()
+        (wide, down, layers), threads = over_elements(height, cols, len(table))
         down = min(down, max(_ENOUGH_BLOCKS // (wide * layers), 1))
         Launch("copy_pieces", ((wide, down, layers), threads), cupy.asarray(table))()
 
