@@ -1,4 +1,4 @@
-"""Waits and launches do not grow with the number of utterances, nor waits with layers."""
+"""What keeps GPUs busy: few waits and launches by the host, and jobs spread over all of them."""
 
 import os
 import subprocess
@@ -15,6 +15,7 @@ from nnetkit.train.objectives.frames import FrameObjective
 from nnetkit.train.runner import RunOptions
 from nnetkit.train.trainer import Trainer, TrainOptions
 from nnetkit.train.updates.updaters import Group, UpdateOptions, make_updater
+from tests.backends.cuda.standin.kernels import build
 from tests.support import training as toy
 from tests.support.networks import IVECTOR_DIM, frames
 
@@ -149,6 +150,28 @@ def test_the_freest_device_that_accepts_is_taken_and_kept(machine, monkeypatch, 
     assert claim_device() == 1 and len(ranking._seats) == 1
     shares[1] = 0.1
     assert claim_device() == 1
+
+
+NVML = """
+int nvmlInit_v2(void) { return 0; }
+int nvmlShutdown(void) { return 0; }
+int nvmlDeviceGetHandleByPciBusId_v2(const char* id, long* handle) {
+    *handle = (1L << 40) + *id - '0';
+    return *id == 'x';
+}
+int nvmlDeviceGetMemoryInfo(long handle, unsigned long long* total_free_used) {
+    total_free_used[0] = 8L << 32;
+    total_free_used[1] = (handle - (1L << 40)) << 32;
+    return 0;
+}
+"""
+
+
+def test_free_memory_is_read_from_nvml(machine, monkeypatch):
+    library = build(NVML, "-x", "c")
+    monkeypatch.setattr("ctypes.CDLL", lambda _: library)
+    assert ranking.free_shares(["2", "6"]) == [0.25, 0.75]
+    assert ranking.free_shares(["2", "x"]) == [1, 1]
 
 
 def test_jobs_that_start_together_spread_out(tmp_path):
