@@ -1,7 +1,19 @@
+import os
+
 import pytest
 
+from nnetkit.backends.cuda import ranking
 from tests.backends.cuda.standin import state
 from tests.support.gpu import has_gpu
+
+
+@pytest.fixture
+def seats(monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr(ranking, "_seats", {})
+    yield
+    for each in ranking._seats.values():
+        os.close(each)
 
 
 @pytest.fixture

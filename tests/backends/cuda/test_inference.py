@@ -178,7 +178,7 @@ def test_without_a_gpu(request, monkeypatch, tool, error_of, words, lacking):
     assert log.count(f"The CPU is used, since {reason}") == 1 and "Done 6" in log
 
 
-def test_busy_gpus(machine, monkeypatch, tool, error_of, words):
+def test_busy_gpus(machine, seats, monkeypatch, tool, error_of, words):
     machine.devices, machine.busy = 2, {0, 1}
     assert "no CUDA device is free" in error_of("nnet-compute", "--use-gpu=yes", *words)
     frees = iter([None, None, 1])

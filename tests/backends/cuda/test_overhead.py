@@ -135,15 +135,6 @@ def test_an_estimator_waits_for_its_projection_and_its_eigenproblem_only(machine
     assert deep["waits"] - shallow["waits"] <= 2 * estimators
 
 
-@pytest.fixture
-def seats(monkeypatch, tmp_path):
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    monkeypatch.setattr(ranking, "_seats", {})
-    yield
-    for each in ranking._seats.values():
-        os.close(each)
-
-
 def test_the_freest_device_that_accepts_is_taken_and_kept(machine, monkeypatch, seats):
     machine.devices, machine.busy, shares = 4, {2}, [0.3, 0.8, 0.9, 0.5]
     monkeypatch.setattr(ranking, "free_shares", lambda _: shares)
