@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol, cast
 
@@ -76,6 +76,12 @@ class DeviceBackend(Backend, Protocol):
     def to_device(self, values: Any) -> FloatArray: ...
 
     def new_transfers(self) -> Transfers: ...
+
+    def copy_pieces(self, pieces: Sequence[tuple[FloatArray, FloatArray, int]]) -> None:
+        """Fill each target with its source's rows from that one on, repeating the edge rows."""
+
+    def pool_pieces(self, pieces: Sequence[tuple[FloatArray, FloatArray, int]]) -> None:
+        """Add each source to its target: the count, sums and squares of that many rows so far."""
 
 
 def as_device(backend: Backend) -> DeviceBackend | None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from nnetkit.backends.interface import Backend, DeviceBackend, Transfers, as_device
 from nnetkit.base.arrays import FloatArray
@@ -46,7 +45,7 @@ class DeviceEngine(Engine):
         sequence_major: bool,
     ) -> None:
         super().__init__(plan_for, backend, capacity, sequence_major)
-        self._device: Any = backend
+        self._device = backend
         self._idle: list[Transfers] = []
 
     def _fill(self, job: Job, matrices: dict[str, FloatArray]) -> None:
