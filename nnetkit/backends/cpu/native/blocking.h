@@ -139,7 +139,7 @@ static void multiply_block(const Multiplication *m, const Block *block) {
 static void multiply(const Multiplication *m) {
   const int64_t cols = m->out.matrix.cols;
   /* Few rows wait for their weights, so the next block must fit in the cache beside this one. */
-  const int64_t room = m->cache / (m->row_count <= STREAMING_ROWS ? 8 : 2);
+  const int64_t room = m->cache / (m->row_count <= STREAMING_ROWS ? 16 : 2);
   const int block_rows = (int)even_part(m->height, MAX_BLOCK_ROWS, TILE_ROWS);
   /* A panel too deep for the cache takes several passes. */
   const int64_t block_words = even_part(m->depth, room / PANEL, UNROLL);

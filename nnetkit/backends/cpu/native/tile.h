@@ -163,13 +163,13 @@ INLINE void finish(Sums sums, int height, int vectors, const Tile *t) {
   }
 }
 
-/* At least a line, and at most a turn's weights. A falling order upsets the core's own fetching. */
+/* At least a line. More are asked for only by a few rows, which will soon need them, so those go to
+ * the first-level cache. A falling order upsets the core's own fetching. */
 INLINE void fetch(const char *from, int64_t bytes) {
-  __builtin_prefetch(from, 0, 2);
-  UNROLLED for (int done = 64; done < TURN_BYTES; done *= 2) {
-    if (__builtin_expect(bytes <= done, 1)) break;
-    UNROLLED for (int j = done; j < 2 * done; j += 64) __builtin_prefetch(from + j, 0, 2);
-  }
+  if (__builtin_expect(bytes <= 64, 1))
+    __builtin_prefetch(from, 0, 2);
+  else
+    for (int64_t j = 0; j < bytes; j += 64) __builtin_prefetch(from + j, 0, 3);
 }
 
 INLINE void compute_tile(int height, int vectors, const Tile *t) {
