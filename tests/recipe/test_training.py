@@ -180,7 +180,10 @@ def test_fine_tuning_freezes_layers_and_replaces_the_output(task, train):
     changed = {name.partition(".")[0] for name in base if (base[name] != kept[name]).any()}
     assert changed == {"second", "output"}
     features = np.ones((9, 8), np.float32)
-    before, after = (nnetkit.load(task / name / "final.raw") for name in ("base", "kept"))
+    # As in Kaldi, each writing may round a variance anew. A run writes 0.raw and final.raw.
+    for source in ("base/final.raw", "copy.raw"):
+        nnetkit.load(task / source).save(task / "copy.raw")
+    before, after = (nnetkit.load(task / name) for name in ("copy.raw", "kept/final.raw"))
     assert (
         before(features, node="first.batchnorm") == after(features, node="first.batchnorm")
     ).all()
