@@ -1,8 +1,8 @@
 """Builds the extensions and lists the commands; pyproject.toml has the rest."""
 
 import os
-import runpy
 from glob import glob
+from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
@@ -15,20 +15,24 @@ def extension(source: str) -> Extension:
     """A .pyx file, with the C files in the `native` folder beside it that it names.
 
     Those called build_*.c are compiled by themselves, since each picks its own instruction set.
+    A file that starts with `# distutils: language = c++` is C++17.
     """
     native = os.path.join(os.path.dirname(source), "native")
     builds = sorted(glob(os.path.join(native, "build_*.c")))
     level = "-O2" if builds else "-O3"  # these are vectorized by hand; -O3 only builds slower
+    is_cpp = Path(source).read_text().startswith("# distutils: language = c++")
+    flags = ["-fno-math-errno", *(["-O0", "-g1"] if DEBUG else [level, "-g0"])]
     return Extension(
         source.removesuffix(".pyx").replace(os.sep, "."),
         [source, *builds],
         include_dirs=[native],
         depends=sorted(glob(os.path.join(native, "*"))),
-        extra_compile_args=["-fno-math-errno", *(["-O0", "-g1"] if DEBUG else [level, "-g0"])],
+        extra_compile_args=[*flags, "-std=c++17"] if is_cpp else flags,
     )
 
 
-tools = runpy.run_path(os.path.join("nnetkit", "cli", "registry.py"))["tool_modules"]()
+# A tool is a module in a group under cli/: copy-feats is tables/copy_feats.py.
+tools = [Path(path).stem.replace("_", "-") for path in sorted(glob("nnetkit/cli/*/[!_]*.py"))]
 
 setup(
     ext_modules=cythonize(

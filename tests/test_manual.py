@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import textwrap
+from collections import ChainMap
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,10 +13,11 @@ import pytest
 from nnetkit.backends.cpu.builds import available_isas
 from nnetkit.base import log
 from nnetkit.base.options import FlagSet
-from nnetkit.cli.main import load_tool, reference
-from nnetkit.cli.registry import tool_modules
+from nnetkit.cli.main import reference
+from nnetkit.cli.registry import load_tool, tool_modules
 from nnetkit.cli.tool import StandardOptions
 from tests.support import manual_files
+from tests.tool_files import collected
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -113,7 +115,7 @@ def test_shell_examples_run(files, shell, page):
 def test_the_example_in_a_tools_help_runs(files, shell, name):
     if re.search(LEFT_OUT, HELP_EXAMPLES[name]):
         pytest.skip("needs an extra")
-    for start, prepare in manual_files.PREPARATIONS.items():
+    for start, prepare in ChainMap(manual_files.PREPARATIONS, *collected("PREPARATIONS")).items():
         if name.startswith(start):
             prepare()
     shell(f"exec < raw.ark; {HELP_EXAMPLES[name]}")

@@ -1,4 +1,7 @@
-"""What a release has made public stays. To add to the list: python -m tests.test_public_api"""
+"""What the manual of a release has shown stays.
+
+To add to the list: python -m tests.test_public_api
+"""
 
 import importlib
 import inspect
@@ -6,43 +9,52 @@ import re
 from pathlib import Path
 
 from nnetkit.base.options import FlagSet
-from nnetkit.cli.main import load_tool
-from nnetkit.cli.registry import tool_modules
+from nnetkit.cli.registry import load_tool, tool_modules
 from nnetkit.cli.tool import StandardOptions
 
 FROZEN = Path(__file__).with_name("public_api.txt")
-MODULES = ["nnetkit", "nnetkit.export", "nnetkit.seq2seq"]
-# Members through which the parts of seq2seq talk to each other, or that need private types.
-INTERNAL = re.compile(
-    r"nnetkit\.seq2seq\.("
-    r"(BeamSearch|Training)Decoder\.(carry|in_block|new_state|of_step|pace|require_block|trace)|"
-    r"StateCell\.(claim|release|input_names)|Variable\.(__init__|block|detail)|Seq2SeqModel\.\w+|"
-    r"Network\.__init__\(\d: (components|complete)"
-    r")\b"
-)
+DOCS = Path(__file__).parents[1] / "docs"
+# Each public module, and the pages that show its names.
+PAGES = {
+    "nnetkit": ["python.md", "streaming.md", "gpu.md"],
+    "nnetkit.export": ["export.md"],
+    "nnetkit.seq2seq": ["seq2seq.md"],
+}
+# The manual gets objects of these classes from functions, and never calls the class.
+NOT_CONSTRUCTED = ("Model", "Stream", "Variable", "Seq2SeqModel")
 
 
-def _with_parameters(name, value):
+def words_in_code(pages):
+    text = "".join((DOCS / page).read_text() for page in pages)
+    code = re.findall(r"```.*?```|`.*?`", text, re.DOTALL)
+    return {*re.findall(r"\w+", " ".join(code)), "__init__", "__call__"}
+
+
+def with_parameters(name, value, shown):
     yield name
     if inspect.isfunction(value):
         for place, each in enumerate(inspect.signature(value).parameters.values()):
             position = "" if each.kind is each.KEYWORD_ONLY else f"{place}: "
             default = "" if each.default is each.empty else f"={each.default!r}"
-            if each.name not in ("self", "cls") and " at 0x" not in default:
+            if each.name in shown - {"self", "cls"} and " at 0x" not in default:
                 yield f"{name}({position}{each.name}{default})"
 
 
+def members(name, cls, shown):
+    for member in shown.intersection(dir(cls)):
+        own = inspect.getattr_static(cls, member)
+        if member != "__init__" or cls.__name__ not in NOT_CONSTRUCTED:
+            yield from with_parameters(f"{name}.{member}", getattr(own, "__func__", own), shown)
+
+
 def python_names():
-    for module in map(importlib.import_module, MODULES):
-        for name in module.__all__:
-            value, full = getattr(module, name), f"{module.__name__}.{name}"
-            yield from _with_parameters(full, value)
-            made_by_a_function = name in ("Model", "Stream") and module.__name__ == "nnetkit"
-            for member in dir(value) if inspect.isclass(value) else ():
-                own = inspect.getattr_static(value, member)
-                special = member == "__call__" or (member == "__init__" and not made_by_a_function)
-                if (special or member[0] != "_") and not issubclass(value, Exception):
-                    yield from _with_parameters(f"{full}.{member}", getattr(own, "__func__", own))
+    for module_name, pages in PAGES.items():
+        module, shown = importlib.import_module(module_name), words_in_code(pages)
+        for name in shown.intersection(module.__all__):
+            value, full_name = getattr(module, name), f"{module_name}.{name}"
+            yield from with_parameters(full_name, value, shown)
+            if inspect.isclass(value) and not issubclass(value, Exception):
+                yield from members(full_name, value, shown)
 
 
 def flags():
@@ -54,7 +66,7 @@ def flags():
 
 
 def current():
-    return {name for name in (*python_names(), *flags()) if not INTERNAL.match(name)}
+    return {*python_names(), *flags()}
 
 
 def test_nothing_public_is_lost():
@@ -66,5 +78,5 @@ def test_everything_public_is_listed():
 
 
 if __name__ == "__main__":
-    lines = current() | set(FROZEN.read_text().splitlines() if FROZEN.exists() else ())
+    lines = current() | set(FROZEN.read_text().splitlines())
     FROZEN.write_text("".join(f"{line}\n" for line in sorted(lines)))

@@ -14,10 +14,9 @@ from nnetkit.backends.interface import as_device, working
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.devices import to_host
 from nnetkit.base.errors import NnetkitError
-from nnetkit.base.options import FlagSet
 from nnetkit.features.spectral import Fbank, FbankOptions, Mfcc, MfccOptions, SpectralFeatures
 from nnetkit.features.stream import FeatureStream
-from nnetkit.io.text import read_lines
+from nnetkit.io.conf_file import ConfFile
 from nnetkit.runtime.inference import check_input
 from nnetkit.runtime.jobs import Utterance
 from nnetkit.runtime.streaming.saving import restore_stream, save_stream
@@ -35,7 +34,7 @@ def extractor_from(
     if not path:
         return None
     options = MfccOptions() if mfcc else FbankOptions()
-    FlagSet(options).set_from_lines(read_lines(path, allow_commands=False), path)
+    ConfFile.read(path).fill(options)
     extractor = Mfcc(options) if isinstance(options, MfccOptions) else Fbank(options)
     if extractor.dim != dim:
         raise NnetkitError(f"{path} gives {extractor.dim} features, but the network takes {dim}")

@@ -1,18 +1,22 @@
-"""Options as dataclass fields, set from Kaldi-style `--name=value` words."""
+"""Options as dataclass fields, set from Kaldi-style `--name=value` words.
+
+A flag beats a file: `FlagSet.set` takes what the user gave, and `FlagSet.fill` takes a value from
+a file or a model, which it drops if the user gave that option.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TypeVar, cast
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
 
-from nnetkit.base.errors import UsageError, located, quoted, suggestion
-from nnetkit.base.records import NamedTuple
+from nnetkit.base.errors import UsageError, quoted, suggestion
 
 T = TypeVar("T")
 
+_GIVEN = "_given_by_user"  # an attribute of an options object: names of its fields
 _TRUE = ("true", "t", "1", "")
 _FALSE = ("false", "f", "0")
 _KIND_NAMES = {bool: "true or false", int: "an integer", float: "a number"}
@@ -25,6 +29,11 @@ def option(default: T, help: str, *, name: str = "", choices: Sequence[str] = ()
     """
     metadata = {"help": help, "name": name, "choices": tuple(choices)}
     return cast(T, dataclasses.field(default=default, metadata=metadata))
+
+
+def ignored_option(default: T, reason: str) -> T:
+    """A flag of Kaldi's that is accepted so that old recipes run, and that changes nothing."""
+    return option(default, f"No effect: {reason}")
 
 
 def option_group(kind: type[T], *, prefix: str = "", **defaults: Any) -> T:
@@ -41,6 +50,10 @@ class Flag(NamedTuple):
     default: Any
     help: str
     choices: tuple[str, ...]
+
+    @property
+    def was_given(self) -> bool:
+        return self.attribute in vars(self.owner).get(_GIVEN, ())
 
 
 def _flags_of(options: Any, prefix: str) -> Iterator[tuple[str, Flag]]:
@@ -78,6 +91,18 @@ class FlagSet:
         self.flags = {name: flag for each in options for name, flag in _flags_of(each, "")}
 
     def set(self, word: str) -> None:
+        """Apply a flag that the user gave."""
+        flag, value = self._parsed(word)
+        setattr(flag.owner, flag.attribute, value)
+        vars(flag.owner).setdefault(_GIVEN, set()).add(flag.attribute)
+
+    def fill(self, word: str) -> None:
+        """Apply a value from elsewhere, unless the user gave that flag. It is checked anyway."""
+        flag, value = self._parsed(word)
+        if not flag.was_given:
+            setattr(flag.owner, flag.attribute, value)
+
+    def _parsed(self, word: str) -> tuple[Flag, Any]:
         if not word.startswith("--"):
             raise UsageError(f"expected an option such as --name=value, found {quoted(word)}")
         name, text = split_flag(word)
@@ -95,15 +120,7 @@ class FlagSet:
         if flag.choices and value not in flag.choices:
             choices = ", ".join(flag.choices)
             raise UsageError(f"bad value in {quoted(word)}: expected one of {choices}")
-        setattr(flag.owner, flag.attribute, value)
-
-    def set_from_lines(self, lines: Iterable[str], source: str) -> None:
-        """Apply the lines of a `.conf` file: one option on each, and `#` starts a comment."""
-        for number, line in enumerate(lines, 1):
-            word = line.partition("#")[0].strip()
-            if word:
-                with located(f"{source}, line {number}"):
-                    self.set(word)
+        return flag, value
 
     def describe(self) -> list[str]:
         """One help line for each flag."""

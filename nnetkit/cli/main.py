@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import gc
 import importlib
 import os
@@ -14,17 +13,8 @@ from typing import NoReturn
 
 from nnetkit import __version__
 from nnetkit.base import log
-from nnetkit.base.errors import NnetkitError, UsageError, quoted, suggestion
-from nnetkit.cli.registry import GROUPS, tool_modules
-from nnetkit.cli.tool import Tool
-
-
-def load_tool(name: str) -> Tool:
-    modules = {**tool_modules(), "shims": "nnetkit.cli.shims"}
-    if name not in modules:
-        raise UsageError(f"there is no tool {quoted(name)}{suggestion(name, modules)}")
-    found: Tool = importlib.import_module(modules[name]).main
-    return found
+from nnetkit.base.errors import NnetkitError
+from nnetkit.cli.registry import GROUPS, load_tool, tool_modules
 
 
 def _overview() -> str:
@@ -126,13 +116,6 @@ def _fill_closed_streams() -> None:
             setattr(sys, name, os.fdopen(descriptor, mode, errors="backslashreplace"))
 
 
-def _leave_at_once() -> NoReturn:
-    """Ends a run that went well, without taking every module and array apart first."""
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(0)
-
-
 def main() -> NoReturn:
     """The entry point of every command; the name that it was called by picks the tool."""
     gc.set_threshold(200_000, 50, 50)  # compiling makes many small objects, and few cycles
@@ -141,13 +124,9 @@ def main() -> NoReturn:
     if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # nohup's choice stands
         signal.signal(signal.SIGHUP, _interrupt)
     warnings.showwarning = _show_warning
-    succeeded = False
-    # Registered first, it runs after all other handlers. A failure takes the usual way out.
-    atexit.register(lambda: succeeded and _leave_at_once())
     _import_numpy_single_threaded()
     called = os.path.basename(sys.argv[0])
     code = run(called if called in tool_modules() else "nnetkit", sys.argv[1:])
-    succeeded = code == 0
     if code:
         # Python flushes standard output at exit, which must not report the failure again.
         try:

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import importlib
 import os
+
+from nnetkit.base.errors import UsageError, quoted, suggestion
+from nnetkit.cli.tool import Tool
 
 GROUPS = {
     "nnet": "Networks",
+    "decode": "Decoding and scoring",
+    "lattice": "Lattices",
     "train": "Training",
-    "features": "Audio, features and scoring",
+    "features": "Audio and features",
     "tables": "Tables",
 }
 
@@ -21,3 +27,11 @@ def tool_modules() -> dict[str, str]:
         for file in sorted(os.listdir(os.path.join(here, group)))
         if file.endswith(".py") and not file.startswith("_")
     }
+
+
+def load_tool(name: str) -> Tool:
+    modules = {**tool_modules(), "shims": "nnetkit.cli.shims"}
+    if name not in modules:
+        raise UsageError(f"there is no tool {quoted(name)}{suggestion(name, modules)}")
+    found: Tool = importlib.import_module(modules[name]).main
+    return found

@@ -11,17 +11,10 @@ import nnetkit
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError
 from nnetkit.base.options import option
-from nnetkit.cli.registry import tool_modules
+from nnetkit.cli.registry import load_tool, tool_modules
 from nnetkit.cli.tool import tool
 from nnetkit.io.files import open_output
 
-# Our nnet-X takes the arguments of Kaldi's nnet3-X for each X here.
-NNET3_TOOLS = """
-    am-adjust-priors am-copy am-info am-init average combine compute compute-prob copy copy-egs
-    get-egs get-egs-dense-targets info init merge-egs shuffle-egs subset-egs train xvector-compute
-    chain-combine chain-compute-prob chain-copy-egs chain-merge-egs chain-shuffle-egs
-    chain-subset-egs chain-train
-"""
 _MARK = b"# Written by nnetkit shims.\n"
 
 
@@ -55,7 +48,7 @@ def main(arguments: list[str], options: Options) -> None:
     The recipe's other commands stay Kaldi's.
     """
     (folder,) = arguments
-    names = {f"nnet3-{each}": f"nnet-{each}" for each in NNET3_TOOLS.split()}
+    names = {kaldi: name for name in tool_modules() if (kaldi := load_tool(name).kaldi_name)}
     if options.all:
         names |= {name: name for name in tool_modules() if not name.startswith("nnet-")}
     paths = {os.path.join(folder, name): ours for name, ours in names.items()}

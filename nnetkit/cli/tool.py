@@ -7,12 +7,13 @@ import shlex
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from nnetkit.base import log
-from nnetkit.base.errors import UsageError, quoted
+from nnetkit.base.errors import UsageError, located, quoted
 from nnetkit.base.options import FlagSet, option, split_flag
-from nnetkit.base.records import NamedTuple, dataclass
+from nnetkit.io.conf_file import ConfFile
 from nnetkit.io.files import commands_off
 from nnetkit.io.publishing import outputs_withheld
 
@@ -36,6 +37,7 @@ class Tool(NamedTuple):
     example: str
     arguments: tuple[int, int]
     options: Sequence[Callable[[], Any]]
+    kaldi_name: str = ""
 
     @property
     def summary(self) -> str:
@@ -90,14 +92,16 @@ def tool(
     example: str,
     arguments: int | tuple[int, int],
     options: Sequence[Callable[[], Any]] = (),
+    kaldi_name: str = "",
 ) -> Callable[[Callable[..., None]], Tool]:
     """Declare a module's `main(arguments, *options)`. Its docstring heads `--help`.
 
     `arguments` is the count of positional arguments, or its lowest and highest value.
     `options` are dataclasses made of `option` fields. A tool fails by raising NnetkitError.
+    `kaldi_name` is the program of Kaldi's whose arguments it takes, if that has another name.
     """
     counts = (arguments, arguments) if isinstance(arguments, int) else arguments
-    return lambda function: Tool(function, usage, example, counts, options)
+    return lambda function: Tool(function, usage, example, counts, options, kaldi_name)
 
 
 def _split_words(words: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -122,9 +126,10 @@ def _set_options(standard: StandardOptions, options: list[Any], flags: list[str]
             flag_set.set(word)
     for name, path in map(split_flag, flags):
         if name == "config" and path:
-            from nnetkit.io.text import read_lines
-
             with _commands(standard):
-                flag_set.set_from_lines(read_lines(path), path)
+                conf = ConfFile.read(path, allow_commands=True)
+            for word, place in conf.settings:  # the user named the file, so these count as given
+                with located(place):
+                    flag_set.set(word)
     for word in flags:
         flag_set.set(word)

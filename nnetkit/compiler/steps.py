@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from nnetkit.base import indexes as ix
 from nnetkit.base.arrays import FloatArray, IntArray
 from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.base.indexes import Indexes
-from nnetkit.base.records import NamedTuple
 from nnetkit.compiler.computability import Computability
 from nnetkit.compiler.schedule import Scheduler
 from nnetkit.compiler.terms import CONSTANT, terms_of

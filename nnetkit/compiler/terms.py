@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from nnetkit.base import indexes as ix
 from nnetkit.base.arrays import BoolArray, IntArray
 from nnetkit.base.indexes import Indexes
-from nnetkit.base.records import NamedTuple
 from nnetkit.nnet.descriptors import (
     Clamp,
     Const,

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from nnetkit.base import indexes as ix
-from nnetkit.base.records import NamedTuple
 from nnetkit.compiler.graph import ordered_groups
 from nnetkit.nnet.component import Component
 from nnetkit.nnet.descriptors import (

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from nnetkit.base.arrays import BoolArray
-from nnetkit.base.records import NamedTuple
 from nnetkit.computation import commands as kinds
 from nnetkit.computation.commands import CommandType
 from nnetkit.computation.packed import PackedComputation, Table

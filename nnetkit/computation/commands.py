@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from enum import IntEnum
-
-from nnetkit.base.records import NamedTuple
+from typing import NamedTuple
 
 
 class CommandType(IntEnum):

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import field
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from nnetkit.base.arrays import IntArray
 from nnetkit.base.indexes import EMPTY, Indexes
-from nnetkit.base.records import NamedTuple, dataclass
 from nnetkit.computation.commands import Command
 from nnetkit.nnet.component import Precomputed
 

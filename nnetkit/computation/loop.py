@@ -7,12 +7,12 @@ segment, and the swaps and the goto come after the last marker.
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from nnetkit.base import indexes as ix
 from nnetkit.base.errors import NnetkitError
-from nnetkit.base.records import NamedTuple
 from nnetkit.computation.accesses import component_properties, earliest, latest, list_accesses
 from nnetkit.computation.commands import MULTI_COMMANDS, SUBMATRIX_ARGUMENTS, Command, CommandType
 from nnetkit.computation.computation import NnetComputation, RowLabels

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from nnetkit.base.errors import NnetkitError
 from nnetkit.base.options import option
-from nnetkit.base.records import dataclass
 
 NO_MIN_TIME, NO_MAX_TIME = -(2**31), 2**31 - 1
 EXTEND_MIN_PROPORTION = 0.8

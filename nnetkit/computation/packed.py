@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from itertools import chain
 from typing import Any
@@ -11,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nnetkit.base.arrays import BoolArray, IntArray
-from nnetkit.base.records import dataclass
 from nnetkit.computation.commands import SUBMATRIX_ARGUMENTS, Command, CommandType
 from nnetkit.computation.computation import (
     Matrix,

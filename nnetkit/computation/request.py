@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from nnetkit.base.indexes import Indexes
-from nnetkit.base.records import dataclass
 
 
 @dataclass(eq=False)

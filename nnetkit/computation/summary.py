@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
-from nnetkit.base.records import NamedTuple
 from nnetkit.computation.accesses import latest
 from nnetkit.computation.commands import CommandType, Compression
 from nnetkit.computation.computation import NnetComputation

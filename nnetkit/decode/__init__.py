@@ -1,1 +1,1 @@
-"""From network outputs to words, and scoring."""
+"""Searches that turn a network's scores into words, and error rates."""

@@ -4,28 +4,15 @@ from __future__ import annotations
 
 import mmap
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from nnetkit.base.errors import NnetkitError, located, quoted
+from nnetkit.base.errors import NnetkitError, located
 from nnetkit.base.extras import import_extra
 from nnetkit.decode.fst_file import MAGIC, check_fst
+from nnetkit.fst.symbols import Symbols
 from nnetkit.io.files import input_name, is_command, open_input, split_offset
-from nnetkit.io.text import read_lines
-
-
-class Symbols(NamedTuple):
-    names: dict[int, str]
-    source: str
-
-    def look_up(self, numbers: Sequence[int]) -> list[str]:
-        try:
-            return [self.names[number] for number in numbers]
-        except KeyError as error:
-            raise NnetkitError(
-                f"{self.source} has no word {error}; is it the table that the graph was made with?"
-            ) from None
 
 
 class Graph(NamedTuple):
@@ -35,21 +22,6 @@ class Graph(NamedTuple):
     source: str
     highest_input: int
     words: Symbols | None  # if the file holds them
-
-
-def read_symbols(rxfilename: str, allow_commands: bool = True) -> Symbols:
-    """A table of `symbol number` lines, such as words.txt."""
-    source, names = input_name(rxfilename), {}
-    for position, line in enumerate(read_lines(rxfilename, allow_commands), 1):
-        # Not `split()`: a word may hold a no-break space.
-        fields = [field for field in line.replace("\t", " ").split(" ") if field]
-        if len(fields) == 2 and fields[1].isdecimal() and len(fields[1]) < 20:
-            names[int(fields[1])] = fields[0]
-        elif fields:
-            raise NnetkitError(
-                f"{source}, line {position}: expected a symbol and its number, found {quoted(line)}"
-            )
-    return Symbols(names, source)
 
 
 def read_graph(rxfilename: str, allow_commands: bool = True) -> Graph:

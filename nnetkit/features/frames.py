@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nnetkit.base.errors import UsageError
-from nnetkit.base.options import option
+from nnetkit.base.options import ignored_option, option
 
 MAX_FRAME_SAMPLES = 1 << 16
 _WINDOW_TYPES = ("povey", "hamming", "hanning", "sine", "blackman", "rectangular")
@@ -29,7 +29,7 @@ class FrameOptions:
     )
     allow_downsample: bool = option(False, "Resample audio whose rate is above --sample-frequency")
     allow_upsample: bool = option(False, "Resample audio whose rate is below --sample-frequency")
-    max_feature_vectors: int = option(-1, "Meant for Kaldi's online decoders; has no effect here")
+    max_feature_vectors: int = ignored_option(-1, "it is for Kaldi's online decoders")
 
 
 class Framing:

@@ -9,14 +9,14 @@ from typing import TypeVar
 import numpy as np
 
 from nnetkit.base.errors import NnetkitError, UsageError, located
-from nnetkit.base.options import FlagSet, option
+from nnetkit.base.options import ignored_option, option
 from nnetkit.features import _ivector, transforms
 from nnetkit.features.checks import check_finite
 from nnetkit.features.ivector_files import read_diagonal_gmm, read_subspace
 from nnetkit.features.windowed_cmvn import OnlineCmvn, OnlineCmvnOptions, check_global_stats
+from nnetkit.io.conf_file import ConfFile
 from nnetkit.io.holders import DOUBLE_MATRIX, MATRIX
 from nnetkit.io.scripts import read_value
-from nnetkit.io.text import read_lines
 from nnetkit.io.tokens import read_object
 
 T = TypeVar("T")
@@ -51,9 +51,7 @@ class IvectorOptions:
     max_count: float = option(0.0, "Scaled count beyond which the prior grows too; 0 is no limit")
     max_remembered_frames: float = option(1000.0, "Most frames' worth kept between utterances")
     greedy_ivector_extractor: bool = option(False, "Estimate every row from the whole utterance")
-    use_most_recent_ivector: bool = option(
-        True, "Meant for Kaldi's online decoders; no effect here"
-    )
+    use_most_recent_ivector: bool = ignored_option(True, "it is for Kaldi's online decoders")
 
     def check(self) -> None:
         for name in FILE_OPTIONS:
@@ -74,7 +72,7 @@ class IvectorOptions:
 
 
 def _configured(options: T, rxfilename: str, allow_commands: bool) -> T:
-    FlagSet(options).set_from_lines(read_lines(rxfilename, allow_commands), rxfilename)
+    ConfFile.read(rxfilename, allow_commands).fill(options)
     return options
 
 

@@ -6,10 +6,9 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import Any, BinaryIO, Generic, TypeVar
+from typing import Any, BinaryIO, Generic, NamedTuple, TypeVar
 
 from nnetkit.base.errors import NnetkitError, quoted
-from nnetkit.base.records import NamedTuple
 from nnetkit.io.buffer import MAX_WORD_BYTES
 from nnetkit.io.files import input_name, open_input, split_offset
 from nnetkit.io.holders import ObjectHolder

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from nnetkit.base.errors import NnetkitError, quoted
-from nnetkit.base.records import NamedTuple
 
 _READ_OPTIONS = ("b", "t", "o", "no", "p", "np", "s", "ns", "cs", "ncs", "bg")
 _WRITE_OPTIONS = ("b", "t", "f", "nf", "p")

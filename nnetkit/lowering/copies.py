@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from nnetkit.base.records import NamedTuple
+from typing import NamedTuple
+
 from nnetkit.lowering.regions import Box, box_of, holds, meet, without
 from nnetkit.plan.primitives import Rows
 from nnetkit.plan.views import View

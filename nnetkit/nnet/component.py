@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from enum import IntFlag
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from nnetkit.base import indexes as ix
 from nnetkit.base.arrays import BoolArray, FloatArray
 from nnetkit.base.indexes import Indexes
-from nnetkit.base.records import NamedTuple
 
 if TYPE_CHECKING:
     from nnetkit.io.tokens import Reader, Writer

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from nnetkit.base.errors import NnetkitError, located, quoted, suggestion
-from nnetkit.base.records import NamedTuple
 from nnetkit.nnet.components.registry import new_component
 from nnetkit.nnet.config_line import ConfigLine
 from nnetkit.nnet.descriptor_text import format_descriptor, parse_descriptor
@@ -31,12 +31,6 @@ class _Statement(NamedTuple):
 
 def random_generator(seed: int) -> np.random.Generator:
     return np.random.default_rng(seed % 2**32)  # --srand may be negative
-
-
-def nnet_from_config(text: str, source: str = "config", seed: int = 0) -> Nnet:
-    nnet = Nnet()
-    apply_config(nnet, text, source, random_generator(seed))
-    return nnet
 
 
 def apply_config(

@@ -6,9 +6,7 @@ A forwarding expression maps each index to one row of one node. Nodes are named 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-
-from nnetkit.base.records import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)

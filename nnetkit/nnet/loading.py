@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from nnetkit.base.errors import NnetkitError
 from nnetkit.base.mapping import mapped_file
+from nnetkit.hmm.transitions import TransitionModel
 from nnetkit.io.files import input_name, open_input
 from nnetkit.io.text import decode_text
 from nnetkit.io.tokens import Reader, read_object, write_object
 from nnetkit.nnet.config import apply_config, random_generator
 from nnetkit.nnet.model_file import Model, read_model, write_model
 from nnetkit.nnet.network import Nnet
-from nnetkit.nnet.transitions import TransitionModel
 from nnetkit.nnet.validation import warn_of_orphans
 from nnetkit.nnet.wrong_files import explaining_damage, not_a_model, starts_as_model
 

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import field
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import located, quoted
-from nnetkit.base.records import dataclass
+from nnetkit.hmm.transitions import TransitionModel
 from nnetkit.io.tokens import Reader, Writer
 from nnetkit.nnet.components.registry import read_component
 from nnetkit.nnet.config import add_nodes, config_lines
 from nnetkit.nnet.network import Nnet
-from nnetkit.nnet.transitions import TransitionModel
 from nnetkit.nnet.wrong_files import (
     check_network_follows,
     explaining_damage,

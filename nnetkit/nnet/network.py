@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-from dataclasses import field
+from dataclasses import dataclass, field
 from enum import Enum
 
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError, quoted, suggestion
-from nnetkit.base.records import dataclass
 from nnetkit.nnet.component import Component
 from nnetkit.nnet.descriptors import (
     Const,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from nnetkit.base import log
-from nnetkit.base.errors import NnetkitError, located, quoted
+from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.nnet.config_line import MAX_DIM, is_valid_name
 from nnetkit.nnet.descriptors import Failover, Sum, Switch, operands, walk
 from nnetkit.nnet.network import Nnet, NodeKind
@@ -15,14 +15,6 @@ def check_name(name: str) -> None:
             f"{quoted(name)} cannot be a name: use letters, digits, '_', '-' and '.', and start "
             "with a letter or '_'"
         )
-
-
-def check_network(nnet: Nnet) -> None:
-    for index, node in enumerate(nnet.nodes):
-        if node.kind is not NodeKind.COMPONENT_INPUT:
-            with located(f"node {quoted(node.name)}"):
-                check_node(nnet, index)
-    check_ends(nnet)
 
 
 def check_ends(nnet: Nnet) -> None:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import cached_property
 
-from nnetkit.base.records import dataclass
 from nnetkit.computation.accesses import Accesses, component_properties, list_accesses
 from nnetkit.computation.analysis import Analysis
 from nnetkit.computation.packed import PackedComputation, Table

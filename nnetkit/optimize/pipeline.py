@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 from nnetkit.base.errors import NnetkitError, located
-from nnetkit.base.records import NamedTuple
 from nnetkit.computation.computation import NnetComputation
 from nnetkit.computation.loop import is_looped, loop_of, unrolled
 from nnetkit.computation.packed import PackedComputation

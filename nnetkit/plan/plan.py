@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import field
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from nnetkit.base.records import NamedTuple, dataclass
 from nnetkit.plan.primitives import Primitive
 from nnetkit.plan.views import Buffer, Sampler, View
 

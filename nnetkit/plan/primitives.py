@@ -8,9 +8,9 @@ the primitive says that it may.
 from __future__ import annotations
 
 from enum import IntEnum
+from typing import NamedTuple
 
 from nnetkit.base.arrays import IntArray
-from nnetkit.base.records import NamedTuple
 from nnetkit.plan.views import View
 
 Operand = View | float

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray
-from nnetkit.base.records import NamedTuple
 
 Sampler = Callable[["np.random.Generator"], FloatArray]
 

@@ -19,9 +19,9 @@ from nnetkit.io.holders import MATRIX
 from nnetkit.io.scripts import ScriptLine, ValueLoader
 from nnetkit.io.tables import TableReader
 from nnetkit.io.text import encode_text
+from nnetkit.jobs.launch import PIPE, launch
 from nnetkit.recipe.data_folder import DataFolder, KeyedFile
 from nnetkit.recipe.experiment import Experiment
-from nnetkit.recipe.jobs.launch import PIPE, launch
 from nnetkit.recipe.records import read_records, write_records, write_text
 from nnetkit.train.egs.making import ctc_frames_needed
 

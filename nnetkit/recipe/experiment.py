@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 from nnetkit.base.errors import located
 from nnetkit.base.options import option, option_group
-from nnetkit.recipe.settings import Section, Settings
+from nnetkit.recipe.settings import Settings
 from nnetkit.train.schedules import DropoutSchedule, decayed_rate
 
 FILE_SETTINGS = ("network", "features.config", "features.ivectors", "init.model", "init.units")
 
 
 @dataclass
-class FeatureSettings(Section):
+class FeatureSettings:
     type: str = option(
         "fbank",
         "Computed from the audio, or existing: the folder's feats.scp as it is",
@@ -26,7 +26,7 @@ class FeatureSettings(Section):
 
 
 @dataclass
-class InitSettings(Section):
+class InitSettings:
     model: str = option("", "Start from this model; `network` may then add layers to it")
     units: str = option("", "The units.txt of that model; by default the one beside it")
     replace_output: bool = option(False, "Give it a new output layer, for the units of this data")
@@ -34,7 +34,7 @@ class InitSettings(Section):
 
 
 @dataclass
-class TrainSettings(Section):
+class TrainSettings:
     epochs: int = option(10, "Passes over the data")
     minibatch_frames: int = option(4000, "Input frames in a minibatch")
     join_frames: int = option(
@@ -60,7 +60,7 @@ class TrainSettings(Section):
 
 
 @dataclass
-class AugmentSettings(Section):
+class AugmentSettings:
     stretch: float = option(0.0, "Most that an utterance is made longer or shorter, as a share")
     trim: float = option(0.0, "Most that is cut off each end of an utterance, as a share")
     warp: float = option(0.0, "Most that fbank's frequency axis is stretched, as a share")
@@ -71,7 +71,7 @@ class AugmentSettings(Section):
 
 
 @dataclass
-class Experiment(Section):
+class Experiment:
     network: str = option("", "A config or xconfig, in which $feat_dim and $num_units are set")
     units: str = option("characters", "What the model emits", choices=("characters", "words"))
     frame_subsampling_factor: int = option(3, "Input frames for each output frame")

@@ -12,16 +12,17 @@ from pathlib import Path
 from nnetkit.base.errors import NnetkitError, located
 from nnetkit.base.options import FlagSet, option
 from nnetkit.features.spectral import Fbank, FbankOptions, Mfcc, MfccOptions
+from nnetkit.io.conf_file import ConfFile
 from nnetkit.io.holders import MATRIX
 from nnetkit.io.scripts import ValueLoader
 from nnetkit.io.text import encode_text, read_lines
+from nnetkit.jobs.arrays import usable_cores
 from nnetkit.nnet.loading import save_model
 from nnetkit.nnet.model_file import Model
 from nnetkit.nnet.network import Nnet
 from nnetkit.recipe.corpus import compute_features, labels_of, write_corpus
 from nnetkit.recipe.data_folder import DataFolder, KeyedFile, read_data_folder
 from nnetkit.recipe.experiment import FILE_SETTINGS, Experiment, FeatureSettings
-from nnetkit.recipe.jobs.arrays import usable_cores
 from nnetkit.recipe.records import Record, read_versioned, write_text, write_versioned
 from nnetkit.recipe.settings import Settings
 from nnetkit.recipe.starting_model import starting_network, starting_units
@@ -85,7 +86,7 @@ def _feature_dim(features: FeatureSettings, data: DataFolder) -> int:
             return int(next(filter(None, dims), 0))
     options = FbankOptions() if features.type == "fbank" else MfccOptions()
     lines = read_lines(features.config) if features.config else []
-    FlagSet(options, _ToolOptions()).set_from_lines(lines, features.config)
+    ConfFile.parse(lines, features.config).fill(options, _ToolOptions())
     with located(features.config):
         return (Fbank(options) if isinstance(options, FbankOptions) else Mfcc(options)).dim
 

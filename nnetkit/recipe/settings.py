@@ -7,25 +7,12 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from nnetkit.base.errors import NnetkitError, UsageError, quoted, suggestion
-from nnetkit.base.options import Flag, FlagSet
+from nnetkit.base.options import FlagSet
 from nnetkit.io.files import input_name
 from nnetkit.io.text import read_text
 
 _MAX_CHARACTERS = 1 << 20
 _BOOLEANS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
-
-
-class Section:
-    """A base for option dataclasses. It notes the flags that were given, which beat the file."""
-
-    def __setattr__(self, name: str, value: object) -> None:
-        if name in vars(self):
-            vars(self).setdefault("_given", set()).add(name)
-        super().__setattr__(name, value)
-
-
-def _was_given(flag: Flag) -> bool:
-    return flag.attribute in vars(flag.owner).get("_given", ())
 
 
 class Settings:
@@ -34,7 +21,7 @@ class Settings:
     def __init__(self, options: Any) -> None:
         self._flag_set = FlagSet(options)
         self._flags = self._flag_set.flags
-        self._places = {name: f"--{name}" for name, flag in self._flags.items() if _was_given(flag)}
+        self._places = {name: f"--{name}" for name, flag in self._flags.items() if flag.was_given}
         self._source = "the settings"
 
     def __getitem__(self, name: str) -> Any:
@@ -54,7 +41,7 @@ class Settings:
 
     def read(self, path: str, file_names: Collection[str] = ()) -> None:
         """The settings in `file_names` are paths, which start from the YAML file's folder."""
-        self._source, given = input_name(path), set(self._places)
+        self._source = input_name(path)
         lines: dict[str, int] = {}
         for name, text, line in self._entries(_parse(path), ""):
             place = f"{self._source}, line {line}"
@@ -65,17 +52,14 @@ class Settings:
                 text = os.path.join(os.path.dirname(path), os.path.expanduser(text))
             elif isinstance(flag.default, bool):
                 text = _BOOLEANS.get(text.lower(), text or "null")
-            old = self[name]
             try:
-                self._flag_set.set(f"--{name}={text}")
+                self._flag_set.fill(f"--{name}={text}")
             except UsageError as error:
                 expected = str(error).rpartition(": ")[2]
                 raise NnetkitError(
                     f"{place}: bad value {quoted(text)} for {name}: {expected}"
                 ) from None
-            if name in given:
-                setattr(flag.owner, flag.attribute, old)
-            else:
+            if not flag.was_given:
                 self._places[name] = f"{place}, {name}"
 
     def _entries(self, mapping: Any, prefix: str) -> Iterator[tuple[str, str, int]]:

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError
+from nnetkit.jobs.launch import launch
 from nnetkit.nnet.network import Nnet
 from nnetkit.recipe.curves import draw_curves
-from nnetkit.recipe.jobs.launch import launch
 from nnetkit.recipe.learner import MODEL, Iteration, Learner, Run, read_nnet, write_nnet
 from nnetkit.recipe.progress import Progress
 from nnetkit.recipe.records import Record, read_record, write_records

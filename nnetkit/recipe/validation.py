@@ -7,7 +7,7 @@ import numpy as np
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.devices import to_host
 from nnetkit.decode.ctc import best_path
-from nnetkit.features.scoring import word_errors
+from nnetkit.decode.error_rate import word_errors
 from nnetkit.nnet.network import Nnet
 from nnetkit.recipe.learner import Run
 from nnetkit.recipe.records import Record

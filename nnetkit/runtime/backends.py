@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import zlib
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from nnetkit.base.arrays import FloatArray
 from nnetkit.base.devices import put
 from nnetkit.base.errors import NnetkitError, UsageError, quoted
 from nnetkit.base.options import option
-from nnetkit.base.records import dataclass
 from nnetkit.nnet.network import Nnet, NodeKind
 from nnetkit.plan.plan import Section
 

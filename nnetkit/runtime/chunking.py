@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from nnetkit.base.records import NamedTuple
 from nnetkit.runtime.jobs import Job, Piece, Shape, Utterance
 from nnetkit.runtime.joining import Joiner
 from nnetkit.runtime.waiting import WaitingLines

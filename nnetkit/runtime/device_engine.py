@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from nnetkit.backends.interface import Backend, DeviceBackend, Transfers, as_device
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.devices import namespace, on_device
-from nnetkit.base.records import NamedTuple
 from nnetkit.plan.plan import Plan
 from nnetkit.runtime.engine import Engine
 from nnetkit.runtime.jobs import Job, Shape

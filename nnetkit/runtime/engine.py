@@ -6,14 +6,13 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from nnetkit.backends.interface import Backend, Executable, Wanted
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import located, quoted
-from nnetkit.base.records import NamedTuple
 from nnetkit.plan.plan import Plan, Section
 from nnetkit.plan.views import View
 from nnetkit.runtime.backends import draw_noise

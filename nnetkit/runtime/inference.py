@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -13,7 +14,6 @@ from nnetkit.base import indexes as ix
 from nnetkit.base.devices import to_host
 from nnetkit.base.errors import NnetkitError, UsageError, located, quoted
 from nnetkit.base.options import option
-from nnetkit.base.records import dataclass
 from nnetkit.compiler.context import MAX_CONTEXT, network_context
 from nnetkit.compiler.requests import check_simple, frames_request
 from nnetkit.compiler.time_use import time_use, with_ivector_period

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.devices import namespace
 from nnetkit.base.errors import NnetkitError
-from nnetkit.base.records import NamedTuple
 
 _IVECTOR_SLACK_FRAMES = 50  # online i-vectors may end this much too soon, as in Kaldi
 

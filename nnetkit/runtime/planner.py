@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import time
+from dataclasses import dataclass
 from functools import cached_property
 
 from nnetkit.base import log
 from nnetkit.base.options import option, option_group
-from nnetkit.base.records import dataclass
 from nnetkit.computation.request import ComputationRequest
 from nnetkit.nnet.network import Nnet
 from nnetkit.optimize.options import OptimizeOptions

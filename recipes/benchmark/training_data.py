@@ -6,13 +6,13 @@ import numpy as np
 import timing
 import workload
 
+from nnetkit.fst.acceptor import Acceptor
 from nnetkit.io.holders import POSTERIOR
 from nnetkit.io.tables import TableReader, TableWriter
 from nnetkit.nnet.config import apply_config
 from nnetkit.nnet.loading import load_model, save_model
 from nnetkit.train.egs.example import Example, Supervision
 from nnetkit.train.egs.formats import CHAIN_EXAMPLE, EXAMPLE
-from nnetkit.train.egs.fst import Acceptor
 
 PDFS, CHUNK, MINIBATCH = 2328, 150, 64
 _STATES, _ARCS_PER_STATE = 3000, 20

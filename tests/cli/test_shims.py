@@ -1,9 +1,6 @@
 import os
 import subprocess
 
-from nnetkit.cli.registry import tool_modules
-from nnetkit.cli.shims import NNET3_TOOLS
-
 
 def test_a_shim_runs_with_nothing_of_ours_on_the_path(tool, model_file, tmp_path):
     tool("shims", "my shims")
@@ -19,7 +16,3 @@ def test_kaldis_own_programs_are_not_overwritten(error_of, tmp_path):
     (tmp_path / "nnet3-train").write_bytes(b"\x7fELF")
     assert "nnet3-train exists" in error_of("shims", ".")
     assert os.listdir() == ["nnet3-train"]
-
-
-def test_every_shim_has_its_tool():
-    assert {f"nnet-{name}" for name in NNET3_TOOLS.split()} <= tool_modules().keys()

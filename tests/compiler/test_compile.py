@@ -6,8 +6,7 @@ import pytest
 from nnetkit.base.errors import NnetkitError
 from nnetkit.compiler.context import network_context
 from nnetkit.compiler.time_use import time_use
-from nnetkit.nnet.config import nnet_from_config
-from tests.support.networks import one_pass, small_model
+from tests.support.networks import nnet_from_config, one_pass, small_model
 
 TIMES = np.arange(6, dtype=np.float32)[:, None]
 

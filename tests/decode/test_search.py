@@ -3,10 +3,11 @@ import sys
 import numpy as np
 import pytest
 
+from nnetkit.asr.word_times import WordTimer
 from nnetkit.base.errors import NnetkitError
-from nnetkit.decode.graph import read_graph, read_symbols
+from nnetkit.decode.graph import read_graph
 from nnetkit.decode.search import BestPath, Decoder, Search, SearchOptions
-from nnetkit.decode.word_times import WordTimer
+from nnetkit.fst.symbols import read_symbols
 from nnetkit.io.holders import MATRIX
 from nnetkit.io.tables import TableWriter
 from tests.support import toy_recognizer as toy

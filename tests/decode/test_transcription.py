@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 import soundfile
 
-from nnetkit.decode.folder import FolderOptions, ModelFolder
+from nnetkit.asr.folder import FolderOptions, ModelFolder
+from nnetkit.asr.transcription import TranscribeOptions, Transcriber
 from nnetkit.io.audio import WAVE
 from nnetkit.io.holders import MATRIX
 from nnetkit.io.scripts import read_value
 from nnetkit.io.tables import TableReader
 from nnetkit.runtime.backends import DeviceOptions
-from nnetkit.runtime.transcription import TranscribeOptions, Transcriber
 from tests.support import toy_recognizer as toy
 
 EXTRACTOR = Path(__file__).parents[1] / "features/data/ivector"

@@ -6,10 +6,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nnetkit
 from nnetkit.export.graph import Graph
-from nnetkit.nnet.config import nnet_from_config
 from nnetkit.nnet.loading import load_model, save_model
 from nnetkit.nnet.model_file import Model
-from tests.support.networks import IVECTOR_DIM, LAYERS, frames, one_pass, small_model
+from tests.support.networks import (
+    IVECTOR_DIM,
+    LAYERS,
+    frames,
+    nnet_from_config,
+    one_pass,
+    small_model,
+)
 
 onnx = pytest.importorskip("onnx", reason="needs the extra 'export'")
 onnxruntime = pytest.importorskip("onnxruntime", reason="needs ONNX Runtime")

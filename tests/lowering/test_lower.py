@@ -10,7 +10,7 @@ from nnetkit.compiler.requests import chunk_request
 from nnetkit.lowering.lower import lower
 from nnetkit.optimize.options import OptimizeOptions
 from nnetkit.optimize.pipeline import optimize
-from nnetkit.runtime.computer import Computer
+from tests.support.computer import Computer
 from tests.support.networks import frames, small_model
 
 

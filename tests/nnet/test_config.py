@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from nnetkit.base.errors import NnetkitError
-from nnetkit.nnet.config import apply_config, config_lines, nnet_from_config
+from nnetkit.nnet.config import apply_config, config_lines
 from nnetkit.nnet.descriptor_text import format_descriptor, parse_descriptor
+from tests.support.networks import nnet_from_config
 
 CONFIG = """input-node name=input dim=4
 component name=a type=AffineComponent input-dim=8 output-dim=3

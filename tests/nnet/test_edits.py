@@ -7,13 +7,14 @@ from nnetkit.base.errors import NnetkitError
 from nnetkit.compiler.compile import compile_computation
 from nnetkit.compiler.requests import chunk_request
 from nnetkit.nnet.collapse import collapse
-from nnetkit.nnet.config import config_lines, nnet_from_config
+from nnetkit.nnet.config import config_lines
 from nnetkit.nnet.edits import apply_edits, matches
 from nnetkit.nnet.network import NodeKind
 from nnetkit.nnet.surgery import with_output
 from nnetkit.nnet.unsharing import without_repeats
-from nnetkit.nnet.validation import check_network
-from nnetkit.runtime.computer import Computer
+from nnetkit.nnet.validation import check_ends, check_node
+from tests.support.computer import Computer
+from tests.support.networks import nnet_from_config
 
 CONFIG = """input-node name=input dim=4
 component name=lda type=FixedAffineComponent input-dim=8 output-dim=8
@@ -32,7 +33,10 @@ output-node name=output input=scale
 
 
 def output_of(nnet):
-    check_network(nnet)
+    for index, node in enumerate(nnet.nodes):
+        if node.kind is not NodeKind.COMPONENT_INPUT:
+            check_node(nnet, index)
+    check_ends(nnet)
     nnet.set_test_mode(True)
     request = chunk_request(nnet, 5, 1, 1)
     features = np.random.default_rng(0).normal(size=(request.inputs[0].indexes.size, 4))

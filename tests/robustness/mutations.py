@@ -2,7 +2,9 @@
 
 import re
 import struct
+from collections.abc import Callable
 from functools import lru_cache
+from typing import NamedTuple
 
 _TEXT_NUMBER = re.compile(rb"(?<![\w.])-?\d[\d.e-]*")
 _BINARY_NUMBER = re.compile(rb"(?<=\x04)....", re.DOTALL)
@@ -19,6 +21,11 @@ _SPLICES = [
 
 
 @lru_cache(64)
+class Sample(NamedTuple):
+    data: bytes
+    use: Callable[[str], object]  # reads the file of this name, and runs what it holds
+
+
 def _spans(pattern, data):
     return [found.span() for found in pattern.finditer(data)] or [(0, 0)]
 

@@ -1,10 +1,8 @@
 """What the fuzzer mutates. Each kind writes files into the working folder and yields Samples."""
 
 import shutil
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,12 +12,12 @@ from nnetkit.compiler.compile import compile_computation
 from nnetkit.compiler.looped import stream_layout
 from nnetkit.compiler.requests import chunk_request
 from nnetkit.computation.program import Program, write_program, write_program_as_cache
+from nnetkit.fst.acceptor import Acceptor
 from nnetkit.io import holders
 from nnetkit.io.audio import WAVE, Wave
 from nnetkit.io.compressed import compress
 from nnetkit.io.foreign import SPHINX, htk_holder
 from nnetkit.io.tables import TableReader, TableWriter
-from nnetkit.nnet.config import nnet_from_config
 from nnetkit.nnet.loading import load_model, save_model
 from nnetkit.nnet.model_file import Model
 from nnetkit.optimize.options import OptimizeOptions
@@ -28,7 +26,6 @@ from nnetkit.recipe.experiment import Experiment, read_experiment
 from nnetkit.runtime.streaming.compiling import compile_looped
 from nnetkit.train.egs.example import Example, Supervision, timed_io
 from nnetkit.train.egs.formats import CHAIN_EXAMPLE, EXAMPLE
-from nnetkit.train.egs.fst import Acceptor
 from nnetkit.train.objectives.chain import ChainObjective, ChainOptions
 from nnetkit.train.objectives.frames import FrameObjective
 from nnetkit.train.objectives.graph_sums import Denominator
@@ -37,9 +34,11 @@ from nnetkit.train.updates.state import load_state, save_state
 from nnetkit.xconfig.layers.table import LAYER_TYPES
 from tests.nnet.test_model_files import CONFIG, TOPOLOGY, TREE
 from tests.robustness import uses
+from tests.robustness.mutations import Sample
 from tests.support.components import EXAMPLES, config_of, make
-from tests.support.networks import frames
+from tests.support.networks import frames, nnet_from_config
 from tests.support.tones import EXPERIMENT
+from tests.tool_files import collected
 
 TESTS = Path(__file__).parent.parent
 GRID = np.arange(39, dtype="f4").reshape(3, 13)
@@ -52,11 +51,6 @@ component name=a type=AffineComponent input-dim=4 output-dim=2
 component-node name=a component=a input=Append(Offset(input, 1), IfDefined(Offset(a, -1)))
 output-node name=output input=a
 """
-
-
-class Sample(NamedTuple):
-    data: bytes
-    use: Callable[[str], object]  # reads the file of this name, and runs what it holds
 
 
 def _both_forms(write, use):
@@ -240,5 +234,6 @@ KINDS = {
     for make in (
         *(tables, models, configs, xconfigs, programs, examples),
         *(caches, training_states, streams, ivectors, experiments),
+        *(kind for kinds in collected("FUZZ_KINDS") for kind in kinds),
     )
 }

@@ -15,7 +15,14 @@ import pytest
 from nnetkit.base.errors import NnetkitError
 from nnetkit.io.holders import MATRIX
 from nnetkit.nnet.loading import load_model
-from tests.robustness.workspace import COMMANDS, EXISTING, SENTENCES, TEXTS, commands, write_table
+from tests.robustness.workspace import (
+    EXISTING,
+    SENTENCES,
+    TEXTS,
+    command_lines,
+    commands,
+    write_table,
+)
 
 pytestmark = pytest.mark.usefixtures("files")
 
@@ -57,7 +64,7 @@ def replaced(words, at, word):
 
 def test_every_tool_has_a_command():
     tools = {path.name for path in (Path(__file__).parents[2] / "bin").iterdir()}
-    assert {line.split()[0] for line in COMMANDS} == tools, "add it to workspace.py"
+    assert {line.split()[0] for line in command_lines()} == tools, "add it in tests/tool_files"
 
 
 @pytest.mark.parametrize("line", commands())

@@ -11,7 +11,7 @@ import numpy as np
 
 from nnetkit.api.model import Model
 from nnetkit.base.errors import NnetkitError
-from nnetkit.cli.main import load_tool
+from nnetkit.cli.registry import load_tool
 from nnetkit.compiler.compile import compile_computation
 from nnetkit.compiler.requests import check_simple, chunk_request
 from nnetkit.computation.listing import listing
@@ -28,13 +28,13 @@ from nnetkit.nnet.model_file import write_model
 from nnetkit.optimize.options import OptimizeOptions
 from nnetkit.optimize.pipeline import optimize
 from nnetkit.runtime.backends import make_backend
-from nnetkit.runtime.computer import Computer
 from nnetkit.runtime.inference import input_dims
 from nnetkit.runtime.jobs import Utterance
 from nnetkit.runtime.program_runner import ProgramRunner
 from nnetkit.runtime.streaming.stream import StreamNetwork, stream_all
 from nnetkit.train.egs.merging import merge
 from nnetkit.train.trainer import Trainer
+from tests.support.computer import Computer
 from tests.support.differential import random_data
 from tests.support.networks import frames
 

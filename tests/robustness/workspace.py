@@ -6,6 +6,7 @@ Outputs are called `out`, `out.*` or `out/`.
 import re
 import shlex
 import shutil
+from collections import ChainMap
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,17 +14,18 @@ import numpy as np
 import pytest
 
 from nnetkit.base.errors import NnetkitError
+from nnetkit.fst.acceptor_file import write_acceptor
 from nnetkit.io import holders
 from nnetkit.io.audio import WAVE, Wave
 from nnetkit.io.tables import TableWriter
 from nnetkit.io.tokens import Writer
 from nnetkit.nnet.loading import save_model
 from nnetkit.nnet.model_file import Model
-from nnetkit.train.egs.fst_file import write_acceptor
 from tests.robustness.uses import run_tool
 from tests.support import toy_recognizer as toy
 from tests.support import training
 from tests.support.networks import frames
+from tests.tool_files import collected
 
 KEYS = ("a1", "é2")
 _LAYERS = "relu-layer name=a dim=4 input=Append(-1,0,1{})\n{}output-layer name=output dim=3\n"
@@ -155,7 +157,6 @@ copy-vector ark:vad.ark ark:out
 feat-to-dim scp:feats.scp ark:out
 feat-to-len scp:feats.scp ark:out
 """
-COMMANDS = _COMMANDS.splitlines()
 _DECODING = ("kaldifst", "kaldi_decoder", "soxr")
 _NEEDS = {
     "nnet-decode": _DECODING,
@@ -164,14 +165,19 @@ _NEEDS = {
 }
 
 
+def command_lines():
+    return "".join([_COMMANDS, *collected("COMMANDS")]).splitlines()
+
+
 def commands(pattern=""):
     """Those that match, as a test's parameters."""
-    lines = [line for line in COMMANDS if re.search(pattern, line)]
+    lines = [line for line in command_lines() if re.search(pattern, line)]
     return [pytest.param(line, marks=skip_without_extra(line)) for line in lines]
 
 
 def skip_without_extra(line):
-    missing = [name for name in _NEEDS.get(line.split()[0], ()) if not find_spec(name)]
+    needs = ChainMap(_NEEDS, *collected("NEEDS"))
+    missing = [name for name in needs.get(line.split()[0], ()) if not find_spec(name)]
     return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
 
 
@@ -206,6 +212,8 @@ def fill():
     with pytest.raises(NnetkitError, match="job"):  # its jobs never run
         words = f"--cmd=true --train.jobs=2 {EXISTING} recipe.yaml . waiting-run"
         run_tool("nnet-train-recipe", *words.split())
+    for fill_more in collected("fill"):
+        fill_more()
 
 
 def _write_chain_files():

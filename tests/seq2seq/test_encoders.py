@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from nnetkit import seq2seq as s2s
-from nnetkit.nnet.config import nnet_from_config
 from tests.support.decoders import check_gradients, sequences
+from tests.support.networks import nnet_from_config
 
 TDNN = """
 input-node name=input dim=3

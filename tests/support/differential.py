@@ -10,7 +10,7 @@ from nnetkit.computation.checker import check_computation
 from nnetkit.optimize.options import OptimizeOptions
 from nnetkit.optimize.pipeline import PASSES, optimize
 from nnetkit.runtime.backends import make_backend
-from nnetkit.runtime.computer import Computer
+from tests.support.computer import Computer
 
 PASS_OF_SWITCH = {
     **{switch: each.name for each in PASSES[1:] for switch in each.switches},

@@ -10,15 +10,16 @@ import numpy as np
 import pytest
 
 from nnetkit.base.errors import NnetkitError
+from nnetkit.fst.acceptor_file import write_acceptor
 from nnetkit.io import holders
 from nnetkit.io.tokens import Writer
-from nnetkit.train.egs.fst_file import write_acceptor
 from tests.robustness.uses import run_tool
 from tests.robustness.workspace import write_table
 from tests.support import toy_recognizer as toy
 from tests.support import training
 from tests.support.networks import frames
 from tests.support.processes import ROOT
+from tests.tool_files import collected
 
 KEYS, FRAMES = ("a", "b"), 148
 _MFCC = "--num-ceps=3\n"
@@ -124,6 +125,8 @@ def furnish():
     for source, targets in _COPIES.items():
         _copy(source, targets)
     Path("1.egs").write_bytes(Path("egs.ark").read_bytes() * 43)  # fills a minibatch of 256
+    for furnish_more in collected("furnish"):
+        furnish_more()
 
 
 def _chain_files():

@@ -7,10 +7,11 @@ import numpy as np
 from nnetkit.compiler.compile import compile_computation
 from nnetkit.compiler.context import network_context
 from nnetkit.compiler.requests import frames_request
-from nnetkit.nnet.config import nnet_from_config
+from nnetkit.nnet.config import apply_config, random_generator
 from nnetkit.nnet.model_file import Model
-from nnetkit.runtime.computer import Computer
+from nnetkit.nnet.network import Nnet
 from nnetkit.xconfig.expand import expand_xconfig
+from tests.support.computer import Computer
 
 DIM, IVECTOR_DIM = 8, 3
 
@@ -44,6 +45,12 @@ LAYERS = {
         relu-layer name=c dim=10""",
     "framewise": "relu-layer name=a dim=16",
 }
+
+
+def nnet_from_config(text, source="config", seed=0):
+    nnet = Nnet()
+    apply_config(nnet, text, source, random_generator(seed))
+    return nnet
 
 
 def xconfig(name):

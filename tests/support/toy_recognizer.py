@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from nnetkit.nnet.config import nnet_from_config
+from nnetkit.hmm.topology import HmmState, Topology
+from nnetkit.hmm.transitions import TransitionModel
 from nnetkit.nnet.loading import save_model
 from nnetkit.nnet.model_file import Acoustic, Model
-from nnetkit.nnet.topology import HmmState, Topology
-from nnetkit.nnet.transitions import TransitionModel
+from tests.support.networks import nnet_from_config
 
 BINS = 3
 FBANK_CONF = f"--sample-frequency=8000\n--num-mel-bins={BINS}\n--dither=0\n"

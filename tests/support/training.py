@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from nnetkit.fst.acceptor import Acceptor
 from nnetkit.io.tables import TableWriter
 from nnetkit.nnet.config import apply_config
 from nnetkit.nnet.network import Nnet
 from nnetkit.nnet.weights import get_weights
 from nnetkit.train.egs.example import Example, Supervision, timed_io
 from nnetkit.train.egs.formats import CHAIN_EXAMPLE, EXAMPLE
-from nnetkit.train.egs.fst import Acceptor
 from nnetkit.train.egs.merging import merge
 from nnetkit.train.egs.sparse import SparseMatrix
 

@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 import pytest
 
+from nnetkit.fst.acceptor_file import write_acceptor
 from nnetkit.io.tokens import Writer
 from nnetkit.nnet.loading import load_model, save_model
 from nnetkit.nnet.model_file import Model
 from nnetkit.train.egs.editing import with_weight
-from nnetkit.train.egs.fst_file import write_acceptor
 from tests.support import training as make
 
 RATE = "learning-rate=0.02"

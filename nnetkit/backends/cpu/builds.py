@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
+from typing import NamedTuple
 
 from nnetkit.backends.cpu._engine import supported_builds
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, quoted
-from nnetkit.base.records import NamedTuple
 
 PRECISIONS = ("fp32", "bf16", "int8")
 

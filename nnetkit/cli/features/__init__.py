@@ -1,1 +1,1 @@
-"""Tools for audio, features and scoring."""
+"""Tools for audio and features."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
-from nnetkit.base.options import option
+from nnetkit.base.options import ignored_option, option
 from nnetkit.cli.features._utterances import for_each_of_speakers
 from nnetkit.cli.tables._entries import Skip, found_in, optional_lookup
 from nnetkit.cli.tool import tool
@@ -19,7 +19,7 @@ class Options(IvectorOptions):
     repeat: bool = option(False, "Write a row for every frame, repeating each i-vector")
     frame_weights_rspecifier: str = option("", "Table of vectors: how much each frame counts")
     length_tolerance: int = option(0, "Frames by which the weights and the features may differ")
-    num_threads: int = option(8, "Kaldi's threads for loading the extractor; no effect here")
+    num_threads: int = ignored_option(8, "Kaldi loads the extractor with these threads")
 
 
 def _fitted(weights: FloatArray, n_frames: int, tolerance: int) -> FloatArray:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError, UsageError, quoted
 from nnetkit.base.options import option
-from nnetkit.base.records import dataclass
 from nnetkit.io.holders import MATRIX, VECTOR
 from nnetkit.io.tables import RandomAccessReader, TableReader, TableWriter
 from nnetkit.nnet.model_file import Model

@@ -23,6 +23,7 @@ class Options(WriteOptions):
     example="nnet-am-adjust-priors final.mdl counts.vec final.mdl",
     arguments=3,
     options=[Options],
+    kaldi_name="nnet3-am-adjust-priors",
 )
 def main(arguments: list[str], options: Options) -> None:
     """Set an acoustic model's priors from a vector of counts or summed posteriors."""

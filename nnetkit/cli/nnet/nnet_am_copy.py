@@ -24,6 +24,7 @@ class Options(WriteOptions):
     example="nnet-am-copy --prepare-for-test=true 40.mdl final.mdl",
     arguments=2,
     options=[Options, EditOptions],
+    kaldi_name="nnet3-am-copy",
 )
 def main(arguments: list[str], options: Options, editing: EditOptions) -> None:
     """Copy an acoustic model, with edits. `nnet-copy --help` lists the edit directives."""

@@ -7,7 +7,12 @@ from nnetkit.nnet.loading import load_model
 from nnetkit.report.info import acoustic_model_info
 
 
-@tool(usage="<model>", example="nnet-am-info final.mdl", arguments=1)
+@tool(
+    usage="<model>",
+    example="nnet-am-info final.mdl",
+    arguments=1,
+    kaldi_name="nnet3-am-info",
+)
 def main(arguments: list[str]) -> None:
     """Print an acoustic model's dimensions and priors, and then what nnet-info prints."""
     model = load_model(arguments[0])

@@ -3,13 +3,13 @@ from __future__ import annotations
 from nnetkit.base.errors import located
 from nnetkit.cli.nnet._models import WriteOptions, save_acoustic_model
 from nnetkit.cli.tool import tool
+from nnetkit.hmm.topology import Topology
+from nnetkit.hmm.transitions import TransitionModel
+from nnetkit.hmm.tree import Tree, new_transition_model
 from nnetkit.io.files import input_name
 from nnetkit.io.tokens import read_object
 from nnetkit.nnet.loading import load_model, load_transitions
 from nnetkit.nnet.model_file import Acoustic
-from nnetkit.nnet.topology import Topology
-from nnetkit.nnet.transitions import TransitionModel
-from nnetkit.nnet.tree import Tree, new_transition_model
 
 
 @tool(
@@ -17,6 +17,7 @@ from nnetkit.nnet.tree import Tree, new_transition_model
     example="nnet-am-init 0.trans_mdl 0.raw 0.mdl",
     arguments=(3, 4),
     options=[WriteOptions],
+    kaldi_name="nnet3-am-init",
 )
 def main(arguments: list[str], options: WriteOptions) -> None:
     """Join a transition model and a network into an acoustic model, without priors.

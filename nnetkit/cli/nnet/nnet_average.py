@@ -27,6 +27,7 @@ class Options(WriteOptions):
     example="nnet-average 1.1.raw 1.2.raw 1.3.raw 2.raw",
     arguments=(2, ANY_NUMBER),
     options=[Options],
+    kaldi_name="nnet3-average",
 )
 def main(arguments: list[str], options: Options) -> None:
     """Average the parameters and the stored statistics of networks of one structure."""

@@ -21,6 +21,7 @@ from nnetkit.runtime.planner import CompileOptions
     example="nnet-compute --frame-subsampling-factor=3 final.mdl scp:feats.scp ark:out.ark",
     arguments=3,
     options=[ChunkOptions, IvectorOptions, ScoreOptions, DeviceOptions, CompileOptions],
+    kaldi_name="nnet3-compute",
 )
 def main(
     arguments: list[str],

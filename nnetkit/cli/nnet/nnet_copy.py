@@ -26,6 +26,7 @@ class Options(WriteOptions):
     example="nnet-copy --edits='remove-output-nodes name=*-xent; remove-orphans' final.mdl a.raw",
     arguments=2,
     options=[Options, EditOptions],
+    kaldi_name="nnet3-copy",
 )
 def main(arguments: list[str], options: Options, editing: EditOptions) -> None:
     """Copy a network, with edits, and write it as a raw one.

@@ -7,7 +7,12 @@ from nnetkit.nnet.loading import load_model
 from nnetkit.report.info import network_info
 
 
-@tool(usage="<model>", example="nnet-info final.raw", arguments=1)
+@tool(
+    usage="<model>",
+    example="nnet-info final.raw",
+    arguments=1,
+    kaldi_name="nnet3-info",
+)
 def main(arguments: list[str]) -> None:
     """Print a network's context, size, nodes and components."""
     model = load_model(arguments[0])

@@ -20,6 +20,7 @@ class Options(WriteOptions):
     example="nnet-init --srand=1 network.config 0.raw",
     arguments=(2, 3),
     options=[Options],
+    kaldi_name="nnet3-init",
 )
 def main(arguments: list[str], options: Options) -> None:
     """Make a raw network from a config or an xconfig.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from nnetkit.base import log
 from nnetkit.base.errors import located
-from nnetkit.base.options import option
+from nnetkit.base.options import ignored_option, option
 from nnetkit.cli.nnet._utterances import IvectorOptions, UtteranceSource
 from nnetkit.cli.tool import tool
 from nnetkit.io.files import input_name
@@ -16,20 +16,20 @@ from nnetkit.runtime.backends import DeviceOptions, chosen_backend
 from nnetkit.runtime.planner import CompileOptions
 from nnetkit.runtime.xvectors import XvectorExtractor, XvectorOptions
 
-_UNUSED = "No effect, here or in Kaldi"
+_UNUSED = "Kaldi ignores it too"
 
 
 @dataclass
 class KaldiOptions:
-    cached_compiler_in: str = option("", "Not read, since no length needs compiling")
+    cached_compiler_in: str = ignored_option("", "no length needs compiling")
     cached_compiler_out: str = option("", "Write an empty cache here, for scripts that expect one")
-    acoustic_scale: float = option(1.0, _UNUSED)
-    frame_subsampling_factor: int = option(1, _UNUSED)
-    frames_per_chunk: int = option(50, _UNUSED)
-    extra_left_context: int = option(0, _UNUSED)
-    extra_right_context: int = option(0, _UNUSED)
-    extra_left_context_initial: int = option(-1, _UNUSED)
-    extra_right_context_final: int = option(-1, _UNUSED)
+    acoustic_scale: float = ignored_option(1.0, _UNUSED)
+    frame_subsampling_factor: int = ignored_option(1, _UNUSED)
+    frames_per_chunk: int = ignored_option(50, _UNUSED)
+    extra_left_context: int = ignored_option(0, _UNUSED)
+    extra_right_context: int = ignored_option(0, _UNUSED)
+    extra_left_context_initial: int = ignored_option(-1, _UNUSED)
+    extra_right_context_final: int = ignored_option(-1, _UNUSED)
 
 
 @tool(
@@ -37,6 +37,7 @@ class KaldiOptions:
     example="nnet-xvector-compute --min-chunk-size=25 final.raw scp:feats.scp ark:xvectors.ark",
     arguments=3,
     options=[XvectorOptions, DeviceOptions, CompileOptions, KaldiOptions],
+    kaldi_name="nnet3-xvector-compute",
 )
 def main(
     arguments: list[str],

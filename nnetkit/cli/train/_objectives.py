@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from nnetkit.base.errors import located
 from nnetkit.base.options import option
+from nnetkit.fst.acceptor_file import load_acceptor
 from nnetkit.io.files import input_name
 from nnetkit.nnet.network import Nnet
-from nnetkit.train.egs.fst_file import load_acceptor
 from nnetkit.train.objectives.chain import ChainObjective, ChainOptions
 from nnetkit.train.objectives.ctc import CtcObjective
 from nnetkit.train.objectives.frames import FrameObjective

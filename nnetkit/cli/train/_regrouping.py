@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, UsageError, quoted
-from nnetkit.base.options import option
+from nnetkit.base.options import ignored_option, option
 from nnetkit.io.holders import ObjectHolder
 from nnetkit.io.tables import TableReader, TableWriter
 from nnetkit.train.egs.example import Example
@@ -44,8 +44,8 @@ class MergeOptions:
     multilingual_eg: bool = option(
         False, "End the keys of chain minibatches in ?lang=X, where the output is output-X"
     )
-    measure_output_frames: str = option("deprecated", "Ignored with a warning, as in Kaldi")
-    discard_partial_minibatches: str = option("deprecated", "Ignored with a warning, as in Kaldi")
+    measure_output_frames: str = ignored_option("deprecated", "see --minibatch-size")
+    discard_partial_minibatches: str = ignored_option("deprecated", "see --minibatch-size")
 
 
 def _rewrite(arguments: list[str], holder: Holder, change: Callable[[Entries], Entries]) -> None:

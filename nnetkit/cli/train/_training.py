@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, UsageError, located
-from nnetkit.base.options import option
+from nnetkit.base.options import ignored_option, option
 from nnetkit.io.files import input_name, is_command
 from nnetkit.io.holders import ObjectHolder
 from nnetkit.io.tables import TableReader
@@ -38,8 +38,8 @@ class JobOptions:
     read_cache: str = option("", "Take compiled computations from this file, if it exists")
     write_cache: str = option("", "Write the compiled computations to this file")
     binary_write_cache: bool = option(True, "Write that file in binary")
-    cuda_cache_memory: bool = option(True, "No effect: it is for Kaldi's allocator")
-    cuda_memory_proportion: float = option(0.5, "No effect: GPU memory is taken as it is needed")
+    cuda_cache_memory: bool = ignored_option(True, "it is for Kaldi's allocator")
+    cuda_memory_proportion: float = ignored_option(0.5, "GPU memory is taken as it is needed")
 
 
 def _read_cache(runner: Runner, rxfilename: str) -> None:

@@ -12,6 +12,7 @@ from nnetkit.train.objectives.chain import ChainOptions
     example="nnet-chain-combine den.fst 9.raw 8.raw 7.raw ark:combine.cegs final.raw",
     arguments=(4, ANY_NUMBER),
     options=[ChainOptions, CombineOptions],
+    kaldi_name="nnet3-chain-combine",
 )
 def main(arguments: list[str], chain: ChainOptions, options: CombineOptions) -> None:
     """Average as many of the newest models as scores best with LF-MMI.

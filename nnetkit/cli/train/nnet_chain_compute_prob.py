@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from nnetkit.base.options import option
+from nnetkit.base.options import ignored_option
 from nnetkit.cli.tool import tool
 from nnetkit.cli.train._objectives import chain_objectives
 from nnetkit.cli.train._scoring import ProbOptions, log_overall, scores_of
@@ -13,8 +13,8 @@ from nnetkit.train.objectives.chain import ChainOptions
 
 @dataclass
 class Options(ProbOptions):
-    compute_accuracy: bool = option(True, "No effect, here or in Kaldi")
-    compute_per_dim_accuracy: bool = option(False, "No effect, here or in Kaldi")
+    compute_accuracy: bool = ignored_option(True, "Kaldi ignores it too")
+    compute_per_dim_accuracy: bool = ignored_option(False, "Kaldi ignores it too")
 
 
 @tool(
@@ -22,6 +22,7 @@ class Options(ProbOptions):
     example="nnet-chain-compute-prob final.mdl den.fst ark:valid.cegs",
     arguments=3,
     options=[ChainOptions, Options],
+    kaldi_name="nnet3-chain-compute-prob",
 )
 def main(arguments: list[str], chain: ChainOptions, options: Options) -> None:
     """Log a network's LF-MMI objective on chain examples."""

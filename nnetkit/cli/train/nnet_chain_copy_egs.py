@@ -10,6 +10,7 @@ from nnetkit.train.egs.formats import CHAIN_EXAMPLE
     example="nnet-chain-copy-egs --frame-shift=1 ark:egs.ark ark:1.egs ark:2.egs",
     arguments=(2, ANY_NUMBER),
     options=[CopyOptions],
+    kaldi_name="nnet3-chain-copy-egs",
 )
 def main(arguments: list[str], options: CopyOptions) -> None:
     """Copy chain examples, with changes, to one archive or to several in turn."""

@@ -10,6 +10,7 @@ from nnetkit.train.egs.formats import CHAIN_EXAMPLE
     example="nnet-chain-merge-egs --minibatch-size=1:64 ark:egs.ark ark:-",
     arguments=2,
     options=[lambda: MergeOptions("64")],
+    kaldi_name="nnet3-chain-merge-egs",
 )
 def main(arguments: list[str], options: MergeOptions) -> None:
     """Merge chain examples of the same shape into minibatches."""

@@ -10,6 +10,7 @@ from nnetkit.train.egs.formats import CHAIN_EXAMPLE
     example="nnet-chain-shuffle-egs --srand=1 --buffer-size=5000 ark:egs.ark ark:-",
     arguments=2,
     options=[ShuffleOptions],
+    kaldi_name="nnet3-chain-shuffle-egs",
 )
 def main(arguments: list[str], options: ShuffleOptions) -> None:
     """Put chain examples in random order."""

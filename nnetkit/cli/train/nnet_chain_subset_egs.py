@@ -10,6 +10,7 @@ from nnetkit.train.egs.formats import CHAIN_EXAMPLE
     example="nnet-chain-subset-egs --n=300 ark:egs.ark ark:-",
     arguments=2,
     options=[SubsetOptions],
+    kaldi_name="nnet3-chain-subset-egs",
 )
 def main(arguments: list[str], options: SubsetOptions) -> None:
     """Keep a random subset of chain examples."""

@@ -15,6 +15,7 @@ from nnetkit.train.trainer import TrainOptions
     "'ark:nnet-chain-merge-egs ark:1.cegs ark:- |' 2.raw",
     arguments=4,
     options=[ChainOptions, TrainOptions, JobOptions],
+    kaldi_name="nnet3-chain-train",
 )
 def main(arguments: list[str], chain: ChainOptions, options: TrainOptions, job: JobOptions) -> None:
     """Train a network with LF-MMI, in one pass over chain minibatches."""

@@ -11,6 +11,7 @@ from nnetkit.train.egs.formats import EXAMPLE
     example="nnet-combine 9.raw 8.raw 7.raw ark:combine.egs final.raw",
     arguments=(3, ANY_NUMBER),
     options=[ObjectiveOptions, CombineOptions],
+    kaldi_name="nnet3-combine",
 )
 def main(arguments: list[str], kind: ObjectiveOptions, options: CombineOptions) -> None:
     """Average as many of the newest models as scores best on some examples.

@@ -27,6 +27,7 @@ class Options(ProbOptions):
     "ark:valid.egs ark:- |'",
     arguments=2,
     options=[ObjectiveOptions, Options],
+    kaldi_name="nnet3-compute-prob",
 )
 def main(arguments: list[str], kind: ObjectiveOptions, options: Options) -> None:
     """Log a network's objective and accuracy on examples."""

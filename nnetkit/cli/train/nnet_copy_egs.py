@@ -18,6 +18,7 @@ class Options(CopyOptions):
     example="nnet-copy-egs --frame-shift=1 ark:egs.ark ark:1.egs ark:2.egs",
     arguments=(2, ANY_NUMBER),
     options=[Options],
+    kaldi_name="nnet3-copy-egs",
 )
 def main(arguments: list[str], options: Options) -> None:
     """Copy training examples, with changes, to one archive or to several in turn."""

@@ -23,6 +23,7 @@ class Options(ChunkOptions):
     "scp:feats.scp ark:post.ark ark:egs.ark",
     arguments=3,
     options=[InputOptions, Options],
+    kaldi_name="nnet3-get-egs",
 )
 def main(arguments: list[str], inputs: InputOptions, options: Options) -> None:
     """Cut features and frame labels into training examples.

@@ -23,6 +23,7 @@ class Options(ChunkOptions):
     "scp:noisy.scp scp:clean.scp ark:egs.ark",
     arguments=3,
     options=[InputOptions, Options],
+    kaldi_name="nnet3-get-egs-dense-targets",
 )
 def main(arguments: list[str], inputs: InputOptions, options: Options) -> None:
     """Cut features and a matrix of targets into training examples."""

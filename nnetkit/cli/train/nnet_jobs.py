@@ -6,7 +6,7 @@ from nnetkit.base import log
 from nnetkit.base.errors import UsageError, quoted
 from nnetkit.base.options import FlagSet, split_flag
 from nnetkit.cli.tool import ANY_NUMBER, Tool
-from nnetkit.recipe.jobs.arrays import RANGE, JobsOptions, expand, run_array
+from nnetkit.jobs.arrays import RANGE, JobsOptions, expand, run_array
 
 _SHORT = {"-tc": "max-jobs-run", "-q": "queue", "-l": "resources", "-pe": "num-threads"}
 _SWITCHES = ("--export-all", "--help", "--no-commands", "--print-args")

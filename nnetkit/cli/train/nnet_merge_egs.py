@@ -10,6 +10,7 @@ from nnetkit.train.egs.formats import EXAMPLE
     example="nnet-merge-egs --minibatch-size=1:64 ark:egs.ark ark:-",
     arguments=2,
     options=[MergeOptions],
+    kaldi_name="nnet3-merge-egs",
 )
 def main(arguments: list[str], options: MergeOptions) -> None:
     """Merge training examples of the same shape into minibatches."""

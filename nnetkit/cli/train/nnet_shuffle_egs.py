@@ -10,6 +10,7 @@ from nnetkit.train.egs.formats import EXAMPLE
     example="nnet-shuffle-egs --srand=1 --buffer-size=5000 ark:egs.ark ark:-",
     arguments=2,
     options=[ShuffleOptions],
+    kaldi_name="nnet3-shuffle-egs",
 )
 def main(arguments: list[str], options: ShuffleOptions) -> None:
     """Put training examples in random order."""

@@ -10,6 +10,7 @@ from nnetkit.train.egs.formats import EXAMPLE
     example="nnet-subset-egs --n=300 ark:egs.ark ark:-",
     arguments=2,
     options=[SubsetOptions],
+    kaldi_name="nnet3-subset-egs",
 )
 def main(arguments: list[str], options: SubsetOptions) -> None:
     """Keep a random subset of training examples."""

@@ -13,6 +13,7 @@ from nnetkit.train.trainer import TrainOptions
     example="nnet-train 1.raw 'ark:nnet-merge-egs ark:1.egs ark:- |' 2.raw",
     arguments=3,
     options=[ObjectiveOptions, TrainOptions, JobOptions],
+    kaldi_name="nnet3-train",
 )
 def main(
     arguments: list[str], kind: ObjectiveOptions, options: TrainOptions, job: JobOptions

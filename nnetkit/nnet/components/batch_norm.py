@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError, quoted
-from nnetkit.base.records import NamedTuple
 from nnetkit.nnet.component import Backward, Property
 from nnetkit.nnet.components.fields import (
     Double,

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.indexes import Indexes
-from nnetkit.base.records import NamedTuple
 from nnetkit.nnet.component import Backward, Property
 from nnetkit.nnet.components.fields import (
     MAX_OFFSET,

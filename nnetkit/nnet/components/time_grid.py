@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from nnetkit.base import indexes as ix
 from nnetkit.base.arrays import BoolArray, IntArray
 from nnetkit.base.errors import NnetkitError
 from nnetkit.base.indexes import Indexes
-from nnetkit.base.records import NamedTuple
 from nnetkit.nnet.component import Component
 from nnetkit.nnet.components.fields import require_fit
 

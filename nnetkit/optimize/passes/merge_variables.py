@@ -5,10 +5,11 @@ A left merge moves the whole destination matrix into the source; a right merge d
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from nnetkit.base.arrays import BoolArray
-from nnetkit.base.records import NamedTuple
 from nnetkit.computation.accesses import having
 from nnetkit.computation.analysis import Analysis
 from nnetkit.computation.commands import BACKPROPS, CommandType

@@ -6,7 +6,7 @@ import os
 from dataclasses import asdict
 
 from nnetkit.base.errors import NnetkitError, located, quoted
-from nnetkit.base.options import FlagSet
+from nnetkit.io.conf_file import ConfFile
 from nnetkit.io.tokens import (
     Reader,
     Writer,
@@ -84,7 +84,7 @@ def load_model(rxfilename: str | os.PathLike[str], allow_commands: bool = False)
                 f"the model has format version {version}, and this nnetkit reads {VERSION}"
             )
         settings, lines = ModelSettings(), _read_lines(reader, "<Settings>")
-        FlagSet(settings).set_from_lines(lines, f"{reader.source}, settings")
+        ConfFile.parse(lines, f"{reader.source}, settings").fill(settings)
         target = _read_vocabulary(reader, "<Target>")
         source = None if settings.network else _read_vocabulary(reader, "<Source>")
         nodes = _read_lines(reader, "<Nodes>") if settings.network else []

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from nnetkit.base.options import option, option_group
 from nnetkit.recipe.experiment import AugmentSettings
-from nnetkit.recipe.settings import Section, Settings
+from nnetkit.recipe.settings import Settings
 
 _RANGES = {
     (0, 1 << 20): "model.source-subwords model.target-subwords model.min-count",
@@ -24,7 +24,7 @@ _RANGES = {
 
 
 @dataclass
-class ModelSettings(Section):
+class ModelSettings:
     source_subwords: int = option(0, "How many subwords to learn; 0 for whole words")
     target_subwords: int = option(0, "The same for the target")
     min_count: int = option(1, "Whole words that are rarer become <unk>")
@@ -41,7 +41,7 @@ class ModelSettings(Section):
 
 
 @dataclass
-class TrainSettings(Section):
+class TrainSettings:
     epochs: int = option(10, "Passes over the data")
     batch_size: int = option(64, "Sentences in a batch")
     join: int = option(1, "In each epoch, join random groups of up to so many pairs into one")
@@ -56,7 +56,7 @@ class TrainSettings(Section):
 
 
 @dataclass
-class Experiment(Section):
+class Experiment:
     model: ModelSettings = option_group(ModelSettings, prefix="model")
     train: TrainSettings = option_group(TrainSettings, prefix="train")
     augment: AugmentSettings = option_group(AugmentSettings, prefix="augment")

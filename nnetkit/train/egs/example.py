@@ -9,7 +9,7 @@ import numpy as np
 from nnetkit.base import indexes as ix
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.indexes import Indexes
-from nnetkit.train.egs.fst import Acceptor
+from nnetkit.fst.acceptor import Acceptor
 from nnetkit.train.egs.values import Values
 
 

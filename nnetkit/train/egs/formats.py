@@ -11,12 +11,12 @@ from nnetkit.base import indexes as ix
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import quoted
 from nnetkit.base.indexes import Indexes
+from nnetkit.fst.acceptor_file import read_acceptor, write_acceptor
 from nnetkit.io.holders import ObjectHolder
 from nnetkit.io.index_vectors import read_indexes, write_indexes
 from nnetkit.io.matrices import unexpected
 from nnetkit.io.tokens import Reader, Writer
 from nnetkit.train.egs.example import Example, NnetIo, Supervision
-from nnetkit.train.egs.fst_file import read_acceptor, write_acceptor
 from nnetkit.train.egs.values import read_values, write_values
 
 _PLAIN, _CHAIN = "<Nnet3Eg>", "<Nnet3ChainEg>"

@@ -9,8 +9,8 @@ import numpy as np
 
 from nnetkit.base import indexes as ix
 from nnetkit.base.errors import NnetkitError, UsageError, quoted
+from nnetkit.fst.acceptor import concatenated
 from nnetkit.train.egs.example import Example, NnetIo, Supervision
-from nnetkit.train.egs.fst import concatenated
 from nnetkit.train.egs.values import compressed, stacked
 
 _SIZES = r"[0-9]{1,9}(:[0-9]{1,9})?(,[0-9]{1,9}(:[0-9]{1,9})?)*"

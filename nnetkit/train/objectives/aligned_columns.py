@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnetkit.base.arrays import IntArray
-from nnetkit.train.egs.fst import Acceptor
+from nnetkit.fst.acceptor import Acceptor
 
 
 class Narrowed(NamedTuple):

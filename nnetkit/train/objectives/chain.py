@@ -11,7 +11,7 @@ from nnetkit.base.arrays import FloatArray
 from nnetkit.base.devices import beside, on_device
 from nnetkit.base.errors import NnetkitError, UsageError
 from nnetkit.base.indexes import Indexes
-from nnetkit.base.options import option
+from nnetkit.base.options import ignored_option, option
 from nnetkit.nnet.network import Nnet, NodeKind
 from nnetkit.train.egs.example import Example, Supervision
 from nnetkit.train.egs.values import dense
@@ -42,7 +42,7 @@ class ChainOptions:
     lwf_den_scale: float = option(
         0.0, "The same for those of --type=den; end to end, the denominator gains this weight too"
     )
-    numerator_graph_threads: int = option(0, "No effect: the numerator takes one thread")
+    numerator_graph_threads: int = ignored_option(0, "the numerator takes one thread")
 
 
 class ChainObjective:

@@ -9,9 +9,9 @@ from nnetkit.base.arrays import FloatArray, IntArray
 from nnetkit.base.devices import beside, to_host
 from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.base.indexes import Indexes
+from nnetkit.fst.acceptor import Acceptor
 from nnetkit.nnet.network import Nnet
 from nnetkit.train.egs.example import Example, NnetIo
-from nnetkit.train.egs.fst import Acceptor
 from nnetkit.train.egs.making import BLANK
 from nnetkit.train.egs.sparse import SparseMatrix
 from nnetkit.train.objectives.graph_sums import sequence_sums

@@ -13,7 +13,7 @@ import numpy as np
 from nnetkit.base.arrays import FloatArray, IntArray
 from nnetkit.base.devices import beside, on_device, to_host
 from nnetkit.base.errors import NnetkitError
-from nnetkit.train.egs.fst import Acceptor
+from nnetkit.fst.acceptor import Acceptor
 from nnetkit.train.objectives import _sums
 from nnetkit.train.objectives.aligned_columns import narrowed
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from nnetkit.base.errors import NnetkitError
+from nnetkit.fst.acceptor import Acceptor
 from nnetkit.nnet.loading import load_model, save_model
 from nnetkit.nnet.model_file import Model
-from nnetkit.train.egs.fst import Acceptor
 from nnetkit.train.egs.making import ctc_example
 from nnetkit.train.egs.splitting import ContextOptions
 from nnetkit.train.objectives.chain import ChainObjective, ChainOptions

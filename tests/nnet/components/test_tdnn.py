@@ -6,9 +6,8 @@ from numpy.testing import assert_allclose
 
 from nnetkit.compiler.compile import compile_computation
 from nnetkit.compiler.requests import chunk_request
-from nnetkit.nnet.config import nnet_from_config
-from nnetkit.runtime.computer import Computer
-from tests.support.networks import frames
+from tests.support.computer import Computer
+from tests.support.networks import frames, nnet_from_config
 
 
 @pytest.mark.parametrize("offsets", [(-1, 0), (0, 3), (-2, 0, 2), (1, -3, 0), (-200, 0, 199)])

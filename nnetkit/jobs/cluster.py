@@ -12,9 +12,9 @@ from typing import Any
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.base.extras import import_extra
-from nnetkit.recipe.jobs.arrays import JobsOptions, Outcomes
-from nnetkit.recipe.jobs.job import Job, run_job
-from nnetkit.recipe.jobs.queues import QueueWorkers
+from nnetkit.jobs.arrays import JobsOptions, Outcomes
+from nnetkit.jobs.job import Job, run_job
+from nnetkit.jobs.queues import QueueWorkers
 
 _PATIENCE_S = 20
 

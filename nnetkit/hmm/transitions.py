@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from nnetkit.base.arrays import BoolArray, FloatArray, IntArray
-from nnetkit.base.records import dataclass
+from nnetkit.hmm.topology import Topology
 from nnetkit.io.tokens import Reader, Writer
-from nnetkit.nnet.topology import Topology
 
 _BINARY_INT = np.dtype([("size", "u1"), ("value", "<i4")])
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from nnetkit.base.errors import NnetkitError
 from nnetkit.base.extras import import_extra
-from nnetkit.recipe.jobs.arrays import JobsOptions
+from nnetkit.jobs.arrays import JobsOptions
 
 
 class QueueWorkers:

@@ -10,21 +10,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nnetkit.asr.folder import ModelFolder
+from nnetkit.asr.frontend import Frontend
+from nnetkit.asr.word_times import WordTimer, read_phone_places
 from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError, located, quoted
 from nnetkit.base.options import option
 from nnetkit.compiler.time_use import time_use
-from nnetkit.decode.folder import ModelFolder
-from nnetkit.decode.graph import read_graph, read_symbols
+from nnetkit.decode.graph import read_graph
 from nnetkit.decode.search import BestPath, Decoder, SearchOptions
-from nnetkit.decode.word_times import WordTimer, read_phone_places
+from nnetkit.fst.symbols import read_symbols
+from nnetkit.hmm.transitions import TransitionModel
 from nnetkit.nnet.collapse import collapse
 from nnetkit.nnet.loading import load_model
 from nnetkit.nnet.model_file import Model
-from nnetkit.nnet.transitions import TransitionModel
 from nnetkit.runtime.backends import DeviceOptions, chosen_backend
-from nnetkit.runtime.frontend import Frontend
 from nnetkit.runtime.inference import ChunkOptions, Inference, input_dims
 from nnetkit.runtime.jobs import Utterance
 from nnetkit.runtime.planner import CompileOptions

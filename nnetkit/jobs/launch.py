@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from nnetkit.base.errors import NnetkitError, UsageError, quoted
-from nnetkit.recipe.jobs.job import supervised
+from nnetkit.jobs.job import supervised
 
 
 class Operator(str):

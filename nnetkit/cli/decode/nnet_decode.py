@@ -4,18 +4,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from nnetkit.asr.folder import phone_places_near, stated_subsampling_factor
+from nnetkit.asr.word_times import WordTimer, read_phone_places
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, UsageError, located, quoted
 from nnetkit.base.options import option
 from nnetkit.cli.tool import tool
-from nnetkit.decode.folder import phone_places_near, stated_subsampling_factor
-from nnetkit.decode.graph import read_graph, read_symbols
+from nnetkit.decode.graph import read_graph
 from nnetkit.decode.search import BestPath, Decoder, SearchOptions
-from nnetkit.decode.word_times import WordTimer, read_phone_places
+from nnetkit.fst.symbols import read_symbols
+from nnetkit.hmm.transitions import TransitionModel
 from nnetkit.io.holders import INT_VECTOR, MATRIX, TOKEN_VECTOR
 from nnetkit.io.tables import TableReader, TableWriter
 from nnetkit.nnet.loading import load_transitions
-from nnetkit.nnet.transitions import TransitionModel
 
 
 @dataclass

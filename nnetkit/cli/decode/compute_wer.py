@@ -7,9 +7,9 @@ import numpy as np
 
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, quoted
-from nnetkit.base.options import option
+from nnetkit.base.options import ignored_option, option
 from nnetkit.cli.tool import tool
-from nnetkit.features.scoring import word_errors
+from nnetkit.decode.error_rate import word_errors
 from nnetkit.io.holders import TOKEN_VECTOR
 from nnetkit.io.tables import RandomAccessReader, TableReader
 
@@ -21,7 +21,7 @@ class Options:
         "A missing hypothesis is an error (strict), is left out (present) or is empty (all)",
         choices=("strict", "present", "all"),
     )
-    text: bool = option(False, "Accepted for old scripts; words are always compared as text")
+    text: bool = ignored_option(False, "words are always compared as text")
 
 
 def _percent(part: int, whole: int) -> str:

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nnetkit.asr.folder import Normalization, Settings, read_settings
 from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError, located, quoted
 from nnetkit.base.extras import import_extra
 from nnetkit.base.options import option
-from nnetkit.decode.folder import Normalization, Settings, read_settings
 from nnetkit.features import cmvn
 from nnetkit.features.spectral import Fbank, FbankOptions, Mfcc, MfccOptions, SpectralFeatures
 from nnetkit.features.windowed_cmvn import OnlineCmvn, OnlineCmvnOptions, check_global_stats

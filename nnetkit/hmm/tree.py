@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nnetkit.base.errors import NnetkitError, quoted
+from nnetkit.hmm.topology import Topology
+from nnetkit.hmm.transitions import TransitionModel
 from nnetkit.io.tokens import Reader
-from nnetkit.nnet.topology import Topology
-from nnetkit.nnet.transitions import TransitionModel
 
 MAX_DEPTH = 400
 MAX_WIDTH = 100

@@ -16,7 +16,7 @@ from nnetkit.nnet.model_file import Model
 from nnetkit.runtime.streaming.stream import StreamNetwork, StreamState, step_streams
 
 if TYPE_CHECKING:
-    from nnetkit.runtime.transcription import Transcriber
+    from nnetkit.asr.transcription import Transcriber
 
 END_OF_LINE = "\n"
 _CHUNK_FRAMES = 20

@@ -6,18 +6,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from nnetkit.asr.folder import FolderOptions, ModelFolder
+from nnetkit.asr.transcription import Recording, TranscribeOptions, Transcriber
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, UsageError, quoted
 from nnetkit.base.options import option
 from nnetkit.cli.tool import ANY_NUMBER, tool
-from nnetkit.decode.folder import FolderOptions, ModelFolder
 from nnetkit.io.audio import WAVE, Wave
 from nnetkit.io.files import is_command, is_specifier
 from nnetkit.io.holders import TOKEN_VECTOR
 from nnetkit.io.scripts import read_value
 from nnetkit.io.tables import TableReader, TableWriter
 from nnetkit.runtime.backends import DeviceOptions
-from nnetkit.runtime.transcription import Recording, TranscribeOptions, Transcriber
 
 
 @dataclass
@@ -58,7 +58,7 @@ def main(
         raise UsageError("name the audio after the model's folder, or give --live for raw samples")
     transcriber = Transcriber(ModelFolder(Path(folder), files), decoding, device)
     if options.live:
-        from nnetkit.cli.nnet._live import transcribe_live
+        from nnetkit.cli.decode._live import transcribe_live
 
         return transcribe_live(transcriber, options.sample_rate)
     recordings = (_recording(key, wave, options.channel) for key, wave in _waves(sources))

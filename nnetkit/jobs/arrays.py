@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, UsageError, quoted
 from nnetkit.base.options import option
-from nnetkit.recipe.jobs.job import Job, logged_cause, logged_code, run_job
+from nnetkit.jobs.job import Job, logged_cause, logged_code, run_job
 
 MAX_JOBS = 1_000_000
 RANGE = re.compile(r"(\w+)=([0-9]{1,9})(?::([0-9]{1,9}))?", re.ASCII)
@@ -130,7 +130,7 @@ def _settled(jobs: Sequence[Job], pick: str) -> Iterator[tuple[str, int]]:
 
 def _outcomes(jobs: Sequence[Job], options: JobsOptions) -> Outcomes:
     if options.uses_dask:
-        from nnetkit.recipe.jobs.cluster import run_on_dask
+        from nnetkit.jobs.cluster import run_on_dask
 
         return run_on_dask(jobs, options)
     return _run_here(jobs, options.max_jobs_run or _capacity(options))

@@ -7,11 +7,11 @@ import struct
 import numpy as np
 
 from nnetkit.base.errors import NnetkitError, quoted
+from nnetkit.fst.acceptor import Acceptor
 from nnetkit.io.files import input_name, open_input
 from nnetkit.io.matrices import unexpected
 from nnetkit.io.numbers import shown
 from nnetkit.io.tokens import Reader, Writer
-from nnetkit.train.egs.fst import Acceptor
 
 MAX_TEXT_STATES = 1 << 24
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from typing import NamedTuple
+
 import numpy as np
 
 from nnetkit.base.errors import quoted
-from nnetkit.base.records import NamedTuple, dataclass
 from nnetkit.io.tokens import Reader, Writer
 
 _NO_PDF = -1

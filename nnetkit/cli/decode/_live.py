@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from nnetkit.asr.live import END_OF_LINE, live_words
+from nnetkit.asr.transcription import Transcriber
 from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError, UsageError
 from nnetkit.base.extras import import_extra
 from nnetkit.io.files import open_input, open_output
 from nnetkit.io.text import encode_text
-from nnetkit.runtime.live import END_OF_LINE, live_words
-from nnetkit.runtime.transcription import Transcriber
 
 _READ_BYTES = 1 << 13
 _RATES = range(1000, 1_000_000)

@@ -1,0 +1,1 @@
+"""Speech recognition: from a model's folder and audio to words."""

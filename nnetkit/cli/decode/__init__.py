@@ -1,0 +1,1 @@
+"""Tools that turn audio or scores into words, and count their errors."""

@@ -1,0 +1,1 @@
+"""Tools for lattices, alignments and rescoring."""

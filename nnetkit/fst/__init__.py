@@ -1,0 +1,1 @@
+"""OpenFst's files as arrays, and symbol tables."""

@@ -1,0 +1,1 @@
+"""Phones as hidden Markov models: topology, decision tree and transition model."""

@@ -1,0 +1,1 @@
+"""Lattices: their files, and what is computed from them."""
