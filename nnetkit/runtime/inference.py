@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 
 import numpy as np
@@ -45,7 +45,7 @@ class ChunkOptions:
     extra_right_context_final: int = option(-1, "If not -1, the extra context of a last chunk")
 
     def check(self) -> None:
-        for name, value in vars(self).items():
+        for name, value in asdict(self).items():
             lowest = 1 if name.startswith("frame") else -1 if name.endswith("al") else 0
             highest = 2**31 if name == "frames_per_chunk" else MAX_CONTEXT
             if not lowest <= value <= highest:
