@@ -23,8 +23,8 @@ from nnetkit.nnet.surgery import with_output
 from nnetkit.nnet.weights import get_weights, set_weights, sharing_weights
 from nnetkit.runtime.backends import MAX_GPU_BATCH_FRAMES, make_backend
 from nnetkit.runtime.inference import ChunkOptions, Inference, screen_together
-from nnetkit.runtime.jobs import Utterance
 from nnetkit.runtime.planner import CompileOptions
+from nnetkit.runtime.utterance import UtteranceIo
 from nnetkit.runtime.xvectors import XvectorExtractor, XvectorOptions
 
 if TYPE_CHECKING:
@@ -236,7 +236,7 @@ def _like(features: Any, results: list[Any]) -> Any:
     return results if is_batch(features) else results[0]
 
 
-def _utterances(backend: Backend, features: Any, ivectors: Any, period: int) -> list[Utterance]:
+def _utterances(backend: Backend, features: Any, ivectors: Any, period: int) -> list[UtteranceIo]:
     """If any features are on a GPU, all goes there."""
     if not is_batch(features):
         features, ivectors = [features], [ivectors]
@@ -246,7 +246,7 @@ def _utterances(backend: Backend, features: Any, ivectors: Any, period: int) -> 
         raise NnetkitError(f"there are {len(ivectors)} i-vectors for {len(features)} utterances")
     utterances, on_gpu = [], any(map(on_device, features))
     for number, (frames, given) in enumerate(zip(features, ivectors)):
-        utterance = Utterance(
+        utterance = UtteranceIo(
             str(number), placed(backend, as_frames("the features", frames), on_gpu)
         )
         if given is not None and as_floats("the i-vectors", given).ndim == 1:

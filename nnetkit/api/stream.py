@@ -18,9 +18,9 @@ from nnetkit.features.spectral import Fbank, FbankOptions, Mfcc, MfccOptions, Sp
 from nnetkit.features.stream import FeatureStream
 from nnetkit.io.conf_file import ConfFile
 from nnetkit.runtime.inference import check_input
-from nnetkit.runtime.jobs import Utterance
 from nnetkit.runtime.streaming.saving import restore_stream, save_stream
 from nnetkit.runtime.streaming.stream import StreamNetwork, StreamState, step_streams
+from nnetkit.runtime.utterance import UtteranceIo
 
 Array = NDArray[np.float32]
 
@@ -64,7 +64,7 @@ class Stream:
         backend = self._network.stepper.backend
         with working(backend):
             row = placed(backend, as_floats("the i-vector", ivector)).reshape(1, -1).copy()
-            check_input(self._network.dims, Utterance("", self._state.frames[:0], row))
+            check_input(self._network.dims, UtteranceIo("", self._state.frames[:0], row))
             self._state.ivector = row[0]
 
     def feed(self, data: ArrayLike) -> Array:
@@ -99,7 +99,7 @@ class Stream:
             raise NnetkitError("the network takes an i-vector: call set_ivector first")
         frames = state.frames[:0] if is_audio else as_frames("the features", values)
         ivector = None if state.ivector is None else state.ivector[None]
-        check_input(self._network.dims, Utterance("", frames, ivector))
+        check_input(self._network.dims, UtteranceIo("", frames, ivector))
         return values
 
 

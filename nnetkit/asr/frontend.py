@@ -18,7 +18,7 @@ from nnetkit.features.spectral import Fbank, FbankOptions, Mfcc, MfccOptions, Sp
 from nnetkit.features.windowed_cmvn import OnlineCmvn, OnlineCmvnOptions, check_global_stats
 from nnetkit.io.holders import DOUBLE_MATRIX
 from nnetkit.io.scripts import read_value
-from nnetkit.runtime.jobs import Utterance
+from nnetkit.runtime.utterance import UtteranceIo
 
 if TYPE_CHECKING:
     from nnetkit.features.ivector import IvectorExtractor
@@ -68,16 +68,16 @@ class Frontend:
     def new_online_cmvn(self) -> OnlineCmvn | None:
         return OnlineCmvn(*self._online) if self._online else None
 
-    def utterance(self, key: str, samples: FloatArray, rate: float) -> Utterance:
+    def utterance(self, key: str, samples: FloatArray, rate: float) -> UtteranceIo:
         """`samples` are one channel, on the 16-bit scale."""
         with located(f"recording {quoted(key)}"):
             raw = self.features(self._resampled(key, samples, rate), self.features.rate, key)
             if not len(raw):
-                return Utterance(key, raw)
+                return UtteranceIo(key, raw)
             if self.extractor is None:
-                return Utterance(key, self._normalized(raw))
+                return UtteranceIo(key, self._normalized(raw))
             period = self.extractor.options.ivector_period
-            return Utterance(key, self._normalized(raw), self.extractor(raw), period)
+            return UtteranceIo(key, self._normalized(raw), self.extractor(raw), period)
 
     def _resampled(self, key: str, samples: FloatArray, rate: float) -> FloatArray:
         wanted = self.features.rate

@@ -27,8 +27,8 @@ from nnetkit.nnet.loading import load_model
 from nnetkit.nnet.model_file import Model
 from nnetkit.runtime.backends import DeviceOptions, chosen_backend
 from nnetkit.runtime.inference import ChunkOptions, Inference, input_dims
-from nnetkit.runtime.jobs import Utterance
 from nnetkit.runtime.planner import CompileOptions
+from nnetkit.runtime.utterance import UtteranceIo
 
 _CHAIN_SUBSAMPLING = 3
 _PRIOR_FLOOR = 1e-20
@@ -162,9 +162,9 @@ class Transcriber:
 
     def transcribe(self, recordings: Iterable[Recording]) -> Iterator[Transcript]:
         """A transcript for each recording, in order. Several share a run of the network."""
-        waiting: deque[Utterance] = deque()
+        waiting: deque[UtteranceIo] = deque()
 
-        def with_frames() -> Iterator[Utterance]:
+        def with_frames() -> Iterator[UtteranceIo]:
             for recording in recordings:
                 waiting.append(utterance := self.frontend.utterance(*recording))
                 if len(utterance.features):
@@ -177,7 +177,7 @@ class Transcriber:
             yield self._transcript(done)
         yield from map(self._transcript, waiting)
 
-    def _transcript(self, utterance: Utterance) -> Transcript:
+    def _transcript(self, utterance: UtteranceIo) -> Transcript:
         key = utterance.key
         if not len(utterance.features):
             log.warn(f"{quoted(key)} has no words: it is shorter than one frame")

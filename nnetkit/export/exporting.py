@@ -12,9 +12,9 @@ from nnetkit.export.verify import largest_error
 from nnetkit.nnet.network import Nnet
 from nnetkit.runtime.backends import make_backend
 from nnetkit.runtime.inference import ChunkOptions, Inference, input_dims
-from nnetkit.runtime.jobs import Utterance
 from nnetkit.runtime.planner import CompileOptions
 from nnetkit.runtime.pooling import split_at_pooling
+from nnetkit.runtime.utterance import UtteranceIo
 from nnetkit.runtime.xvectors import XvectorExtractor, XvectorOptions
 
 _WHOLE_UTTERANCE_FRAMES = 1000
@@ -54,7 +54,7 @@ def _check(nnet: Nnet, data: bytes, step: int, min_frames: int, unsure_tail: int
     def expected(frames: FloatArray, ivector: FloatArray | None) -> FloatArray:
         if ivector is None and ivector_dim:  # the output does not use it
             ivector = frames[:1, :1].repeat(ivector_dim, axis=1)
-        utterance = Utterance("check", frames, ivector)
+        utterance = UtteranceIo("check", frames, ivector)
         if min_frames:
             extractor = XvectorExtractor(nnet, backend, XvectorOptions(-1, min_frames), compiling)
             extractor.names_short_ones = False

@@ -1,7 +1,8 @@
-"""Runs jobs on a GPU, which computes one while the host unpacks the last and packs the next."""
+"""Runs batches on a GPU, which computes one while the host unpacks the last and packs the next."""
 
 from __future__ import annotations
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -10,16 +11,17 @@ from nnetkit.backends.interface import Backend, DeviceBackend, Transfers, as_dev
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.devices import namespace, on_device
 from nnetkit.plan.plan import Plan
+from nnetkit.runtime.batching.pieces import BatchShape, PieceBatch
 from nnetkit.runtime.engine import Engine
-from nnetkit.runtime.jobs import Job, Shape
+from nnetkit.runtime.plan_cache import DEFAULT_CAPACITY
 
-_JOBS_UNDER_WAY = 2
+_BATCHES_UNDER_WAY = 2
 
 
 def engine_on(
     backend: Backend,
-    plan_for: Callable[[Shape], Plan],
-    capacity: int = 64,
+    plan_for: Callable[[BatchShape], Plan],
+    capacity: int = DEFAULT_CAPACITY,
     sequence_major: bool = False,
 ) -> Engine:
     device = as_device(backend)
@@ -29,7 +31,7 @@ def engine_on(
 
 
 class _Started(NamedTuple):
-    job: Job
+    batch: PieceBatch
     transfers: Transfers | None
     output: FloatArray | None  # on the host, once the transfers are done
 
@@ -39,7 +41,7 @@ class DeviceEngine(Engine):
 
     def __init__(
         self,
-        plan_for: Callable[[Shape], Plan],
+        plan_for: Callable[[BatchShape], Plan],
         backend: DeviceBackend,
         capacity: int,
         sequence_major: bool,
@@ -47,23 +49,24 @@ class DeviceEngine(Engine):
         super().__init__(plan_for, backend, capacity, sequence_major)
         self._device = backend
         self._idle: list[Transfers] = []
+        self._lock = threading.Lock()
 
-    def _fill(self, job: Job, matrices: dict[str, FloatArray]) -> None:
+    def _fill(self, batch: PieceBatch, matrices: dict[str, FloatArray]) -> None:
         if not on_device(matrices["input"]):
-            return super()._fill(job, matrices)
-        inputs, copies = self._cleared(job, matrices), []
-        for piece in job.pieces:
+            return super()._fill(batch, matrices)
+        inputs, copies = self._cleared(batch, matrices), []
+        for piece in batch.pieces:
             place = piece.sequence, slice(piece.input_row, piece.input_row + piece.inputs)
             copies.append((inputs["input"][place], piece.utterance.features, piece.first_input))
             if piece.ivector is not None:
                 copies.append((inputs["ivector"][place], piece.ivector[None], 0))
         self._device.copy_pieces(copies)
 
-    def _deliver(self, job: Job, matrix: FloatArray) -> None:
+    def _deliver(self, batch: PieceBatch, matrix: FloatArray) -> None:
         if not on_device(matrix):
-            return super()._deliver(job, matrix)
-        output, copies, sums = self._by_sequence(matrix, job.shape.sequences), [], []
-        for piece in job.pieces:
+            return super()._deliver(batch, matrix)
+        output, copies, sums = self._by_sequence(matrix, batch.shape.sequences), [], []
+        for piece in batch.pieces:
             utterance, first = piece.utterance, piece.first_output
             rows = output[piece.sequence, piece.output_row : piece.output_row + piece.outputs]
             if not utterance.pooled:
@@ -75,47 +78,49 @@ class DeviceEngine(Engine):
         self._device.copy_pieces(copies)
         self._device.pool_pieces(sums)
 
-    def _start(self, job: Job) -> _Started:
-        first = job.pieces[0].utterance
+    def _start(self, batch: PieceBatch) -> _Started:
+        first = batch.pieces[0].utterance
         with self._device.working():
             if on_device(first.features):
-                return _Started(super().run(job), None, None)
-            plan, executable = self._loaded(job.shape)
+                return _Started(super().run(batch), None, None)
+            plan, executable = self._loaded(batch.shape)
             inputs = plan.sections[0].inputs
             with self._lock:
                 transfers = self._idle.pop() if self._idle else self._device.new_transfers()
             shapes = {name: (view.rows, view.cols) for name, view in inputs.items()}
-            self._fill(job, {name: transfers.outgoing(name, shapes[name]) for name in inputs})
+            self._fill(batch, {name: transfers.outgoing(name, shapes[name]) for name in inputs})
             for name, view in inputs.items():
                 transfers.send(name, executable.array(view))
             output = self._compute(executable, plan.sections[0])
             if not first.pooled:
-                return _Started(job, transfers, transfers.fetch("output", output))
-            self._deliver(job, output)
-            return _Started(job, transfers, None)
+                return _Started(batch, transfers, transfers.fetch("output", output))
+            self._deliver(batch, output)
+            return _Started(batch, transfers, None)
 
-    def _finish(self, started: _Started) -> Job:
-        job, transfers, output = started
+    def _finish(self, started: _Started) -> PieceBatch:
+        batch, transfers, output = started
         if transfers:
             with self._device.working():
                 transfers.wait()
             if output is not None:
-                self._deliver(job, output)
+                self._deliver(batch, output)
             self._idle.append(transfers)
-        return job
+        return batch
 
-    def run(self, job: Job) -> Job:
-        return self._finish(self._start(job))
+    def run(self, batch: PieceBatch) -> PieceBatch:
+        return self._finish(self._start(batch))
 
-    def _run_all(self, jobs: Iterator[Job | None], threads: int) -> Iterator[Job | None]:
+    def _run_all(
+        self, batches: Iterator[PieceBatch | None], threads: int
+    ) -> Iterator[PieceBatch | None]:
         running: deque[_Started] = deque()
         try:
-            for job in jobs:
-                if job:
-                    running.append(self._start(job))
-                while len(running) >= (_JOBS_UNDER_WAY if job else 1):
+            for batch in batches:
+                if batch:
+                    running.append(self._start(batch))
+                while len(running) >= (_BATCHES_UNDER_WAY if batch else 1):
                     yield self._finish(running.popleft())
-                if not job:
+                if not batch:
                     yield None
         finally:
             for started in running:  # its memory must not be freed under a copy

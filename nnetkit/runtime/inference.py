@@ -19,16 +19,17 @@ from nnetkit.compiler.requests import check_simple, frames_request
 from nnetkit.compiler.time_use import time_use, with_ivector_period
 from nnetkit.nnet.network import Nnet
 from nnetkit.plan.plan import Plan
-from nnetkit.runtime.chunking import Chunker, Chunking
+from nnetkit.runtime.batching.chunking import Chunker, Chunking
+from nnetkit.runtime.batching.joining import Joiner
+from nnetkit.runtime.batching.pieces import Batcher, BatchShape
+from nnetkit.runtime.batching.short_utterances import ShortBatcher
 from nnetkit.runtime.device_engine import engine_on
 from nnetkit.runtime.engine import Engine, U
-from nnetkit.runtime.jobs import Scheduler, Shape, Utterance
-from nnetkit.runtime.joining import Joiner
 from nnetkit.runtime.planner import CompileOptions, Planner
-from nnetkit.runtime.short_utterances import ShortBatcher
+from nnetkit.runtime.utterance import UtteranceIo
 
-# Input frames in one job: enough to make context a small loss, and few enough to stay in cache.
-FRAMES_PER_JOB = 1536
+# Input frames in one batch: enough to make context a small loss, and few enough to stay in cache.
+FRAMES_PER_BATCH = 1536
 # A recurrence runs one frame at a time, so only the number of sequences makes its products tall.
 _RECURRENT_SEQUENCES = 64
 _GPU_RECURRENT_SEQUENCES = 1024
@@ -53,7 +54,7 @@ class ChunkOptions:
                 raise UsageError(f"bad value in '--{flag}={value}': expected {lowest} to {highest}")
 
 
-def check_input(nnet_dims: tuple[int, int], utterance: Utterance) -> None:
+def check_input(nnet_dims: tuple[int, int], utterance: UtteranceIo) -> None:
     """`nnet_dims` are those of the input and the i-vector, which is 0 if there is none."""
     (input_dim, ivector_dim), ivectors = nnet_dims, utterance.ivectors
     if utterance.features.shape[1] != input_dim:
@@ -80,7 +81,7 @@ def check_input(nnet_dims: tuple[int, int], utterance: Utterance) -> None:
             raise NnetkitError(f"the {what} hold {values[row, col]} at row {row}, column {col}")
 
 
-def screen_together(utterances: Sequence[Utterance]) -> None:
+def screen_together(utterances: Sequence[UtteranceIo]) -> None:
     """Look for NaN in all at once, which on a GPU is one wait. `check_input` says where it is."""
     arrays = [a for each in utterances for a in (each.features, each.ivectors) if a is not None]
     if np.isfinite(np.concatenate([each.ravel() for each in arrays])).all():
@@ -102,7 +103,7 @@ def checked(nnet: Nnet, utterances: Iterable[U | None]) -> Iterator[U | None]:
         yield utterance
 
 
-def _plan(planner: Planner, for_joined: Planner | None, shape: Shape) -> Plan:
+def _plan(planner: Planner, for_joined: Planner | None, shape: BatchShape) -> Plan:
     request = frames_request(planner.nnet, *shape[:3])
     if shape.pads_itself:
         return planner.plan(request, (len(shape.inputs), shape.outputs.step))
@@ -112,15 +113,15 @@ def _plan(planner: Planner, for_joined: Planner | None, shape: Shape) -> Plan:
     return planner.plan(request)
 
 
-def frames_per_job(backend: Backend) -> int:
+def frames_per_batch(backend: Backend) -> int:
     device = as_device(backend)
-    return device.batch_frames if device else FRAMES_PER_JOB
+    return device.batch_frames if device else FRAMES_PER_BATCH
 
 
 def make_engine(
     nnet: Nnet, backend: Backend, options: CompileOptions, joined: bool = False
 ) -> Engine:
-    """With `joined`, a job holds several utterances in a row, so the i-vector is given by frame."""
+    """With `joined`, a batch holds utterances end to end, so the i-vector is given by frame."""
     needed = joined and nnet.find_node("ivector") is not None
     for_joined = Planner(with_ivector_period(nnet, 1), options) if needed else None
     plan_for = partial(_plan, Planner(nnet, options), for_joined)
@@ -137,10 +138,10 @@ class Inference:
         options.check()
         self.nnet, self.options = nnet, options
         self.output_dim = nnet.node_dim(nnet.node_index("output"))
-        self._job_frames = frames_per_job(backend)
+        self._batch_frames = frames_per_batch(backend)
         self._recurrent_limits = _RECURRENT_SEQUENCES, _MAX_RECURRENT_FRAMES
         if as_device(backend):
-            self._recurrent_limits = _GPU_RECURRENT_SEQUENCES, 4 * self._job_frames
+            self._recurrent_limits = _GPU_RECURRENT_SEQUENCES, 4 * self._batch_frames
         self._use = use = time_use(nnet)
         if use.finite and max(use.left, use.right) <= MAX_CONTEXT:
             self.context = int(use.left), int(use.right)
@@ -153,22 +154,22 @@ class Inference:
     ) -> Iterator[U]:
         """Each utterance with its `output`, in order. None among them is a pause in the input."""
         joined = self._use.finite and not online_ivectors
-        scheduler = self._batcher() if joined else self._chunker()
-        return self._engine.in_order(scheduler, checked(self.nnet, utterances), threads)
+        batcher = self._batcher() if joined else self._chunker()
+        return self._engine.in_order(batcher, checked(self.nnet, utterances), threads)
 
     def _joiner(self) -> Joiner:
         step = self.options.frame_subsampling_factor
-        frames = max(self._job_frames, 4 * sum(self.context))
+        frames = max(self._batch_frames, 4 * sum(self.context))
         return Joiner(self.context, step, -(-frames // step), self.output_dim)
 
-    def _batcher(self) -> Scheduler:
+    def _batcher(self) -> Batcher:
         step, context = self.options.frame_subsampling_factor, sum(self.context)
         size = sum(component.num_parameters for component in self.nnet.components)
         return ShortBatcher(
-            self._joiner(), context, step, self.output_dim, FRAMES_PER_JOB // 2, size
+            self._joiner(), context, step, self.output_dim, FRAMES_PER_BATCH // 2, size
         )
 
-    def _chunker(self) -> Scheduler:
+    def _chunker(self) -> Batcher:
         options, use, (left, right) = self.options, self._use, self.context
         step = options.frame_subsampling_factor
         unit = math.lcm(step, self.nnet.modulus)
@@ -190,7 +191,7 @@ class Inference:
             most, most_frames = self._recurrent_limits
             sequences = min(most, max(most_frames // span, 1))
         else:
-            sequences = -(-self._job_frames // span)
+            sequences = -(-self._batch_frames // span)
         chunking = Chunking(frames // step, step, lefts[0], rights[0], lefts[1], rights[1])
         joiner = self._joiner() if use.finite else None
         return Chunker(chunking, sequences, self.output_dim, use.right <= right, joiner=joiner)

@@ -1,114 +1,82 @@
-"""Keeps plans on disk, so that the many processes of a recipe compile each shape once.
+"""The one cache from a request to a plan that is ready to run.
 
-The cache only saves time: whatever goes wrong with it, the plan is compiled anew.
+Compiling a request takes far longer than running it, and loading a plan costs about as much as
+a run. Inference, streams, training and encoder-decoders therefore keep their plans here.
+`plan_files.py` keeps them between processes.
 """
 
 from __future__ import annotations
 
-import os
-from contextlib import suppress
-from functools import cache
-from typing import Any
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, NamedTuple, TypeVar
 
-import numpy as np
-
-import nnetkit
-from nnetkit.nnet.config import config_lines
-from nnetkit.nnet.network import Nnet
+from nnetkit.backends.interface import Backend, Executable
 from nnetkit.plan.plan import Plan
 
-MAX_BYTES = 256 << 20
-_SUFFIX = ".plan"
-_CODE_THAT_SHAPES_PLANS = (
-    "compiler computation lowering nnet/components optimize optimize/passes plan"
-)
+DEFAULT_CAPACITY = 64
+
+Compiled = TypeVar("Compiled")
+Ready = TypeVar("Ready")
 
 
-def cache_folder() -> str | None:
-    chosen = os.environ.get("NNETKIT_CACHE")
-    if chosen is not None:
-        return None if chosen in ("", "off") else chosen
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return os.path.join(home, "nnetkit", "plans") if os.path.isabs(home) else None
+class LoadedPlan(NamedTuple):
+    plan: Plan
+    executable: Executable
 
 
-@cache
-def _code_version() -> str:
-    """A checkout changes without a new version number, so the files' times count too."""
-    root = os.path.dirname(nnetkit.__file__)
-    times = [
-        entry.stat().st_mtime_ns
-        for folder in _CODE_THAT_SHAPES_PLANS.split()
-        for entry in os.scandir(os.path.join(root, folder))
-        if entry.is_file()
-    ]
-    return f"{nnetkit.__version__} {sum(times)}"
+class _ThreadState(threading.local):
+    def __init__(self) -> None:
+        self.ready: dict[Hashable, Any] = {}  # the one used last comes last
+        self.last_loaded: Executable | None = None  # it holds this thread's arena
 
 
-def _structure(value: Any) -> Any:
-    """All that a component holds, but for the values of its tensors, which plans never have."""
-    if isinstance(value, np.ndarray):
-        return value.shape, value.tobytes() if value.dtype.kind != "f" else None
-    if isinstance(value, list | tuple):
-        return [_structure(each) for each in value]
-    if isinstance(value, dict):
-        return [(key, _structure(each)) for key, each in value.items()]
-    if hasattr(value, "__dict__") and not isinstance(value, int):
-        return type(value).__name__, _structure(vars(value))
-    return value
+class PlanCache(Generic[Ready]):
+    """Keeps the `capacity` entries that were used last. Any number of threads may use it.
 
+    An entry is made in two steps. Its compiled part, such as a Plan, is shared by all threads.
+    Its ready part holds executables, which only one thread may run, so each thread has its own.
+    """
 
-def _digest(value: object) -> str:
-    try:
-        from _blake2 import blake2b  # hashlib's own, without the 3 ms of loading OpenSSL
-    except ImportError:
-        from hashlib import blake2b
+    def __init__(self, backend: Backend, capacity: int = DEFAULT_CAPACITY) -> None:
+        self.backend = backend
+        self._capacity = max(capacity, 1)
+        self._compiled: dict[Hashable, Any] = {}  # the one used last comes last
+        self._lock = threading.Lock()
+        self._thread = _ThreadState()
 
-    return blake2b(repr(value).encode(), digest_size=20).hexdigest()
+    def get(
+        self, key: Hashable, compile: Callable[[], Compiled], prepare: Callable[[Compiled], Ready]
+    ) -> Ready:
+        """`prepare(compile())`, or what that gave before. `key` must cover all they depend on."""
 
+        def make_ready() -> Ready:
+            with self._lock:
+                compiled = self._find_or_make(self._compiled, key, compile)
+            return prepare(compiled)
 
-def network_digest(nnet: Nnet) -> str:
-    described = [config_lines(nnet), nnet.component_names, _structure(nnet.components)]
-    return _digest([_code_version(), described])
+        ready: Ready = self._find_or_make(self._thread.ready, key, make_ready)
+        return ready
 
+    def load(self, plan: Plan) -> LoadedPlan:
+        """The usual `prepare`: loads a plan into the one arena of this cache and thread.
 
-def _path(folder: str, key: object) -> str:
-    return os.path.join(folder, _digest(key) + _SUFFIX)
+        A run therefore overwrites the results of the cache's other plans. The arena grows to
+        fit, so an array that was taken from an executable is stale after the next load.
+        """
+        executable = self.backend.load(plan, self._thread.last_loaded)
+        self._thread.last_loaded = executable
+        return LoadedPlan(plan, executable)
 
+    def entries(self) -> list[Ready]:
+        """The calling thread's entries, with the one used last at the end."""
+        return list(self._thread.ready.values())
 
-def load_plan(key: object) -> Plan | None:
-    folder = cache_folder()
-    if folder:
-        with suppress(OSError), open(_path(folder, key), "rb") as file:
-            from nnetkit.plan.encoding import decode_plan
-
-            return decode_plan(file.read())
-    return None
-
-
-def store_plan(key: object, plan: Plan) -> None:
-    folder = cache_folder()
-    if not folder or any(section.noise for section in plan.sections):
-        return
-    from nnetkit.plan.encoding import encode_plan
-
-    path = _path(folder, key)
-    unfinished = f"{path}.{os.urandom(6).hex()}{_SUFFIX}"
-    try:
-        os.makedirs(folder, 0o700, exist_ok=True)
-        with open(unfinished, "xb") as file:
-            file.write(encode_plan(plan))
-        os.replace(unfinished, path)
-        _prune(folder)
-    except OSError:
-        with suppress(OSError):
-            os.unlink(unfinished)
-
-
-def _prune(folder: str) -> None:
-    plans = [entry for entry in os.scandir(folder) if entry.name.endswith(_SUFFIX)]
-    size = 0
-    for entry in sorted(plans, key=lambda entry: -entry.stat().st_mtime):
-        size += entry.stat().st_size
-        if size > MAX_BYTES:
-            os.unlink(entry.path)
+    def _find_or_make(
+        self, kept: dict[Hashable, Any], key: Hashable, make: Callable[[], Any]
+    ) -> Any:
+        value = kept.pop(key) if key in kept else make()
+        kept[key] = value
+        if len(kept) > self._capacity:
+            del kept[next(iter(kept))]
+        return value

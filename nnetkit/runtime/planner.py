@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from nnetkit.base import log
 from nnetkit.base.options import option, option_group
@@ -12,7 +13,11 @@ from nnetkit.computation.request import ComputationRequest
 from nnetkit.nnet.network import Nnet
 from nnetkit.optimize.options import OptimizeOptions
 from nnetkit.plan.plan import Plan
-from nnetkit.runtime.plan_cache import cache_folder, load_plan, network_digest, store_plan
+from nnetkit.runtime.plan_cache import DEFAULT_CAPACITY
+from nnetkit.runtime.plan_files import cache_folder, load_plan, network_digest, store_plan
+
+if TYPE_CHECKING:
+    from nnetkit.computation.computation import NnetComputation
 
 _WORTH_STORING_S = 0.01
 
@@ -31,7 +36,31 @@ class CompileOptions:
     computation: DebugOptions = option_group(DebugOptions, prefix="computation")
     debug_computation: bool = option(False, "The same as --computation.debug")
     use_shortcut: bool = option(True, "Work out one sequence of a batch, and repeat it")
-    cache_capacity: int = option(64, "How many compiled shapes to keep in memory")
+    cache_capacity: int = option(DEFAULT_CAPACITY, "How many compiled shapes to keep in memory")
+
+
+def optimized_computation(
+    nnet: Nnet,
+    request: ComputationRequest,
+    optimization: OptimizeOptions,
+    use_shortcut: bool,
+    debug: bool,
+) -> NnetComputation:
+    """With `debug`, it is checked after every pass, and its commands are logged."""
+    # Imported here: with a warm cache they are never needed, and start-up counts.
+    from nnetkit.base import indexes as ix
+    from nnetkit.compiler.compile import compile_computation
+    from nnetkit.optimize.pipeline import optimize
+
+    computation = compile_computation(nnet, request, use_shortcut)
+    last_time = max(int(ix.t_of(spec.indexes).max()) for spec in request.outputs)
+    optimize(nnet, computation, optimization, last_time, debug)
+    if debug:
+        from nnetkit.computation.listing import listing
+
+        for line in listing(nnet, computation):
+            log.info(line)
+    return computation
 
 
 class Planner:
@@ -59,21 +88,12 @@ class Planner:
         return plan
 
     def _compile(self, request: ComputationRequest, edges: tuple[int, int] | None) -> Plan:
-        # Imported here: with a warm cache they are never needed, and start-up counts.
-        from nnetkit.base import indexes as ix
-        from nnetkit.compiler.compile import compile_computation
         from nnetkit.compiler.edges import with_clamped_edges
         from nnetkit.lowering.lower import lower
-        from nnetkit.optimize.pipeline import optimize
 
         options = self.options
         nnet = with_clamped_edges(self.nnet, *edges) if edges else self.nnet
-        computation = compile_computation(nnet, request, options.use_shortcut)
-        last_time = max(int(ix.t_of(spec.indexes).max()) for spec in request.outputs)
-        optimize(nnet, computation, options.optimization, last_time, self._debug)
-        if self._debug:
-            from nnetkit.computation.listing import listing
-
-            for line in listing(nnet, computation):
-                log.info(line)
+        computation = optimized_computation(
+            nnet, request, options.optimization, options.use_shortcut, self._debug
+        )
         return lower(nnet, computation)

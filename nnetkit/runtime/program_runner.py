@@ -14,12 +14,12 @@ from nnetkit.compiler.time_use import time_use
 from nnetkit.computation.program import Program
 from nnetkit.computation.request import IoSpecification
 from nnetkit.lowering.lower import lower
-from nnetkit.runtime.chunking import Chunker, Chunking
+from nnetkit.runtime.batching.chunking import Chunker, Chunking
+from nnetkit.runtime.batching.joining import Joiner
+from nnetkit.runtime.batching.pieces import Batcher
 from nnetkit.runtime.device_engine import engine_on
 from nnetkit.runtime.engine import U
 from nnetkit.runtime.inference import checked
-from nnetkit.runtime.jobs import Scheduler
-from nnetkit.runtime.joining import Joiner
 
 
 def _times(spec: IoSpecification, sequences: int, step: int, sequence_major: bool) -> range:
@@ -60,7 +60,7 @@ class ProgramRunner:
         self.plan = lower(nnet, program.computation)
         self.engine = engine_on(backend, lambda _: self.plan, sequence_major=sequence_major)
 
-    def _scheduler(self) -> Scheduler:
+    def _batcher(self) -> Batcher:
         nnet, (left, right), count = self.nnet, self._context, len(self._outputs)
         dim = nnet.node_dim(nnet.node_index("output"))
         if self._sequences == 1 and nnet.find_node("ivector") is None and time_use(nnet).finite:
@@ -69,4 +69,4 @@ class ProgramRunner:
         return Chunker(chunking, self._sequences, dim, paddable=True, fixed=True)
 
     def compute(self, utterances: Iterable[U | None], threads: int = 1) -> Iterator[U]:
-        return self.engine.in_order(self._scheduler(), checked(self.nnet, utterances), threads)
+        return self.engine.in_order(self._batcher(), checked(self.nnet, utterances), threads)

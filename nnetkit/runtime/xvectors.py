@@ -16,14 +16,15 @@ from nnetkit.base.options import option
 from nnetkit.compiler.requests import check_simple
 from nnetkit.compiler.time_use import time_use
 from nnetkit.nnet.network import Nnet
-from nnetkit.runtime.chunking import Chunker, Chunking
-from nnetkit.runtime.inference import checked, frames_per_job, make_engine
-from nnetkit.runtime.jobs import Job, Piece, Shape, Utterance, copy_clamped
-from nnetkit.runtime.joining import Joiner
+from nnetkit.runtime.batching.chunking import Chunker, Chunking
+from nnetkit.runtime.batching.joining import Joiner
+from nnetkit.runtime.batching.pieces import BatchShape, Piece, PieceBatch, copy_clamped
+from nnetkit.runtime.inference import checked, frames_per_batch, make_engine
 from nnetkit.runtime.planner import CompileOptions
 from nnetkit.runtime.pooling import PoolingSplit, split_at_pooling
+from nnetkit.runtime.utterance import UtteranceIo
 
-_SEGMENTS_PER_JOB = 32
+_SEGMENTS_PER_BATCH = 32
 
 
 @dataclass
@@ -33,7 +34,7 @@ class XvectorOptions:
     pad_input: bool = option(True, "Pad a short chunk with its edge frames; if false, skip it")
 
 
-class _Chunk(Utterance):
+class _Chunk(UtteranceIo):
     def __init__(self, key: str, features: FloatArray, weight: int, last: bool) -> None:
         super().__init__(key, features)
         self.weight, self.last = weight, last
@@ -65,12 +66,14 @@ class _WholeChunks:
     def __init__(self, output_dim: int) -> None:
         self._output_dim = output_dim
 
-    def add(self, utterance: Utterance) -> Iterator[Job]:
+    def add(self, utterance: UtteranceIo) -> Iterator[PieceBatch]:
         frames = len(utterance.features)
         utterance.expect(1, self._output_dim)
-        yield Job(Shape(range(frames), range(1)), [Piece(utterance, 0, 1, 0, frames, None)])
+        yield PieceBatch(
+            BatchShape(range(frames), range(1)), [Piece(utterance, 0, 1, 0, frames, None)]
+        )
 
-    def flush(self) -> Iterator[Job]:
+    def flush(self) -> Iterator[PieceBatch]:
         yield from ()
 
 
@@ -90,7 +93,7 @@ class XvectorExtractor:
         self.skipped = self.padded = 0
         self._nnet, self._options = nnet, options
         self._dim = nnet.node_dim(nnet.node_index("output"))
-        self._job_frames = frames_per_job(backend)
+        self._batch_frames = frames_per_batch(backend)
         self._split = split = split_at_pooling(nnet)
         if not split and (use := time_use(nnet)).finite and use.left > 0:
             raise NnetkitError(
@@ -100,7 +103,7 @@ class XvectorExtractor:
         halves = (split.frames, split.segment) if split else (nnet,)
         self._engines = [make_engine(half, backend, compiling) for half in halves]
 
-    def _chunks(self, utterance: Utterance) -> Iterator[_Chunk]:
+    def _chunks(self, utterance: UtteranceIo) -> Iterator[_Chunk]:
         options, key, features = self._options, utterance.key, utterance.features
         size, least = (
             options.chunk_size if options.chunk_size > 0 else len(features),
@@ -133,7 +136,7 @@ class XvectorExtractor:
         self, split: PoolingSplit, chunks: Iterable[_Chunk | None], threads: int
     ) -> Iterator[_Chunk]:
         dim = split.frames.node_dim(split.frames.node_index("output"))
-        joiner = Joiner(split.context, 1, self._job_frames, dim, padded=False)
+        joiner = Joiner(split.context, 1, self._batch_frames, dim, padded=False)
 
         def pooled() -> Iterator[_Chunk | None]:
             for chunk in self._engines[0].with_pauses(joiner, chunks, threads):
@@ -143,11 +146,11 @@ class XvectorExtractor:
                     )
                 yield chunk
 
-        batcher = Chunker(Chunking(1, 1, 0, 0, 0, 0), _SEGMENTS_PER_JOB, self._dim, True, True)
+        batcher = Chunker(Chunking(1, 1, 0, 0, 0, 0), _SEGMENTS_PER_BATCH, self._dim, True, True)
         return self._engines[1].in_order(batcher, pooled())
 
     def compute(
-        self, utterances: Iterable[Utterance | None], threads: int = 1
+        self, utterances: Iterable[UtteranceIo | None], threads: int = 1
     ) -> Iterator[tuple[str, FloatArray]]:
         chunks = (
             chunk

@@ -9,20 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnetkit.backends.interface import Executable
-from nnetkit.base import indexes as ix
-from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.base.options import option, option_group
-from nnetkit.compiler.compile import compile_computation
 from nnetkit.computation.computation import NnetComputation
 from nnetkit.computation.request import ComputationRequest, IoSpecification
 from nnetkit.nnet.network import Nnet, NodeKind
 from nnetkit.optimize.options import OptimizeOptions
-from nnetkit.optimize.pipeline import optimize
 from nnetkit.plan.views import Role
 from nnetkit.runtime.backends import GpuOptions, backend_over, draw_noise, feed
-from nnetkit.runtime.planner import DebugOptions
+from nnetkit.runtime.plan_cache import DEFAULT_CAPACITY, PlanCache
+from nnetkit.runtime.planner import DebugOptions, optimized_computation
 from nnetkit.runtime.resident import Resident
 from nnetkit.train.egs.example import Example, NnetIo
 from nnetkit.train.egs.values import dense, some_rows
@@ -41,7 +38,7 @@ _SMALLER_MINIBATCHES = (
 @dataclass
 class CompilerOptions:
     use_shortcut: bool = option(True, "Work out one sequence of a batch, and repeat it")
-    cache_capacity: int = option(64, "How many compiled shapes to keep in memory")
+    cache_capacity: int = option(DEFAULT_CAPACITY, "How many compiled shapes to keep in memory")
 
 
 @dataclass
@@ -84,13 +81,13 @@ class Runner:
         repairs: Mapping[Key, FloatArray] | None = None,
     ) -> None:
         self.nnet, self.options = nnet, options
-        self.loaded: dict[Hashable, Loaded] = {}  # the one used last comes last
         self.ready_made: dict[Hashable, NnetComputation] = {}
         self._natural, self._repairs = natural, repairs or {}
         self._members = members(nnet)
         self.resident = Resident(dict(zip(nnet.component_names, nnet.components)).__getitem__)
         name, precision = options.backend_name(), options.usable(options.precision)
         self.backend = backend_over(self._tensor, name, precision, remedy=_SMALLER_MINIBATCHES)
+        self.plans: PlanCache[Loaded] = PlanCache(self.backend, options.compiler.cache_capacity)
 
     def _tensor(self, owner: str, name: str) -> FloatArray:
         if name.endswith(REPAIR):
@@ -112,19 +109,18 @@ class Runner:
         self, minibatch: Example, objective: Objective, backward: bool, store_stats: bool
     ) -> Loaded:
         request = self._request(minibatch, objective, backward, store_stats)
-        key = request.key(), self._modes()
-        last = next(reversed(self.loaded.values()), None)
-        found = self.loaded.pop(key, None)
-        if not found:
-            computation = self.ready_made.get(key[0]) or self._compile(request)
+        key = request.key()
+
+        def compile() -> tuple[NnetComputation, TrainingPlan]:
+            computation = self.ready_made.get(key) or self._compile(request)
             repaired = frozenset(self._repairs)
-            plan = lower_for_training(self.nnet, computation, self._natural, repaired)
-            executable = self.backend.load(plan.plan, last.executable if last else None)
-            found = Loaded(request, computation, plan, executable)
-        self.loaded[key] = found
-        if len(self.loaded) > max(1, self.options.compiler.cache_capacity):
-            del self.loaded[next(iter(self.loaded))]
-        return found
+            return computation, lower_for_training(self.nnet, computation, self._natural, repaired)
+
+        def prepare(compiled: tuple[NnetComputation, TrainingPlan]) -> Loaded:
+            computation, plan = compiled
+            return Loaded(request, computation, plan, self.plans.load(plan.plan).executable)
+
+        return self.plans.get((key, self._modes()), compile, prepare)
 
     def _request(
         self, minibatch: Example, objective: Objective, backward: bool, store_stats: bool
@@ -147,15 +143,8 @@ class Runner:
 
     def _compile(self, request: ComputationRequest) -> NnetComputation:
         options = self.options
-        computation = compile_computation(self.nnet, request, options.compiler.use_shortcut)
-        last_time = max(int(ix.t_of(spec.indexes).max()) for spec in request.outputs)
-        optimize(self.nnet, computation, options.optimization, last_time, options.computation.debug)
-        if options.computation.debug:
-            from nnetkit.computation.listing import listing
-
-            for line in listing(self.nnet, computation):
-                log.info(line)
-        return computation
+        shortcut, debug = options.compiler.use_shortcut, options.computation.debug
+        return optimized_computation(self.nnet, request, options.optimization, shortcut, debug)
 
     def forward(
         self, loaded: Loaded, minibatch: Example, objective: Objective, seed: int

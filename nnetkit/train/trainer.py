@@ -119,7 +119,7 @@ class Trainer:
         except NotFinite as reason:
             self._gradients.estimates, scores = estimates, {}
             self._restore_statistics(statistics)
-            for loaded in self.runner.loaded.values():
+            for loaded in self.runner.plans.entries():
                 for sums in loaded.executable.sums.values():
                     sums[...] = 0
             self.totals.skip(name, reason)

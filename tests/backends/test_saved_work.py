@@ -13,8 +13,8 @@ from nnetkit.optimize.pipeline import optimize
 from nnetkit.plan import primitives as prim
 from nnetkit.runtime.backends import draw_noise, make_backend
 from nnetkit.runtime.inference import ChunkOptions, Inference
-from nnetkit.runtime.jobs import Utterance
 from nnetkit.runtime.planner import CompileOptions
+from nnetkit.runtime.utterance import UtteranceIo
 from tests.support import primitive_cases as cases
 from tests.support.networks import frames, small_model
 from tests.support.random_networks import network_of, random_case
@@ -226,7 +226,7 @@ def test_jobs_want_only_the_rows_of_their_utterances(name, monkeypatch):
 
     monkeypatch.setattr(CpuExecutable, "run", counting_run)
     inference = Inference(nnet, make_backend(nnet), ChunkOptions(), CompileOptions())
-    list(inference.compute([Utterance(str(size), frames(size)) for size in (37, 41, 23)]))
+    list(inference.compute([UtteranceIo(str(size), frames(size)) for size in (37, 41, 23)]))
     assert sum(counts) == 101
 
 

@@ -29,9 +29,9 @@ from nnetkit.optimize.options import OptimizeOptions
 from nnetkit.optimize.pipeline import optimize
 from nnetkit.runtime.backends import make_backend
 from nnetkit.runtime.inference import input_dims
-from nnetkit.runtime.jobs import Utterance
 from nnetkit.runtime.program_runner import ProgramRunner
 from nnetkit.runtime.streaming.stream import StreamNetwork, stream_all
+from nnetkit.runtime.utterance import UtteranceIo
 from nnetkit.train.egs.merging import merge
 from nnetkit.train.trainer import Trainer
 from tests.support.computer import Computer
@@ -89,7 +89,7 @@ def run_network(path):
 
 def _run_checked(program, way):
     nnet, computation = program.model.nnet, program.computation
-    utterances = [Utterance("a", frames(9, dim=2))]
+    utterances = [UtteranceIo("a", frames(9, dim=2))]
     if is_looped(computation):
         list(stream_all(StreamNetwork.of_program(program, make_backend(nnet, "cpu")), utterances))
         return

@@ -1,58 +1,54 @@
-import numpy as np
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from nnetkit.compiler.requests import chunk_request
-from nnetkit.nnet.weights import set_weights, sharing_weights
-from nnetkit.plan.encoding import decode_plan, encode_plan
-from nnetkit.runtime import plan_cache, planner
+from nnetkit.runtime.backends import make_backend
+from nnetkit.runtime.plan_cache import PlanCache
 from nnetkit.runtime.planner import CompileOptions, Planner
 from tests.support.networks import small_model
 
 
-@pytest.fixture
-def compilations(tmp_path, monkeypatch):
-    monkeypatch.setenv("NNETKIT_CACHE", str(tmp_path))
-    monkeypatch.setattr(planner, "_WORTH_STORING_S", 0)
-    calls, real = [], Planner._compile
-    monkeypatch.setattr(Planner, "_compile", lambda *given: calls.append(1) or real(*given))
-    return calls
+class Counted:
+    """A cache of plans by number of frames, which lists what it has compiled."""
+
+    def __init__(self, capacity):
+        self.nnet = small_model("tdnnf").nnet
+        self.cache = PlanCache(make_backend(self.nnet), capacity)
+        self.compiled = []
+
+    def get(self, frames):
+        def compile():
+            self.compiled.append(frames)
+            return Planner(self.nnet, CompileOptions()).plan(chunk_request(self.nnet, frames, 1))
+
+        return self.cache.get(frames, compile, self.cache.load)
 
 
-def plan_for(nnet, frames=12):
-    return Planner(nnet, CompileOptions()).plan(chunk_request(nnet, frames, 2))
+def test_the_entry_used_longest_ago_makes_room():
+    counted = Counted(capacity=2)
+    first = counted.get(3)
+    for frames in (4, 3, 5):
+        counted.get(frames)
+    assert counted.get(3) is first
+    assert counted.compiled == [3, 4, 5]
+    assert counted.cache.entries() == [counted.get(5), first]
 
 
-@pytest.mark.parametrize("name", ["lstm", "cnn", "attention", "windowed-stats", "ivector"])
-def test_a_cached_plan_is_the_compiled_one(compilations, name):
-    first, second = plan_for(small_model(name).nnet), plan_for(small_model(name).nnet)
-    assert len(compilations) == 1
-    assert encode_plan(first) == encode_plan(second)
+def test_threads_share_plans_and_each_has_one_arena():
+    counted = Counted(capacity=4)
+    mine, larger = counted.get(3), counted.get(30)
+    with ThreadPoolExecutor(1) as pool:
+        theirs = pool.submit(counted.get, 3).result()
+    assert counted.compiled == [3, 30]
+    assert theirs.plan is mine.plan
+    assert larger.executable.arena is mine.executable.arena
+    assert theirs.executable.arena is not mine.executable.arena
 
 
-def test_weights_are_no_part_of_the_key_but_settings_and_shapes_are(compilations):
-    nnet = sharing_weights(small_model("lstm").nnet)
-    plan_for(nnet)
-    set_weights(nnet, {"a.affine.bias": np.zeros(16)})
-    plan_for(nnet)
-    assert len(compilations) == 1
-    plan_for(nnet, 15)
-    nnet.components[nnet.component_names.index("b.cr_trunc")].value_scale = 0.5
-    plan_for(nnet)
-    assert len(compilations) == 3
-
-
-def test_a_damaged_plan_is_compiled_again(compilations, tmp_path):
-    data = encode_plan(plan_for(small_model("tdnnf").nnet))
-    (path,) = tmp_path.iterdir()
-    path.write_bytes(data.replace(b"16", b"96", 1))
-    assert encode_plan(plan_for(small_model("tdnnf").nnet)) == data
-    assert decode_plan(data[:5]) is None
-
-
-def test_the_cache_is_bounded_and_may_be_unwritable(compilations, tmp_path, monkeypatch):
-    monkeypatch.setattr(plan_cache, "MAX_BYTES", 10_000)
-    for frames in range(1, 12):
-        plan_for(small_model("tdnnf").nnet, frames)
-    assert 0 < sum(path.stat().st_size for path in tmp_path.iterdir()) <= 10_000
-    monkeypatch.setenv("NNETKIT_CACHE", "/dev/null/plans")
-    assert plan_for(small_model("tdnnf").nnet).sections
+def test_a_failed_compilation_leaves_no_entry():
+    counted = Counted(capacity=2)
+    with pytest.raises(ZeroDivisionError):
+        counted.cache.get(3, lambda: 1 / 0, counted.cache.load)
+    assert counted.get(3).plan.sections
+    assert counted.compiled == [3]

@@ -13,9 +13,9 @@ from nnetkit.nnet import model_file
 from nnetkit.optimize.options import OptimizeOptions
 from nnetkit.optimize.pipeline import optimize
 from nnetkit.runtime.backends import make_backend
-from nnetkit.runtime.jobs import Utterance
 from nnetkit.runtime.streaming.compiling import compile_looped
 from nnetkit.runtime.streaming.stream import StreamNetwork, stream_all
+from nnetkit.runtime.utterance import UtteranceIo
 from tests.support.networks import frames, one_pass
 from tests.support.random_networks import network_of, random_case
 
@@ -69,7 +69,7 @@ def test_calls_and_streams(case):
         optimize(program.model.nnet, program.computation, OptimizeOptions())
         program.check()
         network = StreamNetwork.of_program(program, make_backend(nnet))
-        done = stream_all(network, [Utterance("", x, IVECTOR[None]) for x in features])
+        done = stream_all(network, [UtteranceIo("", x, IVECTOR[None]) for x in features])
         for utterance, (_, expected) in zip(done, pairs):
             assert_close(utterance.output, expected)
 

@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose
 import nnetkit
 from nnetkit.compiler.context import network_context
 from nnetkit.nnet.loading import load_model_to_run
-from nnetkit.runtime import inference, short_utterances
+from nnetkit.runtime import inference
+from nnetkit.runtime.batching import short_utterances
 from tests.support.networks import IVECTOR_DIM, frames, one_pass, plainly, small_model
 
 LENGTHS = [1, 2, 49, 50, 51, 52, 130, 7, 1700]
@@ -56,7 +57,7 @@ def test_joined_utterances_do_not_disturb_each_other(tool, model_file, name, ste
 @pytest.mark.parametrize("name", ["tdnnf", "cnn", "attention", "ivector"])
 def test_short_utterances_skip_their_padding(model_file, monkeypatch, name, step):
     monkeypatch.setattr(short_utterances, "_WORK_WORTH_COMPILING", 0)
-    monkeypatch.setattr(inference, "FRAMES_PER_JOB", 60)
+    monkeypatch.setattr(inference, "FRAMES_PER_BATCH", 60)
     shapes, real = [], inference._plan
     monkeypatch.setattr(inference, "_plan", lambda *given: shapes.append(given[-1]) or real(*given))
     lengths = [1, 2, 14, 15, 100, 13, 14, 15, *[1] * 40, 9, 14]

@@ -16,7 +16,7 @@ from nnetkit.base.options import option
 from nnetkit.io.holders import MATRIX, VECTOR
 from nnetkit.io.tables import RandomAccessReader, TableReader, TableWriter
 from nnetkit.nnet.model_file import Model
-from nnetkit.runtime.jobs import Utterance
+from nnetkit.runtime.utterance import UtteranceIo
 
 _PAUSE_S = 1.0  # when a pipe sends nothing for this long, the work that waits for company runs
 
@@ -59,7 +59,7 @@ class UtteranceSource(ExitStack):
                 opened.enter_context(self._ivectors)
             self.push(opened.pop_all())
 
-    def __iter__(self) -> Iterator[Utterance | None]:
+    def __iter__(self) -> Iterator[UtteranceIo | None]:
         paused = False
         for key, features in log.progress(self._features):
             ivectors = self._ivectors.get(key) if self._ivectors and len(features) else None
@@ -70,7 +70,7 @@ class UtteranceSource(ExitStack):
             else:
                 self.frames += len(features)
                 rows = None if ivectors is None else np.atleast_2d(ivectors)
-                yield Utterance(key, features, rows, self._period)
+                yield UtteranceIo(key, features, rows, self._period)
             paused = self._features.stalls(0 if paused else _PAUSE_S)
             if paused:
                 yield None
@@ -109,7 +109,7 @@ def log_priors(model: Model, options: ScoreOptions) -> FloatArray | None:
 
 
 def write_scores(
-    done: Iterable[Utterance],
+    done: Iterable[UtteranceIo],
     source: UtteranceSource,
     wspecifier: str,
     priors: FloatArray | None,

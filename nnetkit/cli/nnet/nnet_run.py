@@ -24,10 +24,10 @@ from nnetkit.computation.program import Program, read_program
 from nnetkit.io.files import input_name
 from nnetkit.report.profile import profile_lines
 from nnetkit.runtime.backends import DeviceOptions, chosen_backend
-from nnetkit.runtime.jobs import Utterance
 from nnetkit.runtime.program_runner import ProgramRunner
+from nnetkit.runtime.utterance import UtteranceIo
 
-Compute = Callable[[UtteranceSource], Iterable[Utterance]]
+Compute = Callable[[UtteranceSource], Iterable[UtteranceIo]]
 
 
 @dataclass
@@ -78,7 +78,7 @@ def _chunked(program: Program, backend: Backend, profile: bool, threads: int) ->
     if program.request.needs_derivatives:
         log.warn("the program has derivatives; only its forward part is run")
 
-    def profiled(source: UtteranceSource) -> Iterator[Utterance]:
+    def profiled(source: UtteranceSource) -> Iterator[UtteranceIo]:
         section = runner.plan.sections[0]
         seconds = runner.engine.seconds = np.zeros(len(section.primitives))
         yield from runner.compute(source, threads)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from types import EllipsisType
 from typing import NamedTuple
 
@@ -15,10 +15,11 @@ from nnetkit.base.arrays import FloatArray, IntArray
 from nnetkit.base.devices import beside, namespace, on_device, put, to_host
 from nnetkit.computation.program import Program
 from nnetkit.lowering.lower import state_name
-from nnetkit.plan.plan import Section
+from nnetkit.plan.plan import Plan, Section
 from nnetkit.plan.views import View
 from nnetkit.runtime.backends import draw_noise
-from nnetkit.runtime.joining import rounded_up
+from nnetkit.runtime.batching.joining import rounded_up
+from nnetkit.runtime.plan_cache import PlanCache
 from nnetkit.runtime.streaming.segments import Segments, State
 
 MAX_BATCH = 64
@@ -49,6 +50,13 @@ def _transfer(matrix: FloatArray, rows: IntArray, held: FloatArray) -> _Transfer
     return _Transfer(run.swapaxes(0, 1), ..., held)
 
 
+class _Compiled(NamedTuple):
+    plan: Plan
+    before: list[State]
+    after: list[State]
+    given: dict[int, int]
+
+
 class _Loaded(NamedTuple):
     executable: Executable
     section: Section
@@ -72,16 +80,18 @@ class Stepper:
         self.max_batch = MAX_BATCH if compile_for else 1
         self.backend, self._compile_for = backend, compile_for
         self._batched = {1: self.segments}
-        self._lock = threading.Lock()
-        self._local = threading.local()
+        self._plans: PlanCache[_Loaded] = PlanCache(backend)
 
-    def _load(self, segment: int, lanes: int) -> _Loaded:
-        with self._lock:
-            if self._compile_for and lanes not in self._batched:
-                self._batched[lanes] = Segments(self._compile_for(lanes))
-            batched, (following, given) = self._batched[lanes], self.segments.following(segment)
-            plan = batched.plan(segment)
-            before, after = self.segments.states(segment), self.segments.states(following)
+    def _compile(self, segment: int, lanes: int) -> _Compiled:
+        if self._compile_for and lanes not in self._batched:
+            self._batched[lanes] = Segments(self._compile_for(lanes))
+        following, given = self.segments.following(segment)
+        before, after = self.segments.states(segment), self.segments.states(following)
+        return _Compiled(self._batched[lanes].plan(segment), before, after, given)
+
+    def _load(self, lanes: int, compiled: _Compiled) -> _Loaded:
+        (plan, before, after, given), batched = compiled, self._batched[lanes]
+        # An arena of its own, since the arrays below must stay valid when other plans are loaded.
         executable, section = self.backend.load(plan), plan.sections[0]
 
         def rows_of(state: State) -> IntArray:
@@ -118,11 +128,11 @@ class Stepper:
             return self._step(segment, chunks)
 
     def _step(self, segment: int, chunks: Sequence[Chunk]) -> list[tuple[FloatArray, FloatArray]]:
-        count, own = len(chunks), vars(self._local).setdefault("loaded", {})
-        key = segment, rounded_up(count)
-        if key not in own:
-            own[key] = self._load(*key)
-        executable, section, arrays, taking, giving, old_states, new_states = own[key]
+        count = len(chunks)
+        lanes = rounded_up(count)
+        executable, section, arrays, taking, giving, old_states, new_states = self._plans.get(
+            (segment, lanes), partial(self._compile, segment, lanes), partial(self._load, lanes)
+        )
         frames, ivectors, states = zip(*chunks)
         _stack(arrays["input"], frames)
         if ivectors[0] is not None:

@@ -16,12 +16,13 @@ from nnetkit.compiler.looped import StreamLayout
 from nnetkit.compiler.requests import check_simple
 from nnetkit.computation.program import Program
 from nnetkit.nnet.model_file import Model
+from nnetkit.runtime.batching.pieces import BatchShape, Piece, PieceBatch, copy_clamped
 from nnetkit.runtime.engine import Engine
 from nnetkit.runtime.inference import checked, input_dims, make_engine
-from nnetkit.runtime.jobs import Job, Piece, Shape, Utterance, copy_clamped
 from nnetkit.runtime.planner import CompileOptions
 from nnetkit.runtime.streaming.compiling import compile_looped
 from nnetkit.runtime.streaming.stepper import Chunk, Stepper
+from nnetkit.runtime.utterance import UtteranceIo
 
 _FRAMES_FED_AT_ONCE = 1024  # they still run chunk by chunk, but with less Python between
 
@@ -116,12 +117,12 @@ class StreamState:
         step, now = layout.subsampling, self.chunks * layout.chunk
         left = min(int(max(layout.history, layout.left)), now + layout.left)
         inputs = range(-left, (count - 1) * step + layout.required_right + 1)
-        rest = Utterance("", self.frames)
+        rest = UtteranceIo("", self.frames)
         rest.expect(count, self.network.output_dim)
         ivector = None if self.ivector is None else beside(self.frames, self.ivector)
         piece = Piece(rest, 0, count, now - left - self.first, len(inputs), ivector)
         if count:
-            engine.run(Job(Shape(inputs, range(0, count * step, step)), [piece]))
+            engine.run(PieceBatch(BatchShape(inputs, range(0, count * step, step)), [piece]))
         return rest.output
 
 
@@ -153,15 +154,15 @@ def step_streams(streams: Sequence[StreamState], ended: Sequence[bool]) -> list[
 
 
 def stream_all(
-    network: StreamNetwork, utterances: Iterable[Utterance | None]
-) -> Iterator[Utterance]:
+    network: StreamNetwork, utterances: Iterable[UtteranceIo | None]
+) -> Iterator[UtteranceIo]:
     for utterance in filter(None, checked(network.stepper.segments.nnet, utterances)):
         with located(f"utterance {quoted(utterance.key)}"):
             _stream_one(network, utterance)
         yield utterance
 
 
-def _stream_one(network: StreamNetwork, utterance: Utterance) -> None:
+def _stream_one(network: StreamNetwork, utterance: UtteranceIo) -> None:
     """Fill in the output. As in Kaldi, a chunk takes the i-vector of its input's end."""
     stream, features = StreamState(network), utterance.features
     utterance.expect(-(-len(features) // network.layout.subsampling), network.output_dim)

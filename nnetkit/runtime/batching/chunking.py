@@ -1,13 +1,14 @@
-"""Jobs for networks whose answer depends on the chunking: Kaldi's chunks, run in batches."""
+"""Batches for networks whose answer depends on the chunking: Kaldi's chunks, run in batches."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from nnetkit.runtime.jobs import Job, Piece, Shape, Utterance
-from nnetkit.runtime.joining import Joiner
-from nnetkit.runtime.waiting import WaitingLines
+from nnetkit.runtime.batching.joining import Joiner
+from nnetkit.runtime.batching.pieces import BatchShape, Piece, PieceBatch
+from nnetkit.runtime.batching.waiting import WaitingLines
+from nnetkit.runtime.utterance import UtteranceIo
 
 _BATCHES_HELD = 6  # a batch that is not full runs once this many batches' chunks came after it
 
@@ -26,7 +27,7 @@ class Chunking(NamedTuple):
 class Chunker:
     """With `paddable`, frames after a chunk cannot change it, so a short one joins any batch.
 
-    With `fixed`, every job has the full length and number of sequences. A `joiner` takes the
+    With `fixed`, every batch has the full length and number of sequences. A `joiner` takes the
     chunks that are so short that they cost less in a row than padded.
     """
 
@@ -45,7 +46,7 @@ class Chunker:
         self._lines: WaitingLines[_Kind, Piece] = WaitingLines()
         self._count = 0  # times are counted in chunks
 
-    def add(self, utterance: Utterance) -> Iterator[Job]:
+    def add(self, utterance: UtteranceIo) -> Iterator[PieceBatch]:
         full, step, *_ = chunking = self._chunking
         total = -(-len(utterance.features) // step)
         utterance.expect(total, self._output_dim)
@@ -62,19 +63,19 @@ class Chunker:
                 piece = Piece(utterance, first, count, first * step - left, 0, ivector)
                 kind = left, right, 0 if self._paddable else count
                 if self._lines.join(kind, piece, self._count) == self._sequences:
-                    yield self._job(kind, self._lines.take(kind))
+                    yield self._batch(kind, self._lines.take(kind))
             yield from self._release(self._count - _BATCHES_HELD * self._sequences)
 
-    def flush(self) -> Iterator[Job]:
+    def flush(self) -> Iterator[PieceBatch]:
         yield from self._release(self._count + 1)
 
-    def _release(self, before: int) -> Iterator[Job]:
+    def _release(self, before: int) -> Iterator[PieceBatch]:
         for kind, pieces in self._lines.overdue(before):
-            yield self._job(kind, pieces)
+            yield self._batch(kind, pieces)
         if self._joiner:
             yield from self._joiner.release(before)
 
-    def _job(self, kind: _Kind, pieces: list[Piece]) -> Job:
+    def _batch(self, kind: _Kind, pieces: list[Piece]) -> PieceBatch:
         left, right, outputs = kind
         sequences, step = self._sequences, self._chunking.subsampling
         if self._fixed:
@@ -83,9 +84,9 @@ class Chunker:
             sequences = _halved(sequences, len(pieces))
             outputs = outputs or _halved(self._chunking.outputs, max(p.outputs for p in pieces))
         inputs = range(-left, (outputs - 1) * step + right + 1)
-        shape = Shape(inputs, range(0, outputs * step, step), sequences)
+        shape = BatchShape(inputs, range(0, outputs * step, step), sequences)
         placed = [each._replace(inputs=len(inputs), sequence=n) for n, each in enumerate(pieces)]
-        return Job(shape, placed)
+        return PieceBatch(shape, placed)
 
 
 def _halved(size: int, needed: int) -> int:

@@ -1,11 +1,12 @@
-"""Jobs for networks of plain finite context: utterances run end to end in a few fixed shapes."""
+"""Batches for networks of plain finite context: utterances run end to end in a few fixed shapes."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from nnetkit.base.arrays import FloatArray
-from nnetkit.runtime.jobs import Job, Piece, Shape, Utterance
+from nnetkit.runtime.batching.pieces import BatchShape, Piece, PieceBatch
+from nnetkit.runtime.utterance import UtteranceIo
 
 _FEWEST_OUTPUTS = 16
 
@@ -19,7 +20,7 @@ def rounded_up(count: int, per_octave: int = 2) -> int:
 class Joiner:
     """Each utterance is padded by its context, so nobody wants the outputs between two.
 
-    With `fixed`, every job has `capacity` outputs. Without `padded`, an utterance brings its own
+    With `fixed`, every batch has `capacity` outputs. Without `padded`, an utterance brings its own
     context, and has that many fewer outputs.
     """
 
@@ -47,7 +48,7 @@ class Joiner:
         last = self._pieces[-1]
         return -(-(last.input_row + last.inputs) // self._step)
 
-    def add(self, utterance: Utterance, now: int = 0) -> Iterator[Job]:
+    def add(self, utterance: UtteranceIo, now: int = 0) -> Iterator[PieceBatch]:
         step, frames = self._step, len(utterance.features)
         if not self._padded:
             frames -= self._left + self._right
@@ -56,8 +57,8 @@ class Joiner:
         yield from self.add_outputs(utterance, range(total), utterance.ivector_at(0), now)
 
     def add_outputs(
-        self, utterance: Utterance, outputs: range, ivector: FloatArray | None, now: int
-    ) -> Iterator[Job]:
+        self, utterance: UtteranceIo, outputs: range, ivector: FloatArray | None, now: int
+    ) -> Iterator[PieceBatch]:
         step, start = self._step, -self._left if self._padded else 0
         done, total = outputs.start, outputs.stop
         while done < total:
@@ -71,20 +72,20 @@ class Joiner:
             )
             done += count
             if self._next_row() >= self._capacity:
-                yield self._job(self._capacity)
+                yield self._batch(self._capacity)
 
-    def release(self, before: int) -> Iterator[Job]:
+    def release(self, before: int) -> Iterator[PieceBatch]:
         """Run what is held, if it has waited since earlier than `before`."""
         if self._opened_at < before:
             yield from self.flush()
 
-    def flush(self) -> Iterator[Job]:
+    def flush(self) -> Iterator[PieceBatch]:
         if self._pieces:
             last = self._pieces[-1]
             fitting = rounded_up(max(last.output_row + last.outputs, _FEWEST_OUTPUTS), 4)
-            yield self._job(self._capacity if self._fixed else min(fitting, self._capacity))
+            yield self._batch(self._capacity if self._fixed else min(fitting, self._capacity))
 
-    def _job(self, outputs: int) -> Job:
+    def _batch(self, outputs: int) -> PieceBatch:
         pieces, self._pieces = self._pieces, []
         inputs = range(-self._left, self._span(outputs) - self._left)
-        return Job(Shape(inputs, range(0, outputs * self._step, self._step)), pieces)
+        return PieceBatch(BatchShape(inputs, range(0, outputs * self._step, self._step)), pieces)

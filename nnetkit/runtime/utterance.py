@@ -1,9 +1,6 @@
-"""The units of inference: an utterance, the pieces that it is cut into, and a batch of those."""
+"""One utterance on its way through a network: what goes in, and what has come out."""
 
 from __future__ import annotations
-
-from collections.abc import Iterator
-from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,7 +11,7 @@ from nnetkit.base.errors import NnetkitError
 _IVECTOR_SLACK_FRAMES = 50  # online i-vectors may end this much too soon, as in Kaldi
 
 
-class Utterance:
+class UtteranceIo:
     """Features, and the output that fills up as pieces are done.
 
     `ivectors` has one row, or with `ivector_period` one for every so many frames. They and the
@@ -58,50 +55,3 @@ class Utterance:
     def receive(self, first: int, rows: FloatArray) -> None:
         """Any thread may call this. `rows` is valid only during the call."""
         self.output[first : first + len(rows)] = rows
-
-
-class Shape(NamedTuple):
-    """The times that one run takes and gives, for each of its sequences."""
-
-    inputs: range
-    outputs: range
-    sequences: int = 1
-    pads_itself: bool = False  # the inputs hold no context, and the edge frames stand in for it
-
-
-class Piece(NamedTuple):
-    """Some output frames of an utterance, and where they and their input stand in a job."""
-
-    utterance: Utterance
-    first_output: int
-    outputs: int
-    first_input: int  # may lie outside the utterance, whose edge frames then repeat
-    inputs: int
-    ivector: FloatArray | None
-    sequence: int = 0
-    output_row: int = 0
-    input_row: int = 0
-
-
-class Job(NamedTuple):
-    shape: Shape
-    pieces: list[Piece]
-
-
-class Scheduler(Protocol):
-    """Cuts utterances into jobs. It may hold pieces back, up to a bound, to fill a job."""
-
-    def add(self, utterance: Utterance) -> Iterator[Job]: ...
-
-    def flush(self) -> Iterator[Job]: ...
-
-
-def copy_clamped(out: FloatArray, features: FloatArray, first: int) -> None:
-    """Fill `out` with the frames from `first` on, repeating the edge frames beyond the ends."""
-    start = min(max(-first, 0), len(out))
-    end = max(min(len(features) - first, len(out)), start)
-    if start:
-        out[:start] = features[0]
-    out[start:end] = features[first + start : first + end]
-    if end < len(out):
-        out[end:] = features[-1]

@@ -1,0 +1,1 @@
+"""Cuts utterances into pieces, and gathers the pieces into batches of a few shapes."""
