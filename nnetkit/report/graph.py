@@ -1,4 +1,4 @@
-"""A network as boxes and arrows, and those in Graphviz's dot language."""
+"""A network as a drawing: a box for each node, and an arrow from each node that it reads."""
 
 from __future__ import annotations
 
@@ -6,8 +6,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from nnetkit.nnet.descriptor_text import format_descriptor
-from nnetkit.nnet.descriptors import NodeRef, Offset, Part, operands
+from nnetkit.nnet.descriptors import Descriptor, NodeRef, Offset, Part, operands
 from nnetkit.nnet.network import Nnet, NodeKind
+from nnetkit.report.drawing import Drawing, printable
+
+_FILLS = {"input": "#dcefdc", "output": "#fbe3c8", "trained": "#d9e7fa", "fixed": "#f2f2f2"}
 
 
 class Box(NamedTuple):
@@ -15,74 +18,69 @@ class Box(NamedTuple):
     name: str
     kind: str  # input, output, trained or fixed
     caption: str  # the type and the dimension
-    detail: str  # what it reads, and its component
+    detail: str  # its component, and what it reads
+    reads: Descriptor
 
 
-class Arrow(NamedTuple):
-    source: int
-    target: int
-    label: str  # the offsets in time, unless there is only 0
-
-
-def printable(text: str) -> str:
-    """A name from a model, with anything invisible or undecodable spelled out."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-
-
-def boxes_and_arrows(nnet: Nnet) -> tuple[list[Box], list[Arrow]]:
+def network_boxes(nnet: Nnet) -> list[Box]:
+    """A component's node and the node that holds its input descriptor share one box."""
     names = [node.name for node in nnet.nodes]
-    boxes, arrows = [], []
+    boxes = []
     for index, node in enumerate(nnet.nodes):
         if node.kind is NodeKind.COMPONENT_INPUT:
             continue
-        descriptor, kind, what, details = node.descriptor, node.kind.value, node.kind.value, []
+        kind = type_name = node.kind.value
+        reads, details = node.descriptor, []
         if node.kind is NodeKind.COMPONENT:
-            component, descriptor = nnet.component_at(index), nnet.nodes[index - 1].descriptor
+            component = nnet.component_at(index)
+            reads = nnet.nodes[index - 1].descriptor
             kind = "trained" if component.num_parameters else "fixed"
-            what = component.type_name.removesuffix("Component")
+            type_name = component.type_name.removesuffix("Component")
             details.append(f"component={nnet.component_names[node.component]}")
             details.append(f"parameters={component.num_parameters}")
         elif node.kind is NodeKind.DIM_RANGE:
-            kind, descriptor = "fixed", (NodeRef(node.source),)
-            what = f"columns {node.dim_offset}:{node.dim_offset + node.dim - 1}"
-        if descriptor:
-            details.append(f"input={format_descriptor(descriptor, names)}")
-        caption, detail = f"{what}, {nnet.node_dim(index)}", printable(" ".join(details))
-        boxes.append(Box(index, printable(node.name), kind, caption, detail))
-        offsets: dict[int, set[int]] = {}
-        for source, t in (read for part in descriptor for read in _reads(part, 0)):
-            offsets.setdefault(source, set()).add(t)
-        for source, times in offsets.items():
-            label = "" if times == {0} else ",".join(map(str, sorted(times)))
-            arrows.append(Arrow(source, index, label))
-    return boxes, arrows
+            kind, reads = "fixed", (NodeRef(node.source),)
+            type_name = f"columns {node.dim_offset}:{node.dim_offset + node.dim - 1}"
+        if reads:
+            details.append(f"input={format_descriptor(reads, names)}")
+        caption = f"{type_name}, {nnet.node_dim(index)}"
+        boxes.append(
+            Box(index, printable(node.name), kind, caption, printable(" ".join(details)), reads)
+        )
+    return boxes
 
 
-def _reads(part: Part, t: int) -> Iterator[tuple[int, int]]:
-    if isinstance(part, NodeRef):
-        yield part.node, t
-    for operand in operands(part):
-        yield from _reads(operand, t + part.t if isinstance(part, Offset) else t)
-
-
-_FILLS = {"input": "#dcefdc", "output": "#fbe3c8", "trained": "#d9e7fa", "fixed": "#f2f2f2"}
-
-
-def dot_lines(nnet: Nnet) -> Iterator[str]:
-    boxes, arrows = boxes_and_arrows(nnet)
-    yield "digraph network {"
-    yield '  node [shape=box, style="rounded,filled", fontname="sans-serif"];'
-    yield '  edge [fontname="sans-serif", fontsize=10];'
+def network_drawing(nnet: Nnet) -> Drawing:
+    """An arrow is labelled with its offsets in time, unless the only one is 0."""
+    drawing, boxes = Drawing("network", bgcolor="transparent"), network_boxes(nnet)
     for box in boxes:
-        label, tip = f"{_dot_text(box.name)}\\n{_dot_text(box.caption)}", _dot_text(box.detail)
-        yield f'  n{box.node} [label="{label}", tooltip="{tip}", fillcolor="{_FILLS[box.kind]}"];'
-    for source, target, label in arrows:
-        yield f"  n{source} -> n{target}" + (f' [label=" {label}"];' if label else ";")
-    yield "}"
+        drawing.node(
+            box.node,
+            label=f"{box.name}\n{box.caption}",
+            tooltip=box.detail,
+            shape="box",
+            style="rounded,filled",
+            fontsize=12,
+            fillcolor=_FILLS[box.kind],
+            class_=box.kind,
+        )
+    for box in boxes:
+        offsets_by_source: dict[int, set[int]] = {}
+        for part in box.reads:
+            for source, offset in _sources_and_offsets(part):
+                offsets_by_source.setdefault(source, set()).add(offset)
+        for source, offsets in offsets_by_source.items():
+            if offsets == {0}:
+                drawing.edge(source, box.node)
+            else:
+                drawing.edge(source, box.node, label=" " + ",".join(map(str, sorted(offsets))))
+    return drawing
 
 
-def _dot_text(text: str) -> str:
-    """Graphviz gives meaning to backslashes and to HTML entities, even in quotes."""
-    for char, entity in (("&", "&amp;"), ('"', "&quot;"), ("<", "&lt;"), (">", "&gt;")):
-        text = text.replace(char, entity)
-    return text.replace("\\", "\\\\")
+def _sources_and_offsets(part: Part, offset: int = 0) -> Iterator[tuple[int, int]]:
+    if isinstance(part, NodeRef):
+        yield part.node, offset
+    if isinstance(part, Offset):
+        offset += part.t
+    for operand in operands(part):
+        yield from _sources_and_offsets(operand, offset)

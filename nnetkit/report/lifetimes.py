@@ -12,7 +12,7 @@ from nnetkit.computation.computation import NnetComputation
 from nnetkit.computation.listing import describe_labels
 from nnetkit.computation.summary import live_bytes
 from nnetkit.nnet.network import Nnet
-from nnetkit.report.graph import printable
+from nnetkit.report.drawing import printable
 from nnetkit.report.markup import Markup, element, svg, with_unit
 
 _LEFT, _PLOT, _RIGHT = 70, 860, 20

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from importlib.resources import files
 from itertools import islice
 
+from nnetkit.base.errors import NnetkitError
 from nnetkit.computation.listing import listing
 from nnetkit.computation.program import Program
 from nnetkit.computation.summary import PassEffect, Size
-from nnetkit.report.graph import printable
-from nnetkit.report.graph_picture import graph_picture
+from nnetkit.nnet.network import Nnet
+from nnetkit.report.drawing import printable
+from nnetkit.report.graph import network_boxes, network_drawing
 from nnetkit.report.lifetimes import lifetime_chart
 from nnetkit.report.markup import Markup, element, with_unit
 from nnetkit.report.stats import program_stats
@@ -37,12 +39,7 @@ def html_page(program: Program, name: str) -> str:
             _legend(value="values", deriv="derivatives"),
             lifetime_chart(nnet, program.computation),
         ),
-        _section(
-            "Network",
-            _note("Arrows carry offsets in time, and dashed ones close a recurrence."),
-            _legend(input="input", trained="trainable", fixed="fixed", output="output"),
-            element("div", graph_picture(nnet), class_="panel", tabindex=0),
-        ),
+        _section("Network", *_network(nnet)),
         _section("Computation", _listing(program)),
     )
     head = element("head", _HEAD, element("title", f"{name} - nnetkit"), element("style", style))
@@ -60,6 +57,25 @@ def _note(text: str) -> Markup:
 def _legend(**labels: str) -> Markup:
     keys = [element("span", text, class_=f"key {kind}") for kind, text in labels.items()]
     return element("p", *keys, class_="note")
+
+
+def _network(nnet: Nnet) -> list[Markup]:
+    """Its picture, or else the reason why there is none and a table of its nodes."""
+    try:
+        svg_file = network_drawing(nnet).render("svg").decode()
+    except NnetkitError as reason:
+        rows = [
+            element("tr", *(element("td", text) for text in (box.name, box.caption, box.detail)))
+            for box in network_boxes(nnet)
+        ]
+        table = element("table", *rows, class_="nodes")
+        return [_note(f"There is no picture: {reason}"), element("div", table, class_="panel")]
+    picture = Markup(svg_file[svg_file.index("<svg") :])  # without the XML declarations
+    return [
+        _note("Arrows carry offsets in time. Point at a box to see what it reads."),
+        _legend(input="input", trained="trainable", fixed="fixed", output="output"),
+        element("div", picture, class_="panel network", tabindex=0),
+    ]
 
 
 def _figures(program: Program) -> Markup:

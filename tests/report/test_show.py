@@ -1,4 +1,5 @@
 import shutil
+import sys
 from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
@@ -6,6 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from nnetkit.computation.program import read_program, write_program
+from nnetkit.report import drawing
 from nnetkit.report.lifetimes import lifetimes
 
 CONFIG = """input-node name=input dim=4
@@ -29,12 +31,13 @@ def show(tool):
 class Page(HTMLParser):
     def __init__(self, text):
         super().__init__()
-        self.tags, self.attributes, self.text = set(), set(), ""
+        self.tags, self.attributes, self.text, self.tooltips = set(), set(), "", ""
         self.feed(text)
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
         self.attributes.update(name for name, _ in attributes)
+        self.tooltips += dict(attributes).get("xlink:title", "")
 
     def handle_data(self, data):
         self.text += data
@@ -69,10 +72,27 @@ def test_dot_has_each_arrow_with_its_offsets(show):
     ]
 
 
-def test_page_shows_the_passes_and_the_recurrence(show):
+def test_page_draws_every_node_and_arrow(show):
+    pytest.importorskip("pygraphviz")
+    page = show("html")
+    assert (page.count('class="node '), page.count('class="edge"')) == (4, 4)
+
+
+def test_page_lists_the_nodes_without_graphviz(show, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    text = Page(show("html")).text
+    assert "pip install 'nnetkit[plot]'" in text and "IfDefined(Offset(t, -1))" in text
+
+
+def test_page_lists_the_nodes_of_a_network_too_large_to_draw(show, monkeypatch):
+    monkeypatch.setattr(drawing, "MAX_NODES", 3)
+    text = Page(show("html")).text
+    assert "4 nodes and 4 edges is too large" in text and "Tanh, 3" in text
+
+
+def test_page_shows_the_passes(show):
     page = show("html")
     assert all(effect.name in page for effect in read_program("program").passes)
-    assert page.count('class="arrow back"') == 1
     assert "has not been optimized" in show("html", "plain")
 
 
@@ -87,15 +107,15 @@ def odd_program(show):
 
 def test_names_stay_text_in_the_page(show, odd_program):
     page = Page(show("html", odd_program))
-    assert ODD_NAME in page.text and odd_program in page.text
-    assert "script" not in page.tags and not page.attributes & {"src", "href"}
+    assert "<script>alert(1)</script>" in page.text + page.tooltips and odd_program in page.text
+    assert "script" not in page.tags and not page.attributes & {"src", "href", "xlink:href"}
 
 
 @pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz")
 def test_names_stay_text_for_graphviz(show, odd_program, shell):
     Path("g.dot").write_text(show("dot", odd_program))
     elements = list(ElementTree.fromstring(shell("dot -Tsvg g.dot").stdout).iter())
-    assert sum(each.get("class") == "node" for each in elements) == 4
+    assert sum(each.get("class", "").startswith("node") for each in elements) == 4
     values = [value for each in elements for value in each.attrib.values()]
     assert any("<script>alert(1)</script>" in value for value in values)
     assert not any(name.endswith("href") for each in elements for name in each.attrib)

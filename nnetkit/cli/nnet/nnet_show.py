@@ -30,7 +30,8 @@ def main(arguments: list[str], options: Options) -> None:
     text   the matrices and the commands
     stats  `key: value` lines, among them commands, matrices, peak-bytes and flops
     dot    the network's graph, for Graphviz
-    html   one offline page: each pass's effect, the matrices' lifetimes and the graph
+    html   one offline page: each pass's effect, the matrices' lifetimes and the graph,
+           which is a picture with nnetkit[plot] installed and otherwise a table
     states the RnnState record of each back edge of a looped program
     """
     program, name = read_program(arguments[0]), input_name(arguments[0])
@@ -55,9 +56,9 @@ def _lines(program: Program, name: str, form: str) -> Iterable[str]:
 
         return map(repr, loop_states(program))
     if form == "dot":
-        from nnetkit.report.graph import dot_lines
+        from nnetkit.report.graph import network_drawing
 
-        return dot_lines(program.model.nnet)
+        return network_drawing(program.model.nnet).dot_lines()
     from nnetkit.report.page import html_page
 
     return [html_page(program, name)]
