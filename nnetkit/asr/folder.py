@@ -62,7 +62,7 @@ class Normalization(NamedTuple):
 def read_settings(path: str | Path, one_line: bool = False) -> Settings:
     """A .conf file, or with `one_line` a file such as cmvn_opts, whose options share a line."""
     values = {}
-    for number, line in enumerate(read_lines(str(path), allow_commands=False), 1):
+    for number, line in enumerate(read_lines(str(path), allow_commands=False, keep_bytes=True), 1):
         content = line.partition("#")[0].strip()
         for word in content.split() if one_line or not content else [content]:
             if not word.startswith("--"):

@@ -45,7 +45,7 @@ def _parse(words: list[str]) -> Segment:
 def read_segments(rxfilename: str, allow_commands: bool = True) -> Iterator[Segment]:
     name = input_name(rxfilename)
     with open_input(rxfilename, allow_commands) as stream:
-        for number, line in enumerate(stream_lines(stream, name), 1):
+        for number, line in enumerate(stream_lines(stream, name, keep_bytes=True), 1):
             if words := re.findall(r"\S+", line, re.ASCII):
                 with located(f"{name}, line {number}"):
                     segment = _parse(words)

@@ -12,14 +12,14 @@ from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.io import _small_values
 from nnetkit.io.buffer import MAX_WORD_BYTES
 from nnetkit.io.holders import ObjectHolder
+from nnetkit.io.identify import HEAD_BYTES, LFS_POINTER, identify
 from nnetkit.io.numbers import shown
-from nnetkit.io.text import LFS_POINTER, UTF16_MARKS, decode_text, encode_text
+from nnetkit.io.text import decode_text, encode_text
 from nnetkit.io.tokens import BINARY_HEADER, Reader
 
 T = TypeVar("T")
 
 _KEY = re.compile(rb"[^\x00-\x20\x7f]{1,%d}" % MAX_WORD_BYTES)
-_HEAD_BYTES = 512
 
 
 def encode_key(key: str) -> bytes:
@@ -55,13 +55,11 @@ def _read_key(reader: Reader) -> str | None:
 def _is_foreign_text(head: bytes) -> bool:
     """UTF-16, or lines that end in a bare carriage return: these are converted whole."""
     bare_returns = b"\r" in head[:-1] and b"\n" not in head and b"\0" not in head
-    return bare_returns or head.startswith(UTF16_MARKS)
+    return bare_returns or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
 
 
 def _other_kind(head: bytes, name: str) -> NnetkitError | None:
     """The error for a file that is no archive at all."""
-    from nnetkit.io.identify import identify
-
     kind = identify(head)
     if kind is None or kind.startswith("an archive"):
         return None
@@ -78,12 +76,12 @@ def archive_entries(
 ) -> Iterator[tuple[str, T, int | None]]:
     """Each key with its value and the value's offset, which converted text does not have."""
     reader = Reader(stream, False, name)
-    head = bytes(reader.ready(1)[:_HEAD_BYTES])
+    head = bytes(reader.ready(1)[:HEAD_BYTES])
     if head.startswith(LFS_POINTER) and (other := _other_kind(head, name)):
         raise other
     has_offsets = not _is_foreign_text(bytes(reader.ready(1)))
     if not has_offsets:
-        text = decode_text(reader.take_at_most(), name)
+        text = decode_text(reader.take_at_most(), name, keep_bytes=True)
         reader = Reader(io.BytesIO(encode_text(text)), False, name)
     while True:
         key = None

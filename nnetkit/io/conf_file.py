@@ -40,7 +40,7 @@ class ConfFile(NamedTuple):
     def read(
         cls, rxfilename: str, allow_commands: bool = False, shared_lines: bool = False
     ) -> ConfFile:
-        lines = read_lines(rxfilename, allow_commands)
+        lines = read_lines(rxfilename, allow_commands, keep_bytes=True)
         return cls.parse(lines, input_name(rxfilename), shared_lines)
 
     @property

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 HEAD_BYTES = 512
+LFS_POINTER = b"version https://git-lfs."  # it would pass for text, or for a table
 
 _FILES = [
     (rb"(RIFF|RIFX|RF64)....WAVE", "WAV audio"),

@@ -28,7 +28,7 @@ class ScriptLine(NamedTuple):
 
 
 def script_lines(stream: BinaryIO, name: str) -> Iterator[ScriptLine]:
-    for number, line in enumerate(stream_lines(stream, name), 1):
+    for number, line in enumerate(stream_lines(stream, name, keep_bytes=True), 1):
         match = _LINE.match(line.strip(" \t\f\v"))
         if match is None:
             continue

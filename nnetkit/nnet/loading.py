@@ -82,7 +82,7 @@ def _config_text(reader: Reader) -> str:
     data = reader.peek(_USUAL_CONFIG_BYTES)
     if len(data) == _USUAL_CONFIG_BYTES:
         data = reader.peek(MAX_CONFIG_BYTES + 1)
-    text = decode_text(data, reader.source)
+    text = decode_text(data, reader.source, keep_bytes=True)
     if len(data) > MAX_CONFIG_BYTES:
         raise NnetkitError(f"{reader.source}: a config is limited to {MAX_CONFIG_BYTES} bytes")
     return text

@@ -57,7 +57,7 @@ def test_odd_lines_keep_the_output_aligned(tool, model):
         "\ufeffeins\tzwei ",
         "",
         "  ",
-        "sieben \udcff",
+        "sieben ÿ",
         "drei " * 40,
         "eins\x0c\u2028eins",
         "fünf",

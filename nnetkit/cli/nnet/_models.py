@@ -49,7 +49,8 @@ class EditOptions:
         from nnetkit.nnet.edits import apply_edits
 
         if self.edits_config:
-            apply_edits(nnet, read_text(self.edits_config), input_name(self.edits_config))
+            edits = read_text(self.edits_config, keep_bytes=True)
+            apply_edits(nnet, edits, input_name(self.edits_config))
         apply_edits(nnet, self.edits.replace(";", "\n"), "--edits")
 
     def apply_test_mode(self, nnet: Nnet) -> None:

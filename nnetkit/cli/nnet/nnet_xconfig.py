@@ -36,7 +36,7 @@ def _xconfig(arguments: list[str], options: Options) -> None:
     context). Its four options may also be written with a space in place of '='.
     """
     rxfilename, folder = _paths(arguments, options)
-    text, source = read_text(rxfilename), input_name(rxfilename)
+    text, source = read_text(rxfilename, keep_bytes=True), input_name(rxfilename)
     base = load_model(options.existing_model).nnet if options.existing_model else Nnet()
     expansion = expand_xconfig(text, source, readable_dims(base))
     networks = {"ref": _build(base, expansion, Config.REF, source)}
