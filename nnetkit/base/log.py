@@ -26,15 +26,16 @@ def verbosity() -> int:
     return _verbosity
 
 
-def _emit(label: str, message: str) -> None:
+def _emit(label: str, message: str, origin: str = "") -> None:
     erase_progress = "\r\x1b[K" if _progress_shown else ""
     one_line = " ".join(message.splitlines())
-    sys.stderr.write(f"{erase_progress}{label} ({_tool}) {one_line}\n")
+    sys.stderr.write(f"{erase_progress}{label} ({origin or _tool}) {one_line}\n")
 
 
-def info(message: str) -> None:
+def info(message: str, origin: str = "") -> None:
+    """`origin` replaces the tool's name, for the lines that Kaldi's scripts find by theirs."""
     if _verbosity >= 0:
-        _emit("LOG", message)
+        _emit("LOG", message, origin)
 
 
 def detail(level: int, message: str) -> None:

@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 from nnetkit.base.arrays import FloatArray, IntArray
 from nnetkit.base.errors import NnetkitError
 
+EPSILON = 0  # the label of an arc that takes no frame
+
 
 class Acceptor(NamedTuple):
     """Arcs are in the order of their sources. A cost is a negated log probability."""
@@ -48,8 +50,12 @@ class Acceptor(NamedTuple):
         """The arcs of state s are those from arc_starts[s] up to arc_starts[s + 1]."""
         return self.sources.searchsorted(np.arange(self.num_states + 1))
 
-    def has_labels_up_to(self, highest: int) -> bool:
-        return not self.labels.size or 1 <= self.labels.min() <= self.labels.max() <= highest
+    @property
+    def has_epsilons(self) -> bool:
+        return not self.labels.all()
+
+    def has_labels_within(self, lowest: int, highest: int) -> bool:
+        return not self.labels.size or lowest <= self.labels.min() <= self.labels.max() <= highest
 
     def reversed(self) -> Acceptor:
         """The arcs turned round; the start and the final states are left as they are."""
@@ -73,6 +79,7 @@ def concatenated(graphs: Sequence[Acceptor]) -> Acceptor:
 
     No arc may enter a start state, as holds for aligned supervision.
     """
+    graphs = [_without_epsilons(graph) if graph.has_epsilons else graph for graph in graphs]
     offsets = np.cumsum([0] + [graph.num_states for graph in graphs])
     columns = []
     entries, entry_costs = np.array([graphs[0].start]), np.zeros(1, np.float32)
@@ -94,6 +101,35 @@ def concatenated(graphs: Sequence[Acceptor]) -> Acceptor:
     # OpenFst's removal of epsilons reverses each state's arcs, and so does this.
     arrays = (np.concatenate(column)[::-1] for column in zip(*columns))
     return _breadth_first(Acceptor.from_arcs(graphs[0].start, final_costs, *arrays))
+
+
+def _without_epsilons(graph: Acceptor) -> Acceptor:
+    """Each state takes over the arcs and the final cost of those that its epsilon arcs lead to.
+
+    Where that gives two arcs with one label and target, only the cheaper stays, as in OpenFst's
+    tropical semiring. Some states may become unreachable.
+    """
+    if (graph.sources >= graph.targets).any():
+        raise NnetkitError("aligned supervision is not sorted by time; the example is damaged")
+    starts, final_costs = graph.arc_starts.tolist(), graph.final_costs.copy()
+    old_arcs = list(zip(graph.labels.tolist(), graph.targets.tolist(), graph.costs.tolist()))
+    costs_by_state: list[dict[tuple[int, int], float]] = [{} for _ in final_costs]
+    for state in reversed(range(graph.num_states)):  # so that each arc's target is finished
+        costs = costs_by_state[state]  # by label and target
+        for label, target, cost in old_arcs[starts[state] : starts[state + 1]]:
+            if label == EPSILON:
+                final_costs[state] = min(final_costs[state], cost + final_costs[target])
+                found = {arc: cost + further for arc, further in costs_by_state[target].items()}
+            else:
+                found = {(label, target): cost}
+            for arc, total in found.items():
+                costs[arc] = min(total, costs.get(arc, total))
+    arcs = [
+        (state, target, label, cost)
+        for state, costs in enumerate(costs_by_state)
+        for (label, target), cost in costs.items()
+    ]
+    return Acceptor.from_arcs(graph.start, final_costs, *np.array(arcs).reshape(-1, 4).T)
 
 
 def _breadth_first(graph: Acceptor) -> Acceptor:

@@ -1,5 +1,6 @@
 import io
 import random
+import re
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -9,11 +10,15 @@ import pytest
 
 from nnetkit.base import indexes as ix
 from nnetkit.base.errors import NnetkitError
+from nnetkit.fst.acceptor import Acceptor
 from nnetkit.io.compressed import compress
 from nnetkit.io.holders import INT_VECTOR, MATRIX, POSTERIOR
 from nnetkit.io.tables import TableReader, TableWriter
 from nnetkit.io.tokens import Reader, Writer
+from nnetkit.nnet.loading import save_model
+from nnetkit.nnet.model_file import Model
 from nnetkit.train.egs.formats import CHAIN_EXAMPLE, EXAMPLE
+from nnetkit.train.egs.merging import merge
 from nnetkit.train.egs.sampling import shuffled, subset
 from nnetkit.train.egs.splitting import SplitOptions, Splitter
 from nnetkit.train.egs.values import dense, padded_rows
@@ -123,9 +128,91 @@ def test_merging_names_what_it_leaves_out(tool, error_of):
     make.write_examples("ark:e", make.minibatches(7, 1))
     assert "'eg6'" in tool("nnet-merge-egs", "--minibatch-size=4,2", "ark:e", "ark:m").stderr
     assert list(read("m")) == ["merged-0-4", "merged-1-2"]
-    assert "1:64" in error_of("nnet-merge-egs", "ark:e", "ark:none")
+    assert "1:64" in error_of("nnet-merge-egs", "--minibatch-size=8", "ark:e", "ark:none")
     assert "'4:2'" in error_of("nnet-merge-egs", "--minibatch-size=4:2", "ark:e", "ark:none")
     assert not Path("none").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("nnet", make.example), ("nnet-chain", make.chain_example)]
+)
+def test_merging_keeps_every_example_by_default(tool, name, kind):
+    make.write_examples("ark:e", make.minibatches(7, 1, kind))
+    tool(f"{name}-merge-egs", "ark:e", "ark,scp:m,m.scp")
+    assert Path("m.scp").read_text().split()[::2] == ["merged-0-7"]
+
+
+def test_the_key_names_the_language_of_a_chain_example(tool):
+    first, second, third = make.minibatches(3, 1, make.chain_example)
+    write("e", CHAIN_EXAMPLE, **{"a?lang=en": first, "b?w=1&lang=ko": second, "c?lang=en": third})
+    tool("nnet-chain-merge-egs", "--multilingual-eg", "ark:e", "ark:m")
+    with TableReader("ark:m", CHAIN_EXAMPLE) as reader:
+        names = {key: example.supervisions[0].name for key, example in reader}
+    assert names == {"merged-0-1?lang=ko": "output-ko", "merged-1-2?lang=en": "output-en"}
+
+
+def test_a_subset_may_be_empty_but_its_input_may_not(tool, error_of):
+    make.write_examples("ark:e", make.minibatches(3, 1))
+    tool("nnet-subset-egs", "--n=0", "ark:e", "ark:none")
+    assert Path("none").read_bytes() == b""
+    assert "it is empty" in error_of("nnet-subset-egs", "--n=0", "ark:none", "ark:out")
+
+
+def test_a_random_frame_is_one_that_the_example_has(tool):
+    write("feats", MATRIX, a=np.ones((90, 2), "f4"))
+    write("post", POSTERIOR, a=[[(0, 1.0)]] * 30)
+    words = "--num-pdfs=1 --num-frames=9 --frame-subsampling-factor=3 ark:feats ark:post ark:e"
+    tool("nnet-get-egs", *words.split())
+    tool("nnet-copy-egs", "--frame=random", "ark:e", "ark:single")
+    times = [ix.t_of(example.ios[1].indexes).item() for example in read("single").values()]
+    assert len(times) == 10 and set(times) == {0, 3, 6}
+
+
+def test_a_negative_context_shortens_the_input(tool, error_of):
+    feats = np.arange(4, dtype="f4").reshape(4, 1)
+    write("feats", MATRIX, a=feats)
+    write("post", POSTERIOR, a=[[(0, 1.0)]] * 4)
+    words = "--num-pdfs=1", "--num-frames=4", "--compress=false", "ark:feats", "ark:post", "ark:e"
+    tool("nnet-get-egs", "--left-context=-1", *words)
+    np.testing.assert_equal(read("e")["a-0"].ios[0].values, feats[1:])
+    assert "leaves nothing" in error_of("nnet-get-egs", "--left-context=-4", *words)
+
+
+def with_epsilon_arcs(example):
+    """The same paths, with each arc's cost moved to an epsilon arc before it."""
+    (output,) = example.supervisions
+    (graph,) = output.graphs
+    arcs = []
+    for number, (time, label, cost) in enumerate(zip(graph.sources, graph.labels, graph.costs)):
+        middle = 3 * time + 1 + number % 2
+        arcs += [(3 * time, middle, 0, cost), (middle, 3 * time + 3, label, 0)]
+    last = 3 * make.FRAMES
+    arcs.append((last, last + 1, 0, 0))
+    graph = Acceptor.from_arcs(0, [np.inf] * (last + 1) + [0], *np.array(arcs).T)
+    return example._replace(supervisions=(output._replace(graphs=(graph,)),))
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_epsilon_arcs_are_kept_in_files_and_change_no_score(size):
+    plain = make.minibatches(size, 1, make.chain_example)
+    with_epsilons = [decoded(encoded(with_epsilon_arcs(each), True), True, each) for each in plain]
+    assert all(each.supervisions[0].graphs[0].has_epsilons for each in with_epsilons)
+    nnet, graph = make.network(make.config()), make.denominator_graph(np.random.default_rng(0))
+    trainer = Trainer(nnet, ChainObjective(nnet, Denominator(graph), ChainOptions()))
+    want, got = (
+        trainer.evaluate([("eg", merge(each))]).scores["output"].total
+        for each in (plain, with_epsilons)
+    )
+    assert got == pytest.approx(want, rel=1e-6)
+
+
+def test_objectives_are_logged_where_kaldis_reports_look(tool):
+    save_model(Model(make.network(make.config())), "0.raw", True)
+    make.write_examples("ark:e", make.minibatches(2))
+    place = r"^LOG \(nnet3-compute-prob\S*:PrintTotalStats\(\):nnet-diagnostics.cc:\d+\) "
+    log = tool("nnet-compute-prob", "0.raw", "ark:e").stderr
+    found = re.findall(place + r"Overall (\S+) for 'output' is \S+ per frame", log, re.M)
+    assert found == ["log-likelihood", "accuracy"]
 
 
 def test_copying_weights_renames_and_repeats(tool):

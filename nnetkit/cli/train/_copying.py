@@ -44,21 +44,23 @@ class _Editor:
         return editing.shifted(example, shift) if shift else example
 
     def _selected(self, example: Example) -> Example:
+        """With only the output frame and the input context that the options ask for."""
         left, right = self.options.left_context, self.options.right_context
         if not self.frame and left == right == -1:
             return example
-        first, last = editing.time_span(example, "output")
+        outputs = editing.times_of(example, "output")
         if self.frame:
-            time = self.rng.randint(first, last) if self.frame == "random" else int(self.frame)
-            if not first <= time <= last:
+            time = self.rng.choice(outputs) if self.frame == "random" else int(self.frame)
+            if time not in outputs:
                 raise Skip(f"it has no frame {time}")
-            example, first, last = editing.cropped(example, "output", time, time), time, time
-        lowest, highest = editing.time_span(example, "input")
-        start = lowest if left == -1 else first - left
-        end = highest if right == -1 else last + right
-        if (start < lowest or end > highest) and not self._has_warned:
+            example, outputs = editing.cropped(example, "output", time, time), [time]
+        inputs = editing.times_of(example, "input")
+        start = inputs[0] if left == -1 else outputs[0] - left
+        end = inputs[-1] if right == -1 else outputs[-1] + right
+        if (start < inputs[0] or end > inputs[-1]) and not self._has_warned:
             self._has_warned = True
-            log.warn(f"an example has only the context {first - lowest}, {highest - last}")
+            context = f"{outputs[0] - inputs[0]}, {inputs[-1] - outputs[-1]}"
+            log.warn(f"an example has only the context {context}")
         return editing.cropped(example, "input", start, end)
 
 

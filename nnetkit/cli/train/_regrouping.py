@@ -10,6 +10,7 @@ from nnetkit.base.errors import NnetkitError, UsageError, quoted
 from nnetkit.base.options import ignored_option, option
 from nnetkit.io.holders import ObjectHolder
 from nnetkit.io.tables import TableReader, TableWriter
+from nnetkit.train.egs.editing import with_language
 from nnetkit.train.egs.example import Example
 from nnetkit.train.egs.merging import Merger, MinibatchSizes
 from nnetkit.train.egs.sampling import shuffled, subset
@@ -36,13 +37,13 @@ class SubsetOptions:
 @dataclass
 class MergeOptions:
     minibatch_size: str = option(
-        "256",
+        "1:256",
         "Allowed sizes, as 64, 32,64 or 1:64; the largest is used until the input ends. "
         "Or sizes by the nearest number of rows in an example, as 100=64/200=16,32",
     )
     compress: bool = option(False, "Compress dense matrices")
     multilingual_eg: bool = option(
-        False, "End the keys of chain minibatches in ?lang=X, where the output is output-X"
+        False, "A chain example whose key has ?lang=X trains output-X, and its minibatch says so"
     )
     measure_output_frames: str = ignored_option("deprecated", "see --minibatch-size")
     discard_partial_minibatches: str = ignored_option("deprecated", "see --minibatch-size")
@@ -50,11 +51,18 @@ class MergeOptions:
 
 def _rewrite(arguments: list[str], holder: Holder, change: Callable[[Entries], Entries]) -> None:
     with TableReader(arguments[0], holder) as reader, TableWriter(arguments[1], holder) as writer:
-        written = 0
-        for key, example in change(log.progress(reader, "eg")):
+        num_read = written = 0
+
+        def counted() -> Iterator[tuple[str, Example]]:
+            nonlocal num_read
+            for entry in log.progress(reader, "eg"):
+                num_read += 1
+                yield entry
+
+        for key, example in change(counted()):
             writer.write(key, example)
             written += 1
-        if not written:
+        if not num_read:
             raise NnetkitError(f"nothing to write from {reader.name}: it is empty")
     log.info(f"Wrote {written} examples.")
 
@@ -68,8 +76,8 @@ def shuffle_examples(arguments: list[str], holder: Holder, options: ShuffleOptio
 
 
 def subset_examples(arguments: list[str], holder: Holder, options: SubsetOptions) -> None:
-    if options.n < 1:
-        raise UsageError("--n must be at least 1")
+    if options.n < 0:
+        raise UsageError("--n cannot be negative")
 
     def chosen(entries: Entries) -> Entries:
         kept = subset(entries, options.n, options.srand)
@@ -85,6 +93,8 @@ def merge_examples(arguments: list[str], holder: Holder, options: MergeOptions) 
     merger = Merger(MinibatchSizes(options.minibatch_size), options.compress)
 
     def merged(entries: Entries) -> Iterator[tuple[str, Example]]:
+        if options.multilingual_eg:
+            entries = ((key, with_language(example, key)) for key, example in entries)
         number = -1
         for number, (keys, minibatch) in enumerate(merger.minibatches(entries)):
             key = f"merged-{number}-{len(keys)}"

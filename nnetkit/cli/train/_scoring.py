@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, UsageError, located
@@ -53,9 +54,15 @@ def scores_of(
     return totals.scores
 
 
-def log_overall(what: str, name: str, value: object, frames: float) -> None:
-    """Kaldi's scripts parse this line."""
-    log.info(f"Overall {what} for '{name}' is {value} per frame, over {frames:g} frames.")
+def log_overall(kaldi_name: str, what: str, output: str, value: object, frames: float) -> None:
+    """Kaldi's scripts make accuracy.report from this line.
+
+    They find it by the program, the function and the source file that write it in Kaldi.
+    """
+    log.info(
+        f"Overall {what} for '{output}' is {value} per frame, over {frames:g} frames.",
+        origin=f"{kaldi_name}[nnetkit]:PrintTotalStats():nnet-diagnostics.cc:0",
+    )
 
 
 def combine_models(
@@ -73,7 +80,7 @@ def combine_models(
         minibatches = list(reader)
     if not minibatches:
         raise NnetkitError(f"{reader.name} has no examples")
-    nnets = (load_model(name).nnet if name else model.nnet for name in ["", *others])
+    nnets = chain([model.nnet], (load_model(name).nnet for name in others))
     stride = -(-(1 + len(others)) // options.max_objective_evaluations)
     modes = options.batchnorm_test_mode, options.dropout_test_mode
     running = RunOptions(options.use_gpu)

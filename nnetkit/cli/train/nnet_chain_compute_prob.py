@@ -29,4 +29,4 @@ def main(arguments: list[str], chain: ChainOptions, options: Options) -> None:
     nnet = load_model(arguments[0]).nnet
     objective = chain_objectives(arguments[1], chain)(nnet)
     for name, score in scores_of(nnet, objective, arguments[2], CHAIN_EXAMPLE, options).items():
-        log_overall("log-probability", name, score, score.weight)
+        log_overall(main.kaldi_name, "log-probability", name, score, score.weight)

@@ -9,7 +9,7 @@ from nnetkit.train.egs.formats import CHAIN_EXAMPLE
     usage="<egs-rspecifier> <egs-wspecifier>",
     example="nnet-chain-merge-egs --minibatch-size=1:64 ark:egs.ark ark:-",
     arguments=2,
-    options=[lambda: MergeOptions("64")],
+    options=[lambda: MergeOptions("1:64")],
     kaldi_name="nnet3-chain-merge-egs",
 )
 def main(arguments: list[str], options: MergeOptions) -> None:

@@ -38,11 +38,11 @@ def main(arguments: list[str], kind: ObjectiveOptions, options: Options) -> None
     objective = frames if kind.objective == "frames" else kind.make(nnet)
     for name, score in scores_of(nnet, objective, arguments[1], EXAMPLE, options).items():
         what = "log-likelihood" if frames.is_linear(name) else "objective"
-        log_overall(what, name, score, score.weight)
+        log_overall(main.kaldi_name, what, name, score, score.weight)
     for name, (right, seen) in frames.correct.items():
         total = float(seen.sum())
-        log_overall("accuracy", name, f"{right.sum() / (total or 1):g}", total)
+        log_overall(main.kaldi_name, "accuracy", name, f"{right.sum() / (total or 1):g}", total)
         if options.compute_per_dim_accuracy:
             shares = np.divide(right, seen, out=np.full(len(seen), -1.0), where=seen != 0)
             listed = " ".join(f"{each:g}" for each in shares)
-            log_overall("per-dim accuracy vector", name, f"[ {listed} ]", total)
+            log_overall(main.kaldi_name, "per-dim accuracy vector", name, f"[ {listed} ]", total)

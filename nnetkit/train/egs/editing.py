@@ -31,7 +31,21 @@ def with_output_name(example: Example, name: str) -> Example:
     return _replaced(example, output, output._replace(name=name))
 
 
+def with_language(example: Example, key: str) -> Example:
+    """A chain example whose key ends in a query such as `?lang=en&w=1` trains `output-en`."""
+    _, has_query, query = key.rpartition("?")
+    languages = [
+        each.removeprefix("lang=") for each in query.split("&") if each.startswith("lang=")
+    ]
+    if not (has_query and languages and example.supervisions):
+        return example
+    output = example.supervisions[0]
+    return _replaced(example, output, output._replace(name=f"output-{languages[0]}"))
+
+
 def with_weight(example: Example, factor: float) -> Example:
+    if factor == 1:
+        return example
     output = _part(example, "output")
     if isinstance(output, NnetIo):
         return _replaced(example, output, output._replace(values=scaled(output.values, factor)))
@@ -55,12 +69,11 @@ def shifted(example: Example, frames: int) -> Example:
     return Example(ios, tuple(outputs))
 
 
-def time_span(example: Example, name: str) -> tuple[int, int]:
-    """The first and last time of one part of an example that is not merged."""
+def times_of(example: Example, name: str) -> list[int]:
+    """The distinct times, in order, of one part of an example that is not merged."""
     if example.num_sequences > 1:
         raise NnetkitError("frames and context cannot be selected once examples are merged")
-    times = ix.t_of(_part(example, name).indexes)
-    return int(times.min()), int(times.max())
+    return sorted(set(ix.t_of(_part(example, name).indexes).tolist()))
 
 
 def cropped(example: Example, name: str, first: int, last: int) -> Example:

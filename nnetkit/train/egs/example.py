@@ -25,7 +25,8 @@ class Supervision(NamedTuple):
     """The numerator of LF-MMI for one output. Rows are frames, with n varying fastest.
 
     End to end there is a graph for each sequence. Otherwise there is one, without cycles, that
-    runs through the sequences one after another. A label is a pdf plus one.
+    runs through the sequences one after another. A label is a pdf plus one. Graphs that have not
+    been through nnet3-chain-normalize-egs also have epsilon arcs, whose label is 0.
     """
 
     name: str

@@ -11,6 +11,7 @@ from nnetkit.base import indexes as ix
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import quoted
 from nnetkit.base.indexes import Indexes
+from nnetkit.fst.acceptor import EPSILON
 from nnetkit.fst.acceptor_file import read_acceptor, write_acceptor
 from nnetkit.io.holders import ObjectHolder
 from nnetkit.io.index_vectors import read_indexes, write_indexes
@@ -116,8 +117,8 @@ def _read_supervision(reader: Reader) -> Supervision:
     graphs = tuple(read_acceptor(reader) for _ in range(sequences if end_to_end else 1))
     if end_to_end:
         reader.expect("</Fsts>")
-    if not all(graph.has_labels_up_to(pdfs) for graph in graphs):
-        raise reader.error(f"a graph of {quoted(name)} has a label that is not from 1 to {pdfs}")
+    if not all(graph.has_labels_within(EPSILON, pdfs) for graph in graphs):
+        raise reader.error(f"a graph of {quoted(name)} has a label that is not from 0 to {pdfs}")
     alignment = tuple(reader.int_vector().tolist()) if reader.accept("<AlignmentPdfs>") else ()
     reader.expect("</Supervision>")
     weights = _read_deriv_weights(reader)

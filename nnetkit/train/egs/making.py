@@ -21,7 +21,10 @@ def chunk_example(
     feats: Values, chunk: Chunk, targets: Values, step: int, ivector: FloatArray | None = None
 ) -> Example:
     """`targets` has a row for each of the chunk's output frames."""
-    frames = padded_rows(feats, chunk.first - chunk.left, chunk.left + chunk.length + chunk.right)
+    num_inputs = chunk.left + chunk.length + chunk.right
+    if num_inputs < 1:
+        raise NnetkitError(f"the negative context leaves nothing of {chunk.length} input frames")
+    frames = padded_rows(feats, chunk.first - chunk.left, num_inputs)
     ios = [timed_io("input", -chunk.left, frames)]
     if ivector is not None:
         ios.append(timed_io("ivector", 0, ivector.reshape(1, -1)))

@@ -27,8 +27,8 @@ class ContextOptions:
     frame_subsampling_factor: int = option(1, "Input frames for each output frame")
 
     def validate(self) -> None:
-        if not all(0 <= each <= MAX_CONTEXT for each in (self.left_context, self.right_context)):
-            raise UsageError(f"--left-context and --right-context must be from 0 to {MAX_CONTEXT}")
+        if max(abs(self.left_context), abs(self.right_context)) > MAX_CONTEXT:
+            raise UsageError(f"--left-context and --right-context are limited to {MAX_CONTEXT}")
         if self.frame_subsampling_factor < 1:
             raise UsageError("--frame-subsampling-factor must be at least 1")
 

@@ -13,7 +13,7 @@ import numpy as np
 from nnetkit.base.arrays import FloatArray, IntArray
 from nnetkit.base.devices import beside, on_device, to_host
 from nnetkit.base.errors import NnetkitError
-from nnetkit.fst.acceptor import Acceptor
+from nnetkit.fst.acceptor import Acceptor, concatenated
 from nnetkit.train.objectives import _sums
 from nnetkit.train.objectives.aligned_columns import narrowed
 
@@ -27,7 +27,7 @@ _MIXING_STEPS = 100
 
 
 def _check_labels(graph: Acceptor, num_pdfs: int) -> None:
-    if not graph.has_labels_up_to(num_pdfs):
+    if not graph.has_labels_within(1, num_pdfs):
         raise NnetkitError(
             f"the graph has labels from {graph.labels.min()} to {graph.labels.max()}, "
             f"but the network's output needs them from 1 to {num_pdfs}"
@@ -54,6 +54,8 @@ def aligned_sum(
 
     Its posteriors, times `weight`, are added to `posteriors`.
     """
+    if graph.has_epsilons:  # merging removes them, but a minibatch may be a single example
+        graph = concatenated([graph])
     _check_labels(graph, scores.shape[1])
     if on_device(scores):
         graph, rows, pdfs, slots = narrowed(graph, sequences, scores.shape)
