@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from nnetkit.base.errors import NnetkitError, UsageError, quoted
-from nnetkit.jobs.job import supervised
+from nnetkit.jobs.supervision import supervised
 
 
 class Operator(str):
@@ -40,9 +40,13 @@ def _search_path() -> str:
 
 
 def launch(cmd: str, count: int, describe: Callable[[str], tuple[Path, Sequence[str]]]) -> None:
-    """`describe` gives the log and the command, with its argument standing for the job's number."""
+    """Run jobs 1 to `count` through the runner `cmd`, and raise an error if any fails.
+
+    `describe(number)` gives a job's log and command. It is called with a placeholder such as
+    "JOB", which the runner replaces by each job's number.
+    """
     name = "JOB"
-    while name in repr(describe("")):
+    while name in repr(describe("")):  # the runner would replace it in a path too
         name += "X"
     log_path, words = describe(name)
     pipefail = ["set", "-o", "pipefail", ";"] if PIPE in words else []

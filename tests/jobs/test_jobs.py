@@ -1,3 +1,4 @@
+import os
 import re
 import signal
 
@@ -79,3 +80,39 @@ def test_jobs_end_with_their_runner(tmp_path, how):
         runner.send_signal(how)
         wait_until(lambda: not is_running(pid))
     assert "# Ended" not in (tmp_path / "x.log").read_text()
+
+
+def test_a_second_copy_waits_for_the_last_process_of_the_first(tool, tmp_path):
+    slow_to_end = "trap 'sleep 0.7; echo first >> order; exit' TERM; echo $$ > pid; sleep 600"
+    (tmp_path / "job.sh").write_text(slow_to_end)
+    first = ["nnet-jobs", "x.log", "bash", "job.sh", "&>", "/dev/null", "&", "wait"]
+    with started(first, tmp_path):
+        numbers_in(tmp_path / "pid")
+    tool("nnet-jobs", "x.log", "echo", "second", ">>", "order")
+    assert (tmp_path / "order").read_text() == "first\nsecond\n"
+
+
+def test_the_children_of_a_killed_job_end_too(error_of, tmp_path):
+    job = "sleep 600 & echo $! > pid ; kill -KILL $$"
+    assert "exit code 137" in error_of("nnet-jobs", "x.log", *job.split())
+    assert not is_running(*numbers_in(tmp_path / "pid"))
+
+
+def test_what_a_finished_job_left_running_does_not_block_the_next(tool, tmp_path):
+    tool("nnet-jobs", "x.log", "sleep", "600", "&", "echo", "$!", ">", "pid")
+    (pid,) = numbers_in(tmp_path / "pid")
+    try:
+        assert tool("nnet-jobs", "x.log", "kill", "-0", pid).stderr == ""
+    finally:
+        os.kill(pid, signal.SIGKILL)
+
+
+def test_a_command_longer_than_one_argument_may_be(tool, tmp_path):
+    words = ["\u00e9" * 999] * 150
+    tool("nnet-jobs", "/dev/null", "echo", *words, "$#", ">", "out")
+    assert (tmp_path / "out").read_text().split() == [*words, "0"]
+
+
+def test_no_more_gpu_jobs_run_than_there_are_visible_gpus(shell):
+    job = "mkdir busy '&&' sleep 0.1 '&&' rmdir busy"
+    assert shell(f"CUDA_VISIBLE_DEVICES=2 nnet-jobs --gpu 1 JOB=1:3 JOB.log {job}").stderr == ""
