@@ -1,0 +1,1 @@
+"""N-gram language models: ARPA files, and what Kaldi makes of them."""
