@@ -1,0 +1,202 @@
+// The sets of input states that the states of a determinized lattice stand for.
+#pragma once
+
+#include <unordered_map>
+
+#include "alignment_tree.hpp"
+
+namespace lattices {
+
+// The best path to one input state, among those with some sequence of words.
+struct Member {
+    State state;
+    AlignmentTree::Node alignment;
+    Costs costs;
+};
+
+using Subset = std::vector<Member>;  // in the order of their states
+
+// What all members of a subset have in common, and what can thus go on the arc that leads to it.
+struct SharedPart {
+    AlignmentTree::Node alignment;
+    Costs costs;
+};
+
+// Takes the lowest costs off all members. Their alignments stay whole.
+inline SharedPart take_shared_part(Subset &subset, AlignmentTree &tree) {
+    Costs lowest = subset[0].costs;
+    for (const Member &member : subset) lowest = std::min(lowest, member.costs);
+    for (Member &member : subset) member.costs = member.costs - lowest;
+    return {tree.common_prefix(subset), lowest};
+}
+
+// Numbers subsets from 0. Two are the same if their members are, apart from the shared part.
+class SubsetTable {
+public:
+    explicit SubsetTable(double delta) : delta_(delta) {}
+
+    size_t bytes() const { return costs_.size() * sizeof(RoughCosts) + entries_.size() * 48; }
+
+    // The subset's number, and whether it is new.
+    std::pair<int32_t, bool> add(const Subset &subset, SharedPart shared, AlignmentTree &tree) {
+        uint64_t hash = subset.size();
+        for (const Member &member : subset) {
+            hash = mix(hash + member.state);
+            hash = mix(hash + tree.hash_after(shared.alignment, member.alignment));
+        }
+        int32_t &newest = newest_with_hash_.try_emplace(hash, NONE).first->second;
+        int32_t number = newest;
+        for (int tries = 0; number != NONE && tries < MAX_TRIES; ++tries) {
+            if (has_same_costs(entries_[number], subset)) return {number, false};
+            number = entries_[number].older;
+        }
+        entries_.push_back({costs_.size(), int32_t(subset.size()), newest});
+        for (const Member &member : subset)
+            costs_.push_back({float(member.costs.total()), float(member.costs.graph)});
+        newest = int32_t(entries_.size() - 1);
+        return {newest, true};
+    }
+
+private:
+    // Subsets that differ only in costs are searched in turn. Missing one makes a needless state,
+    // but no wrong path, so the search may stop before it makes the whole run quadratic.
+    static constexpr int MAX_TRIES = 256;
+
+    struct RoughCosts {
+        float total, graph;
+    };
+    struct Entry {
+        size_t first_costs;
+        int32_t size, older;
+    };
+
+    static uint64_t mix(uint64_t value) {
+        __uint128_t product = __uint128_t(value ^ 0x243f6a8885a308d3) * 0x9e3779b97f4a7c15;
+        return uint64_t(product) ^ uint64_t(product >> 64);
+    }
+
+    bool has_same_costs(const Entry &entry, const Subset &subset) const {
+        if (size_t(entry.size) != subset.size()) return false;
+        const RoughCosts *known = &costs_[entry.first_costs];
+        for (const Member &member : subset) {
+            if (std::abs(known->total - float(member.costs.total())) > delta_ ||
+                std::abs(known->graph - float(member.costs.graph)) > delta_)
+                return false;
+            ++known;
+        }
+        return true;
+    }
+
+    double delta_;
+    std::unordered_map<uint64_t, int32_t> newest_with_hash_;
+    std::vector<Entry> entries_;
+    std::vector<RoughCosts> costs_;
+};
+
+// A set of states that gives up its lowest first: a bit for each state, and above those
+// a bit for each word of 64 bits that is not zero, and so on up to a single word.
+class StateQueue {
+public:
+    explicit StateQueue(size_t size) {
+        do {
+            size = (size + 63) / 64;
+            levels_.emplace_back(size);
+        } while (size > 1);
+    }
+
+    bool empty() const { return !levels_.back()[0]; }
+
+    void push(size_t index) {
+        for (auto &level : levels_) {
+            uint64_t before = level[index / 64];
+            level[index / 64] |= uint64_t(1) << index % 64;
+            if (before) break;
+            index /= 64;
+        }
+    }
+
+    State pop() {
+        size_t lowest = 0;
+        for (auto level = levels_.rbegin(); level != levels_.rend(); ++level)
+            lowest = lowest * 64 + __builtin_ctzll((*level)[lowest]);
+        size_t index = lowest;
+        for (auto &level : levels_) {
+            index /= 64;
+            if (level[index] &= level[index] - 1) break;
+        }
+        return State(lowest);
+    }
+
+private:
+    std::vector<std::vector<uint64_t>> levels_;
+};
+
+// Moves a subset along the arcs without words, to where a word or the end comes next.
+//
+// This is most of the work of determinization. It is one sweep in the order of the states, which
+// notes only costs and the best arc in. Alignments are traced back for the states that are kept.
+class Closure {
+public:
+    Closure(const Lattice &lattice, AlignmentTree &tree)
+        : lattice_(lattice), tree_(tree), visits_(lattice.num_states()),
+          queue_(lattice.num_states()) {}
+
+    void follow(Subset &subset) {
+        ++sweep_;
+        for (const Member &member : subset) {
+            visits_[member.state] = {member.costs, nullptr, member.alignment, sweep_};
+            queue_.push(member.state);
+        }
+        subset.clear();
+        while (!queue_.empty()) {
+            State state = queue_.pop();
+            Costs costs = visits_[state].costs;
+            bool is_kept = lattice_.is_final(state);
+            for (const Arc &arc : lattice_.arcs_from(state)) {
+                if (arc.word)
+                    is_kept = true;
+                else
+                    reach(arc, costs + arc.weight);
+            }
+            if (is_kept) subset.push_back({state, trace_back(state), costs});
+        }
+    }
+
+private:
+    struct Visit {
+        Costs costs;
+        const Arc *arc_in;
+        AlignmentTree::Node alignment;  // NONE until it is traced back
+        uint32_t sweep;
+    };
+
+    void reach(const Arc &arc, Costs costs) {
+        Visit &visit = visits_[arc.target];
+        if (visit.sweep != sweep_)
+            queue_.push(arc.target);
+        else if (!(costs < visit.costs))
+            return;
+        visit = {costs, &arc, NONE, sweep_};
+    }
+
+    AlignmentTree::Node trace_back(State state) {
+        for (; visits_[state].alignment == NONE; state = untraced_.back()->source)
+            untraced_.push_back(visits_[state].arc_in);
+        AlignmentTree::Node node = visits_[state].alignment;
+        for (; !untraced_.empty(); untraced_.pop_back()) {
+            const Arc &arc = *untraced_.back();
+            node = tree_.extend(node, lattice_.alignment(arc.weight));
+            visits_[arc.target].alignment = node;
+        }
+        return node;
+    }
+
+    const Lattice &lattice_;
+    AlignmentTree &tree_;
+    std::vector<Visit> visits_;
+    StateQueue queue_;
+    std::vector<const Arc *> untraced_;
+    uint32_t sweep_ = 0;
+};
+
+}  // namespace lattices

@@ -1,0 +1,64 @@
+"""The best paths of a lattice. Costs count as they stand, so scale the lattice first."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nnetkit.base.arrays import IntArray
+from nnetkit.base.errors import NnetkitError
+from nnetkit.lattice._native import load
+from nnetkit.lattice.lattice import CompactLattice, Lattice
+
+
+class Path(NamedTuple):
+    words: list[int]
+    alignment: IntArray  # a transition id for each frame
+    graph_cost: float
+    acoustic_cost: float
+
+
+def best_paths(lattice: Lattice | CompactLattice, count: int) -> list[CompactLattice]:
+    """Up to `count` lattices of one path each, the cheapest first.
+
+    Their words all differ if the lattice is determinized.
+    """
+    return [path.as_compact() for path in load(lattice).best_paths(count)]
+
+
+def best_path(lattice: Lattice | CompactLattice) -> Path | None:
+    """None if no path reaches a final state."""
+    paths = load(lattice).best_paths(1)
+    if not paths:
+        return None
+    path = paths[0].as_compact()  # its transitions are those of its arcs, in order
+    return _summed(path, path.transitions)
+
+
+def check_one_path(lattice: CompactLattice) -> None:
+    """Refuses a lattice that is not a single row of arcs with a final state at its end."""
+    states = np.arange(lattice.num_states)
+    if not (
+        np.array_equal(lattice.arcs["source"], states[:-1])
+        and np.array_equal(lattice.arcs["target"], states[1:])
+        and np.isfinite(lattice.finals["graph_cost"]).nonzero()[0].tolist() == [len(states) - 1]
+    ):
+        raise NnetkitError(
+            "expected a lattice of one path, as lattice-1best and lattice-to-nbest write"
+        )
+
+
+def only_path(lattice: CompactLattice) -> Path:
+    check_one_path(lattice)
+    pieces = [lattice.alignment(weight) for weight in (*lattice.arcs, lattice.finals[-1])]
+    return _summed(lattice, np.concatenate(pieces))
+
+
+def _summed(path: CompactLattice, alignment: IntArray) -> Path:
+    words = path.arcs["word"]
+    graph, acoustic = (
+        float(path.arcs[name].sum(dtype=np.float64) + path.finals[name][-1])
+        for name in ("graph_cost", "acoustic_cost")
+    )
+    return Path(words[words != 0].tolist(), alignment, graph, acoustic)
