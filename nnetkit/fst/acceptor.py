@@ -81,25 +81,25 @@ def concatenated(graphs: Sequence[Acceptor]) -> Acceptor:
     """
     graphs = [_without_epsilons(graph) if graph.has_epsilons else graph for graph in graphs]
     offsets = np.cumsum([0] + [graph.num_states for graph in graphs])
-    columns = []
+    arcs_by_graph = []
+    # The final states of each graph take the place of the next one's start. They are its entries.
     entries, entry_costs = np.array([graphs[0].start]), np.zeros(1, np.float32)
     for graph, offset in zip(graphs, offsets):
         if (graph.targets == graph.start).any():
             raise NnetkitError("aligned supervision has a cycle; the example is damaged")
-        # The final states of the graph before take the place of this one's start.
-        first = np.flatnonzero(graph.sources == graph.start)
-        rest = np.flatnonzero(graph.sources != graph.start)
-        arcs = np.concatenate((np.tile(first, len(entries)), rest))
-        sources = np.concatenate((entries.repeat(len(first)), graph.sources[rest] + offset))
-        extra = np.concatenate((entry_costs.repeat(len(first)), np.zeros(len(rest), np.float32)))
-        costs = graph.costs[arcs] + extra
-        columns.append((sources, graph.targets[arcs] + offset, graph.labels[arcs], costs))
+        from_start = np.flatnonzero(graph.sources == graph.start)
+        others = np.flatnonzero(graph.sources != graph.start)
+        arcs = np.concatenate((np.tile(from_start, len(entries)), others))
+        sources = np.concatenate((entries.repeat(len(from_start)), graph.sources[others] + offset))
+        costs = graph.costs[arcs]
+        costs[: len(entries) * len(from_start)] += entry_costs.repeat(len(from_start))
+        arcs_by_graph.append((sources, graph.targets[arcs] + offset, graph.labels[arcs], costs))
         finals = np.flatnonzero(graph.final_costs < np.inf)
         entries, entry_costs = finals + offset, graph.final_costs[finals]
     final_costs = np.full(offsets[-1], np.inf, np.float32)
     final_costs[entries] = entry_costs
     # OpenFst's removal of epsilons reverses each state's arcs, and so does this.
-    arrays = (np.concatenate(column)[::-1] for column in zip(*columns))
+    arrays = (np.concatenate(column)[::-1] for column in zip(*arcs_by_graph))
     return _breadth_first(Acceptor.from_arcs(graphs[0].start, final_costs, *arrays))
 
 
@@ -133,6 +133,7 @@ def _without_epsilons(graph: Acceptor) -> Acceptor:
 
 
 def _breadth_first(graph: Acceptor) -> Acceptor:
+    """Only the states that can be reached, renumbered. Aligned ones are then sorted by time."""
     order = graph.reached_from([graph.start])
     number = np.full(graph.num_states, -1)
     number[order] = np.arange(len(order))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError
@@ -15,6 +16,13 @@ from nnetkit.train.members import is_batch_norm, members
 from nnetkit.train.objectives.chain import ChainObjective
 from nnetkit.train.objectives.objective import Objective, Score
 from nnetkit.train.runner import Runner, RunOptions
+
+
+class _Merit(NamedTuple):
+    """An average that gives NaN on fewer minibatches wins, whatever its objective on the rest."""
+
+    minus_skipped: int
+    objective: float
 
 
 def _layout(nnet: Nnet) -> list[object]:
@@ -47,12 +55,12 @@ def combine(
     average = copy.deepcopy(next(rest))
     runner, objective = Runner(average, options), objective_for(average)
 
-    def merit(count: int) -> tuple[float, float]:
+    def merit(count: int) -> _Merit:
         totals = evaluate(runner, objective, minibatches, batch_norm_test_mode, dropout_test_mode)
         score = sum(totals.scores.values(), Score())
         value = (score.total + score.penalty) / score.weight if score.weight else -math.inf
         log.info(f"Combining last {count} models, objective function is {value:g}")
-        return -len(totals.skipped), value
+        return _Merit(-len(totals.skipped), value)
 
     best, best_count, count = copy.deepcopy(average), 1, 1
     first_merit = best_merit = merit(1)
@@ -61,13 +69,14 @@ def combine(
         count += 1
         add_to_average(average, following, count)
         following = next(rest, None)
-        if ((count - 1) % stride == 0 or not following) and (found := merit(count)) > best_merit:
+        is_scored = (count - 1) % stride == 0 or not following
+        if is_scored and (found := merit(count)) > best_merit:
             best, best_count, best_merit = copy.deepcopy(average), count, found
-    if best_merit[1] == -math.inf:
+    if best_merit.objective == -math.inf:
         raise NnetkitError("no average of the models has a finite objective on these examples")
     log.info(
-        f"Combining {best_count} nnets, objective function changed from {first_merit[1]:g} "
-        f"to {best_merit[1]:g}"
+        f"Combining {best_count} nnets, objective function changed from {first_merit.objective:g} "
+        f"to {best_merit.objective:g}"
     )
     if any(map(is_batch_norm, members(best).values())):
         objective = objective_for(best)

@@ -13,65 +13,78 @@ from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.nnet.network import Nnet
 from nnetkit.plan.views import Role
 from nnetkit.runtime.backends import draw_noise
-from nnetkit.train.members import Key, members
-from nnetkit.train.taps import Method, Side, Tap, TrainingPlan, method_of
+from nnetkit.train.members import Key, member_of, members
+from nnetkit.train.training_plan import (
+    EstimatorSections,
+    LayerGradient,
+    SampleKind,
+    TrainingPlan,
+    sample_kind,
+)
 from nnetkit.train.updates.natural_gradient import (
     ArraySamples,
     Estimate,
+    EstimatorSettings,
     NotFinite,
     Preconditioner,
     Samples,
-    Settings,
     precondition,
 )
 from nnetkit.train.updates.state import State, stored_like
 
 
 class _PlanSamples:
-    """Samples that lie in the arena, and the sections that multiply them."""
+    """Samples that lie in the arena. Sections of the plan multiply them; see `Samples`."""
 
-    def __init__(self, executable: Executable, side: Side) -> None:
-        self._executable, self._side, self.shape = executable, side, side.shape
+    def __init__(self, executable: Executable, sections: EstimatorSections) -> None:
+        self._executable = executable
+        self._sections = sections
+        self.shape = sections.shape
 
-    def beside(self, values: FloatArray) -> FloatArray:
-        return beside(self._executable.array(self._side.basis), values)
+    def to_own_device(self, values: FloatArray) -> FloatArray:
+        return beside(self._executable.array(self._sections.basis), values)
 
     def project(self, basis: FloatArray) -> tuple[float, FloatArray]:
-        side, array = self._side, self._executable.array
-        array(side.basis)[...] = basis[:, : side.basis.cols]
-        if side.basis_of_ones:
-            array(side.basis_of_ones)[0] = basis[:, -1]
-        self._executable.run(side.section)
-        energy, along = all_to_host([array(side.energy), array(side.along)])
-        ones = self.shape[0] if side.basis_of_ones else 0
-        return float(energy.sum(dtype=np.float64)) + ones, along[0].astype(np.float64)
+        sections, array = self._sections, self._executable.array
+        array(sections.basis)[...] = basis[:, : sections.basis.cols]
+        if sections.bias_basis:
+            array(sections.bias_basis)[0] = basis[:, -1]
+        self._executable.run(sections.project_section)
+        sample_squares, projection_squares = all_to_host(
+            [array(sections.sample_squares), array(sections.projection_squares)]
+        )
+        energy = float(sample_squares.sum(dtype=np.float64))
+        if sections.bias_basis:
+            energy += self.shape[0]  # that of the column of ones
+        return energy, projection_squares[0].astype(np.float64)
 
     def correlate(self) -> FloatArray:
-        side, array = self._side, self._executable.array
-        self._executable.run(side.section + 1)
-        if side.correlation_of_ones:
-            return np.hstack((array(side.correlation), array(side.correlation_of_ones).T))
-        return array(side.correlation)
+        sections, array = self._sections, self._executable.array
+        self._executable.run(sections.correlate_section)
+        if sections.bias_correlation:
+            return np.hstack((array(sections.correlation), array(sections.bias_correlation).T))
+        return array(sections.correlation)
 
 
-def _settings(member: Any, side: str) -> Settings:
+def _estimator_settings(member: Any, side: str) -> EstimatorSettings:
+    """`side` is "in", "out" or the name of a vector, which has the settings of the input."""
     suffix = "out" if side == "out" else "in"
-    return Settings(
-        max(1, getattr(member, f"rank_{suffix}")),
-        max(0.0, getattr(member, f"alpha_{suffix}")),
-        max(1, member.update_period),
-        max(1e-6, member.num_samples_history),
-        getattr(member, "num_minibatches_history", 0.0),
+    return EstimatorSettings(
+        rank=max(1, getattr(member, f"rank_{suffix}")),
+        alpha=max(0.0, getattr(member, f"alpha_{suffix}")),
+        update_period=max(1, member.update_period),
+        samples_history=max(1e-6, member.num_samples_history),
+        minibatches_history=getattr(member, "num_minibatches_history", 0.0),
     )
 
 
-def _joined(weights: FloatArray, bias: FloatArray | None = None) -> FloatArray:
+def _with_bias_column(weights: FloatArray, bias: FloatArray | None = None) -> FloatArray:
     """The bias as a last column, which is the weight of an input that is always 1."""
     return weights if bias is None else np.hstack((weights, bias.reshape(-1, 1)))
 
 
-def _parted(joined: FloatArray, count: int) -> list[FloatArray]:
-    return [joined] if count == 1 else [joined[:, :-1], joined[:, -1]]
+def _split_off_bias(joined: FloatArray, num_tensors: int) -> list[FloatArray]:
+    return [joined] if num_tensors == 1 else [joined[:, :-1], joined[:, -1]]
 
 
 class Gradients:
@@ -79,85 +92,120 @@ class Gradients:
 
     def __init__(self, nnet: Nnet, natural: bool) -> None:
         self.estimates: dict[str, Estimate] = {}
-        self._members, self._natural = members(nnet), natural
-        self._arrays: dict[Key, FloatArray] = {}  # reused from one minibatch to the next
-        self._found: dict[Key, FloatArray] = {}
+        self._members = members(nnet)
+        self._natural = natural
+        self._storage: dict[Key, FloatArray] = {}  # reused from one minibatch to the next
+        self._gradients: dict[Key, FloatArray] = {}  # of the current minibatch
         self._frozen = False
 
     def backward(
         self, plan: TrainingPlan, executable: Executable, seed: int, frozen: bool = False
     ) -> dict[Key, FloatArray]:
-        """By component and tensor. With `frozen` the estimates are used but not improved."""
-        self._found, self._frozen, section = {}, frozen, 1
+        """The gradients by component and tensor, after the forward pass and the objective.
+
+        With `frozen`, natural gradient uses its estimates but does not improve them.
+        """
+        self._gradients, self._frozen = {}, frozen
         sections = plan.plan.sections
-        for tap in (*plan.taps, None):
-            for number in range(section, tap.section + 1 if tap else len(sections)):
+
+        def run_sections(start: int, end: int) -> None:
+            for number in range(start, end):
                 draw_noise(executable, sections[number], seed)
                 executable.run(number)
-            if tap:
-                self._take(tap, executable)
-                section = tap.section + 1 + 2 * len(tap.sides)
-        for (role, owner, name), values in executable.sums.items():
-            if role == Role.GRADIENT:
-                prefix, dot, tensor = name.rpartition(".")
-                self._add((owner, prefix + dot), tensor, values, 1.0)
-                values[...] = 0
-        for key, member in self._members.items():
-            if self._natural and method_of(member) in (Method.ROWS, Method.ROWS_AND_COLUMNS):
-                self._precondition_whole(key, member)
-        return self._found
+
+        next_section = 1
+        for gradient in plan.layer_gradients:
+            run_sections(next_section, gradient.section + 1)
+            self._collect_layer(gradient, executable)
+            next_section = gradient.last_section + 1
+        run_sections(next_section, len(sections))
+        self._collect_summed(executable)
+        if self._natural:
+            for key, member in self._members.items():
+                self._precondition_whole_gradient(key, member)
+        return self._gradients
 
     def _add(self, member: Key, tensor: str, values: FloatArray, scale: float) -> None:
-        key, shape = (member[0], member[1] + tensor), self._members[member].tensor(tensor).shape
-        if key in self._found:
-            self._found[key] += scale * values.reshape(shape)
+        """A component that runs several times, as in a recurrence, gets the sum."""
+        owner, prefix = member
+        key, shape = (owner, prefix + tensor), self._members[member].tensor(tensor).shape
+        if key in self._gradients:
+            self._gradients[key] += scale * values.reshape(shape)
             return
-        if key not in self._arrays:
-            self._arrays[key] = namespace(values).empty(shape, np.float32)
-        self._found[key] = np.multiply(values.reshape(shape), scale, out=self._arrays[key])
+        if key not in self._storage:
+            self._storage[key] = namespace(values).empty(shape, np.float32)
+        self._gradients[key] = np.multiply(values.reshape(shape), scale, out=self._storage[key])
 
-    def _preconditioner(self, member: Key, side: str, samples: Samples) -> Preconditioner:
-        name, settings = f"{member[0]} {member[1]}{side}", _settings(self._members[member], side)
+    def _preconditioner(self, key: Key, side: str, samples: Samples) -> Preconditioner:
+        """It also updates the estimate for this side of this member."""
+        owner, prefix = key
+        name, settings = f"{owner} {prefix}{side}", _estimator_settings(self._members[key], side)
         old, dim = self.estimates.get(name), samples.shape[1]
         if old and old.basis.shape != (min(settings.rank, dim - 1), dim):
             raise NnetkitError(f"the training state does not fit the model at {quoted(name)}")
         try:
-            found, self.estimates[name] = precondition(old, samples, settings, self._frozen)
+            preconditioner, self.estimates[name] = precondition(
+                old, samples, settings, self._frozen
+            )
         except NotFinite:
-            raise NotFinite(f"the gradient of {quoted(member[0])}") from None
-        return found
+            raise NotFinite(f"the gradient of {quoted(owner)}") from None
+        return preconditioner
 
-    def _take(self, tap: Tap, executable: Executable) -> None:
-        values, scale = [executable.array(view) for view in tap.values], 1.0
-        if tap.per_frame:
-            frames, values = values[0], [values[0].sum(0, keepdims=True)]
+    def _collect_layer(self, gradient: LayerGradient, executable: Executable) -> None:
+        """Precondition a gradient at which the backward pass has paused, and keep it."""
+        member, scale = gradient.member, 1.0
+        values = [executable.array(view) for view in gradient.values]
+        if gradient.per_frame:
+            (frames,) = values
+            values = [frames.sum(0, keepdims=True)]
             if frames.shape[1] > 1:
-                found = self._preconditioner(tap.member, tap.tensors[0], ArraySamples(frames))
-                found.damp_rows(values[0])
-                scale = found.scale
-        elif tap.sides:
-            joined = _joined(*values)
-            for name, side in tap.sides.items():
-                found = self._preconditioner(tap.member, name, _PlanSamples(executable, side))
-                (found.damp_rows if name == "in" else found.damp_columns)(joined)
-                scale *= found.scale
-            values = _parted(joined, len(values))
-        for tensor, each in zip(tap.tensors, values):
-            self._add(tap.member, tensor, each, scale)
+                samples = ArraySamples(frames)
+                preconditioner = self._preconditioner(member, gradient.tensors[0], samples)
+                preconditioner.damp_rows(values[0])
+                scale = preconditioner.scale
+        elif gradient.estimators:
+            joined = _with_bias_column(*values)
+            for side, sections in gradient.estimators.items():
+                preconditioner = self._preconditioner(
+                    member, side, _PlanSamples(executable, sections)
+                )
+                if side == "in":
+                    preconditioner.damp_rows(joined)
+                else:
+                    preconditioner.damp_columns(joined)
+                scale *= preconditioner.scale
+            values = _split_off_bias(joined, len(values))
+        for tensor, each in zip(gradient.tensors, values):
+            self._add(member, tensor, each, scale)
 
-    def _precondition_whole(self, key: Key, member: Any) -> None:
-        names = [(key[0], key[1] + tensor) for tensor in member.parameter_names]
-        if names[0] not in self._found:
+    def _collect_summed(self, executable: Executable) -> None:
+        """The gradients that the plan adds up by itself, without a pause."""
+        for (role, owner, name), values in executable.sums.items():
+            if role == Role.GRADIENT:
+                member, tensor = member_of(owner, name)
+                self._add(member, tensor, values, 1.0)
+                values[...] = 0
+
+    def _precondition_whole_gradient(self, key: Key, member: Any) -> None:
+        """For the few types whose samples are the rows, or also the columns, of their gradient."""
+        kind = sample_kind(member)
+        if kind not in (SampleKind.GRADIENT_ROWS, SampleKind.GRADIENT_ROWS_AND_COLUMNS):
             return
-        joined, scale = _joined(*(self._found[name] for name in names)), 1.0
-        both = method_of(member) is Method.ROWS_AND_COLUMNS
-        for side, samples in (("in", joined), ("out", joined.T))[: 1 + both]:
+        owner, prefix = key
+        names = [(owner, prefix + tensor) for tensor in member.parameter_names]
+        if names[0] not in self._gradients:
+            return
+        joined, scale = _with_bias_column(*(self._gradients[name] for name in names)), 1.0
+        sides = {"in": joined}
+        if kind is SampleKind.GRADIENT_ROWS_AND_COLUMNS:
+            sides["out"] = joined.T
+        for side, samples in sides.items():
             if samples.shape[1] > 1:
-                found = self._preconditioner(key, side, ArraySamples(samples))
-                found.damp_rows(samples)
-                scale *= found.scale
-        for name, values in zip(names, _parted(joined, len(names))):
-            np.multiply(values, scale, out=self._found[name])
+                preconditioner = self._preconditioner(key, side, ArraySamples(samples))
+                preconditioner.damp_rows(samples)
+                scale *= preconditioner.scale
+        for name, values in zip(names, _split_off_bias(joined, len(names))):
+            np.multiply(values, scale, out=self._gradients[name])
 
     def state(self) -> State:
         return {
@@ -170,8 +218,7 @@ class Gradients:
         self.estimates = {}
         for name in (each.removesuffix(" basis") for each in state if each.endswith(" basis")):
             basis = np.atleast_2d(state[f"{name} basis"]).astype(np.float32)
-            variances, floor, steps = (
-                stored_like(state, f"{name} {field}", np.array(like))
-                for field, like in zip(Estimate._fields[1:], ([0.0] * len(basis), 0.0, 0))
-            )
-            self.estimates[name] = Estimate(basis, variances, float(floor), int(steps))
+            variances = stored_like(state, f"{name} variances", np.zeros(len(basis)))
+            floor = float(stored_like(state, f"{name} floor", np.array(0.0)))
+            steps = int(stored_like(state, f"{name} steps", np.array(0)))
+            self.estimates[name] = Estimate(basis, variances, floor, steps)

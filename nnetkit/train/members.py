@@ -1,4 +1,9 @@
-"""A network's components, with those inside a CompositeComponent among them."""
+"""The members of a network: its components, with each CompositeComponent replaced by its parts.
+
+A member is known by the name of the network's component that owns it, and by the prefix of its
+tensors there. An ordinary component is ("tdnn1.affine", ""), and the second part of a composite
+one is ("block", "component2.").
+"""
 
 from __future__ import annotations
 
@@ -9,12 +14,10 @@ from typing import Any
 from nnetkit.nnet.component import Component, Property
 from nnetkit.nnet.network import Nnet
 
-Key = tuple[str, str]  # a component's name, and a tensor's name or a member's prefix to those
+Key = tuple[str, str]  # the owner, and a member's prefix or a tensor's whole name
 
 
 def members(nnet: Nnet) -> dict[Key, Any]:
-    """The components that hold no others, by their owner and the prefix of their tensors."""
-
     def inside(component: Component, prefix: str) -> Iterator[tuple[str, Component]]:
         if not hasattr(component, "components"):
             yield prefix, component
@@ -28,6 +31,12 @@ def members(nnet: Nnet) -> dict[Key, Any]:
     }
 
 
+def member_of(owner: str, tensor_name: str) -> tuple[Key, str]:
+    """The member that holds a tensor such as `component2.bias`, and its own name for it."""
+    prefix, dot, own_name = tensor_name.rpartition(".")
+    return (owner, prefix + dot), own_name
+
+
 def is_batch_norm(component: Component) -> bool:
     return component.type_name == "BatchNormComponent"
 
@@ -35,12 +44,16 @@ def is_batch_norm(component: Component) -> bool:
 @contextmanager
 def in_test_mode(nnet: Nnet, batch_norm: bool = True, dropout: bool = True) -> Iterator[None]:
     """Within the block, use stored statistics, or switch randomness off, or both."""
-    changed = [
-        each
-        for each in members(nnet).values()
-        if not getattr(each, "test_mode", True)
-        and (dropout if Property.RANDOM in each.properties else batch_norm and is_batch_norm(each))
+
+    def is_wanted(member: Component) -> bool:
+        if Property.RANDOM in member.properties:
+            return dropout
+        return batch_norm and is_batch_norm(member)
+
+    in_training_mode = [
+        each for each in members(nnet).values() if not getattr(each, "test_mode", True)
     ]
+    changed = list(filter(is_wanted, in_training_mode))
     for each in changed:
         each.set_test_mode(True)
     try:

@@ -23,9 +23,9 @@ from nnetkit.runtime.planner import DebugOptions, optimized_computation
 from nnetkit.runtime.resident import Resident
 from nnetkit.train.egs.example import Example, NnetIo
 from nnetkit.train.egs.values import dense, some_rows
-from nnetkit.train.members import Key, members
+from nnetkit.train.members import Key, member_of, members
 from nnetkit.train.objectives.objective import Objective, Score, check_dim
-from nnetkit.train.taps import REPAIR, TrainingPlan, lower_for_training
+from nnetkit.train.training_plan import REPAIR, TrainingPlan, lower_for_training
 from nnetkit.train.updates.natural_gradient import NotFinite
 
 Statistics = dict[Key, dict[str, FloatArray]]  # by member, and then by name
@@ -95,7 +95,10 @@ class Runner:
         return self.resident.tensor(owner, name)
 
     def _modes(self) -> Hashable:
-        """What plans depend on, of all that may change in a component between minibatches."""
+        """What plans depend on, of all that may change in a component between minibatches.
+
+        Random dropout draws its masks as the plan runs, so one plan serves every proportion.
+        """
         return tuple(
             (
                 each.is_trained,
@@ -127,7 +130,7 @@ class Runner:
     ) -> ComputationRequest:
         nnet, outputs, inputs = self.nnet, objective.outputs(minibatch), []
         for name, indexes, values in minibatch.ios:
-            if minibatch.supervisions and name.startswith("__"):  # Kaldi's mark: for the objective
+            if minibatch.supervisions and name.startswith("__"):  # for the objective, not the net
                 continue
             check_dim(nnet, name, values.shape[1])
             if name not in outputs:
@@ -187,6 +190,6 @@ def take_statistics(executable: Executable) -> Statistics:
     for (_, owner, name), sums in _taken_sums(executable).items():
         if not np.isfinite(sums).all():
             raise NotFinite(f"the statistics of {quoted(owner)}")
-        prefix, dot, own_name = name.rpartition(".")
-        found.setdefault((owner, prefix + dot), {})[own_name] = sums
+        member, own_name = member_of(owner, name)
+        found.setdefault(member, {})[own_name] = sums
     return found

@@ -54,10 +54,15 @@ def _matching(nnet: Nnet, pattern: str) -> list[Any]:
 
 
 def _points(curve: str) -> tuple[list[float], list[float]]:
+    """The fractions of the run, and the value at each."""
     first, *middle, last = curve.split(",")
-    pairs = [each.partition("@")[::2] for each in middle]
-    fractions = [0.0, *(float(at or 0.5) for _, at in pairs), 1.0]
-    values = [float(first), *(float(value) for value, _ in pairs), float(last)]
+    fractions, values = [0.0], [float(first)]
+    for point in middle:
+        value, _, fraction = point.partition("@")
+        fractions.append(float(fraction or 0.5))
+        values.append(float(value))
+    fractions.append(1.0)
+    values.append(float(last))
     if not (all(a <= b for a, b in pairwise(fractions)) and all(0 <= v <= 1 for v in values)):
         raise ValueError
     return fractions, values

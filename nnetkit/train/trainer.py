@@ -16,7 +16,7 @@ from nnetkit.nnet.network import Nnet
 from nnetkit.train.egs.example import Example
 from nnetkit.train.evaluation import Minibatches, Totals, evaluate
 from nnetkit.train.gradients import Gradients
-from nnetkit.train.members import Key, is_batch_norm, members
+from nnetkit.train.members import Key, is_batch_norm, member_of, members
 from nnetkit.train.objectives.objective import Objective, Score
 from nnetkit.train.runner import Runner, RunOptions, in_row_order, take_statistics
 from nnetkit.train.self_repair import SelfRepair
@@ -25,7 +25,7 @@ from nnetkit.train.updates.orthonormal import constrain_orthonormal
 from nnetkit.train.updates.state import State, prefixed, stored_like, within
 from nnetkit.train.updates.updaters import Group, UpdateOptions, make_updater
 
-_CONSTRAINT_CHANCE = 0.25
+_CONSTRAINT_CHANCE = 0.25  # as in Kaldi, a layer is made more orthonormal after one step in four
 
 
 class Diverged(NnetkitError):
@@ -76,7 +76,7 @@ class Trainer:
         self.totals, self.steps = Totals(), 0
         self._skipped_in_a_row = 0
         self._members = members(nnet)
-        self._owned: dict[Key, FloatArray] = {}
+        self._own_copies: dict[Key, FloatArray] = {}
         self._repair = SelfRepair(nnet)
         self._gradients = Gradients(nnet, options.is_natural)
         self.runner = Runner(nnet, options.run, options.is_natural, self._repair.values)
@@ -111,6 +111,7 @@ class Trainer:
 
     def _step(self, minibatch: Example, name: str) -> dict[str, Score]:
         rng = np.random.default_rng([self.options.srand % 2**32, self.steps])
+        # What a minibatch with NaN may change before that is noticed, and so must be put back.
         estimates, statistics = dict(self._gradients.estimates), self._statistics()
         try:
             with located(f"minibatch {quoted(name, 200)}"), np.errstate(all="ignore"):
@@ -136,12 +137,12 @@ class Trainer:
     def _learn(self, minibatch: Example, rng: np.random.Generator) -> dict[str, Score]:
         options, seed = self.options, int(rng.integers(2**62))
         groups = self._groups(minibatch.num_sequences * options.l2_regularize_factor)
-        back, interval = options.backstitch_training_scale, options.backstitch_training_interval
-        if back and (self.steps - options.srand) % interval == 0:
+        backstitch_is_due = (self.steps - options.srand) % options.backstitch_training_interval == 0
+        if options.backstitch_training_scale and backstitch_is_due:
             scores = self._backstitch(minibatch, groups, seed, rng)
         else:
-            scores = self._ascend(minibatch, groups, seed)
-            self._constrain(rng)
+            scores = self._gradient_step(minibatch, groups, seed)
+            self._constrain_orthonormal(rng)
         for member in self._members.values():
             if is_batch_norm(member) and not member.test_mode:
                 member.scale(options.batchnorm_stats_scale)
@@ -150,31 +151,37 @@ class Trainer:
     def _backstitch(
         self, minibatch: Example, groups: list[Group], seed: int, rng: np.random.Generator
     ) -> dict[str, Score]:
+        """A small step against the gradient, and then a larger one along the gradient there."""
         back = self.options.backstitch_training_scale
         before = [(each, each.copy()) for group in groups for each in group.parameters.values()]
-        scores = self._ascend(minibatch, [group._replace(l2=0) for group in groups], seed, -back)
-        self._constrain(rng)
+        scores = self._gradient_step(
+            minibatch, [group._replace(l2=0) for group in groups], seed, -back
+        )
+        self._constrain_orthonormal(rng)
         groups = [group._replace(l2=group.l2 / (1 + back)) for group in groups]
         try:
-            second = self._ascend(minibatch, groups, seed, 1 + back)
+            second = self._gradient_step(minibatch, groups, seed, 1 + back)
         except NotFinite:
             for values, old in before:
                 values[...] = old
             raise
         return scores | {f"{name}_backstitch": score for name, score in second.items()}
 
-    def _ascend(
+    def _gradient_step(
         self, minibatch: Example, groups: list[Group], seed: int, factor: float = 1.0
     ) -> dict[str, Score]:
+        """The forward pass, the backward pass and `factor` times the usual update."""
         runner = self.runner
-        runner.backend.refresh()
+        runner.backend.refresh()  # it packs the weights, which have changed
         loaded = runner.load(minibatch, self.objective, True, self.options.store_component_stats)
         scores, statistics = runner.forward(loaded, minibatch, self.objective, seed)
         runner.absorb(statistics)
         self._repair.prepare(np.random.default_rng([seed, 1]))
-        if as_device(runner.backend):  # which has only copies of those values
+        if as_device(runner.backend):  # a GPU has only copies of the self-repair values
             runner.backend.refresh()
-        gradients = self._gradients.backward(loaded.plan, loaded.executable, seed, factor < 0)
+        gradients = self._gradients.backward(
+            loaded.plan, loaded.executable, seed, frozen=factor < 0
+        )
         statistics = take_statistics(loaded.executable)
         runner.absorb(statistics)
         for key, sums in statistics.items():
@@ -184,28 +191,29 @@ class Trainer:
         return scores
 
     def _groups(self, l2_scale: float) -> list[Group]:
-        groups, components = (
-            [],
-            dict[str, Any](zip(self.nnet.component_names, self.nnet.components)),
-        )
-        for name, component in components.items():
-            if component.is_trained:
-                tensors = {
-                    (name, t): self._own(name, t, component) for t in component.parameter_names
-                }
-                l2 = l2_scale * component.l2_regularize
-                groups.append(
-                    Group(name, tensors, component.learning_rate, component.max_change, l2)
-                )
+        """The parameters of each component that learns, as the updater takes them."""
+        groups = []
+        component: Any
+        for name, component in zip(self.nnet.component_names, self.nnet.components):
+            if not component.is_trained:
+                continue
+            tensors = {
+                (name, tensor): self._writable(name, tensor, component)
+                for tensor in component.parameter_names
+            }
+            l2 = l2_scale * component.l2_regularize
+            groups.append(Group(name, tensors, component.learning_rate, component.max_change, l2))
         if not groups:
             raise NnetkitError("no component of the network has parameters and a learning rate")
         return groups
 
-    def _own(self, name: str, tensor: str, component: Any) -> FloatArray:
+    def _writable(self, name: str, tensor: str, component: Any) -> FloatArray:
         """An array from elsewhere may be shared or read-only, so it is replaced by a copy."""
-        if component.tensor(tensor) is not self._owned.get((name, tensor)):
-            self._owned[name, tensor] = np.array(component.tensor(tensor), np.float32, order="C")
-            component.set_tensor(tensor, self._owned[name, tensor])
+        if component.tensor(tensor) is not self._own_copies.get((name, tensor)):
+            self._own_copies[name, tensor] = np.array(
+                component.tensor(tensor), np.float32, order="C"
+            )
+            component.set_tensor(tensor, self._own_copies[name, tensor])
         return self.runner.resident.to_train(self.runner.backend, name, tensor)
 
     def _apply_member_rates(self, gradients: dict[Key, FloatArray]) -> None:
@@ -213,17 +221,18 @@ class Trainer:
         for (owner, tensor), values in gradients.items():
             if "." in tensor:
                 whole: Any = self.nnet.components[self.nnet.component_names.index(owner)]
-                member = self._members[owner, tensor[: tensor.rindex(".") + 1]]
+                member = self._members[member_of(owner, tensor)[0]]
                 values *= member.learning_rate / whole.learning_rate
 
-    def _constrain(self, rng: np.random.Generator) -> None:
+    def _constrain_orthonormal(self, rng: np.random.Generator) -> None:
+        """As in Kaldi, the parts of a CompositeComponent are left alone."""
         for (name, prefix), member in self._members.items():
             scale = 0 if prefix else getattr(member, "orthonormal_constraint", 0)
             if scale and rng.random() < _CONSTRAINT_CHANCE and member.is_trained:
                 constrain_orthonormal(self.runner.resident.tensor(name, "weights"), scale)
 
     def _statistics(self) -> dict[tuple[Key, str], Any]:
-        """Components replace these values and never change them, so this is a snapshot."""
+        """By member and name. Components replace these values whole, so this is a snapshot."""
         return {
             (key, name): getattr(member, name)
             for key, member in self._members.items()

@@ -40,14 +40,14 @@ class ChunkOptions(SplitOptions):
     targets_length_tolerance: int = option(2, "Output frames by which the targets may be off")
 
 
-class Utterance(NamedTuple):
+class UtteranceInputs(NamedTuple):
     key: str
     feats: Values
     ivectors: FloatArray | None
-    period: int
+    period: int  # frames for each row of the i-vectors
 
     def ivector(self, first: int, count: int, rng: random.Random) -> FloatArray | None:
-        """That of a random one of some frames."""
+        """The i-vector of a random one of `count` frames from `first`."""
         if self.ivectors is None:
             return None
         row = rng.randrange(first, first + count) // self.period
@@ -58,7 +58,7 @@ def write_examples(
     arguments: list[str],
     holder: ObjectHolder[T],
     options: InputOptions,
-    make: Callable[[Utterance, T], Iterator[tuple[str, Example]]],
+    make: Callable[[UtteranceInputs, T], Iterator[tuple[str, Example]]],
 ) -> None:
     """`arguments` name the features, the targets and the output."""
     period, written = options.online_ivector_period, 0
@@ -81,7 +81,7 @@ def write_examples(
                     raise Skip(f"it has {frames} frames{also}")
                 if isinstance(feats, np.ndarray) and not np.isfinite(feats).all():
                     raise NnetkitError("the features hold NaN or infinity")
-                for name, example in make(Utterance(key, feats, ivectors, period), target):
+                for name, example in make(UtteranceInputs(key, feats, ivectors, period), target):
                     if options.compress:
                         ios = (io._replace(values=compressed(io.values)) for io in example.ios)
                         example = Example(tuple(ios))
@@ -101,7 +101,7 @@ def write_chunks(
     rng = random.Random(inputs.srand)
     splitter, step = Splitter(options, rng), options.frame_subsampling_factor
 
-    def make(utterance: Utterance, targets: T) -> Iterator[tuple[str, Example]]:
+    def make(utterance: UtteranceInputs, targets: T) -> Iterator[tuple[str, Example]]:
         frames, given = utterance.feats.shape[0], len(targets)  # type: ignore[arg-type]
         wanted = -(-frames // step)
         if not given or abs(given - wanted) > options.targets_length_tolerance:

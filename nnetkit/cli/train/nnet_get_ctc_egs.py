@@ -9,7 +9,7 @@ from nnetkit.base.errors import UsageError
 from nnetkit.base.options import option
 from nnetkit.cli.tables._entries import Skip
 from nnetkit.cli.tool import tool
-from nnetkit.cli.train._getting import InputOptions, Utterance, write_examples
+from nnetkit.cli.train._getting import InputOptions, UtteranceInputs, write_examples
 from nnetkit.io.holders import INT_VECTOR
 from nnetkit.train.egs.example import Example
 from nnetkit.train.egs.making import ctc_example, ctc_frames_needed
@@ -41,7 +41,7 @@ def main(arguments: list[str], inputs: InputOptions, options: Options) -> None:
         raise UsageError(f"--length-step must be from 1 to {1 << 20}")
     rng = random.Random(inputs.srand)
 
-    def make(utterance: Utterance, vector: IntArray) -> Iterator[tuple[str, Example]]:
+    def make(utterance: UtteranceInputs, vector: IntArray) -> Iterator[tuple[str, Example]]:
         feats, frames, labels = utterance.feats, utterance.feats.shape[0], vector.tolist()
         outputs = -(-frames // options.frame_subsampling_factor)
         if outputs < ctc_frames_needed(labels):

@@ -60,7 +60,8 @@ def ctc_example(
     utterance hold the blank, and the rows of the padding are empty.
     """
     step = context.frame_subsampling_factor
-    real, rows = (-(-each // step) for each in (feats.shape[0], max(feats.shape[0], num_frames)))
+    real = -(-feats.shape[0] // step)  # output frames, without the padding and then with it
+    rows = max(real, -(-num_frames // step))
     if not all(BLANK < label < num_classes for label in labels):
         raise NnetkitError(f"CTC labels must be from 1 to {num_classes - 1}; 0 is the blank")
     if real < max(1, ctc_frames_needed(labels)):

@@ -30,6 +30,7 @@ def structure(example: Example) -> Hashable:
 def _merged_io(parts: Sequence[NnetIo], stride: int, compress: bool) -> NnetIo:
     if len(parts) * stride > ix.MAX_N:
         raise NnetkitError(f"a minibatch is limited to {ix.MAX_N} sequences")
+    # The sequence number is the lowest field of an index, so adding to an index renumbers it.
     indexes = np.concatenate([part.indexes + n * stride for n, part in enumerate(parts)])
     values = stacked([part.values for part in parts])
     return NnetIo(parts[0].name, indexes, compressed(values) if compress else values)
@@ -65,23 +66,27 @@ class MinibatchSizes:
     """Allowed sizes, as `64`, `32,64` or `1:64`; or by an example's rows, `100=64/200=32,16`."""
 
     def __init__(self, text: str) -> None:
-        self._rules: dict[int, list[tuple[int, int]]] = {}
-        valid = bool(re.fullmatch(f"{_SIZES}|{_RULE}(/{_RULE})*", text))
-        for rule in text.split("/") if valid else ():
+        error = UsageError(
+            f"bad minibatch size {quoted(text)}: expected something like 64, 32,64, 1:64 "
+            "or 100=64/200=32"
+        )
+        if not re.fullmatch(f"{_SIZES}|{_RULE}(/{_RULE})*", text):
+            raise error
+        self._ranges_by_rows: dict[int, list[tuple[int, int]]] = {}
+        for rule in text.split("/"):
             rows, _, sizes = rule.rpartition("=")
-            ends = [[int(end) for end in each.split(":")] for each in sizes.split(",")]
-            valid &= int(rows or 0) not in self._rules and all(0 < e[0] <= e[-1] for e in ends)
-            self._rules[int(rows or 0)] = [(each[0], each[-1]) for each in ends]
-        if not valid:
-            raise UsageError(
-                f"bad minibatch size {quoted(text)}: expected something like 64, 32,64, 1:64 "
-                "or 100=64/200=32"
-            )
+            bounds = [each.split(":") for each in sizes.split(",")]
+            ranges = [(int(each[0]), int(each[-1])) for each in bounds]
+            is_repeated = int(rows or 0) in self._ranges_by_rows
+            if is_repeated or not all(0 < low <= high for low, high in ranges):
+                raise error
+            self._ranges_by_rows[int(rows or 0)] = ranges
 
     def largest(self, example: Example, available: int = 1 << 31) -> int:
         """The largest size for such examples that is at most `available`, or 0."""
         rows = max(len(part.indexes) for part in example.parts)
-        ranges = self._rules[min(self._rules, key=lambda nominal: abs(nominal - rows))]
+        nearest = min(self._ranges_by_rows, key=lambda nominal: abs(nominal - rows))
+        ranges = self._ranges_by_rows[nearest]
         return max((min(high, available) for low, high in ranges if low <= available), default=0)
 
 

@@ -13,30 +13,34 @@ T = TypeVar("T")
 _WORD = 1 << 32
 
 
-def _words(seed: int) -> Iterator[int]:
+def _random_words(seed: int) -> Iterator[int]:
+    """The 32-bit outputs of std::mt19937, which NumPy's legacy generator seeds alike."""
     twister = np.random.RandomState(seed % _WORD)
     while True:
         yield from twister.randint(0, _WORD, 1024, np.uint32).tolist()
 
 
-def _below(limit: int, words: Iterator[int]) -> int:
-    """Lemire's unbiased draw."""
+def _random_below(limit: int, words: Iterator[int]) -> int:
+    """A uniform number below `limit`, by Lemire's method, as libstdc++ draws it."""
     products = (word * limit for word in words)
     return next(each for each in products if each % _WORD >= _WORD % limit) // _WORD
 
 
 def shuffle(items: list[T], seed: int) -> None:
     """The order of GNU's std::shuffle with a Mersenne twister, and so Kaldi's for that seed."""
-    words, count = _words(seed), len(items)
-    in_pairs, place = count * count < _WORD, 1  # one draw serves two places
-    while place < count:
-        if in_pairs and (count - place) % 2 == 0:
-            partners = list(divmod(_below((place + 1) * (place + 2), words), place + 2))
+    words, count = _random_words(seed), len(items)
+    in_pairs = count * count < _WORD  # then one draw gives the partners of two positions
+    position = 1
+    while position < count:
+        if in_pairs and (count - position) % 2 == 0:
+            partners = list(
+                divmod(_random_below((position + 1) * (position + 2), words), position + 2)
+            )
         else:
-            partners = [_below(place + 1, words)]
+            partners = [_random_below(position + 1, words)]
         for other in partners:
-            items[place], items[other] = items[other], items[place]
-            place += 1
+            items[position], items[other] = items[other], items[position]
+            position += 1
 
 
 def shuffled(items: Iterable[T], seed: int, buffer_size: int = 0) -> Iterator[T]:
@@ -47,9 +51,9 @@ def shuffled(items: Iterable[T], seed: int, buffer_size: int = 0) -> Iterator[T]
         if not buffer_size or len(held) < buffer_size:
             held.append(item)
         else:
-            place = rng.randrange(buffer_size)
-            yield held[place]
-            held[place] = item
+            position = rng.randrange(buffer_size)
+            yield held[position]
+            held[position] = item
     shuffle(held, seed)
     yield from held
 
@@ -61,6 +65,6 @@ def subset(items: Iterable[T], size: int, seed: int) -> list[T]:
     for number, item in enumerate(items):
         if number < size:
             held.append((number, item))
-        elif (place := rng.randrange(number + 1)) < size:
-            held[place] = number, item
+        elif (position := rng.randrange(number + 1)) < size:
+            held[position] = number, item
     return [item for _, item in sorted(held, key=lambda pair: pair[0])]

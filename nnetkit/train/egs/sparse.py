@@ -16,10 +16,14 @@ from nnetkit.io.matrices import MAX_DIM, MAX_ELEMENTS
 from nnetkit.io.numbers import shown
 from nnetkit.io.tokens import Reader, Writer
 
+# In binary, a row is `SV `, its columns, its number of entries, and then a label and a weight for
+# each entry. As everywhere in Kaldi's files, a byte with its size, 4, stands before each number.
 _ROW_HEAD = struct.Struct("<3sBiBi")
-_PAIR = np.dtype([("four", "u1"), ("label", "<i4"), ("also_four", "u1"), ("weight", "<f4")])
-_SINGLE = np.dtype([("head", f"V{_ROW_HEAD.size}"), ("pair", _PAIR)])
-_MAX_SINGLES = 1 << 20
+_PAIR = np.dtype([("label_size", "u1"), ("label", "<i4"), ("weight_size", "u1"), ("weight", "<f4")])
+_ROW_OF_ONE = np.dtype([("head", f"V{_ROW_HEAD.size}"), ("pair", _PAIR)])
+_MAX_ROWS_AT_ONCE = 1 << 20
+
+_Rows = tuple[set[int], list[int], bytes]  # the distinct widths, each row's entries, and all _PAIRs
 
 
 class SparseMatrix(NamedTuple):
@@ -86,23 +90,23 @@ def _head(cols: int, count: int) -> bytes:
     return _ROW_HEAD.pack(b"SV ", 4, cols, 4, count)
 
 
-def _read_singles(reader: Reader, rows: int) -> tuple[set[int], list[int], bytes] | None:
+def _read_rows_of_one(reader: Reader, rows: int) -> _Rows | None:
     """All rows at once, if each has one entry, as hard labels do."""
     first = reader.peek(_ROW_HEAD.size)
-    if len(first) < _ROW_HEAD.size or rows > _MAX_SINGLES:
+    if len(first) < _ROW_HEAD.size or rows > _MAX_ROWS_AT_ONCE:
         return None
     cols = _ROW_HEAD.unpack(first)[2]
-    data = reader.peek(rows * _SINGLE.itemsize) if first == _head(cols, 1) else b""
-    if len(data) != rows * _SINGLE.itemsize:
+    data = reader.peek(rows * _ROW_OF_ONE.itemsize) if first == _head(cols, 1) else b""
+    if len(data) != rows * _ROW_OF_ONE.itemsize:
         return None
-    singles = np.frombuffer(data, _SINGLE)
-    if singles["head"].tobytes() != first * rows:
+    records = np.frombuffer(data, _ROW_OF_ONE)
+    if records["head"].tobytes() != first * rows:
         return None
     reader.skip(len(data))
-    return {cols}, [1] * rows, singles["pair"].tobytes()
+    return {cols}, [1] * rows, records["pair"].tobytes()
 
 
-def _read_binary_rows(reader: Reader, rows: int) -> tuple[set[int], list[int], bytes]:
+def _read_binary_rows(reader: Reader, rows: int) -> _Rows:
     widths, counts, data = set(), [], []
     for _ in range(rows):
         head = reader.take(_ROW_HEAD.size, "a sparse matrix")
@@ -122,7 +126,7 @@ def _read_size(reader: Reader, name: str) -> int:
     return int(token[len(name) + 1 :])
 
 
-def _read_text_rows(reader: Reader) -> tuple[set[int], list[int], bytes]:
+def _read_text_rows(reader: Reader) -> _Rows:
     widths, counts, pairs = set(), [], []
     for _ in range(_read_size(reader, "rows")):
         widths.add(_read_size(reader, "dim"))
@@ -138,11 +142,12 @@ def read_sparse(reader: Reader) -> SparseMatrix:
     if reader.binary:
         reader.expect("SM")
         rows = reader.count("a sparse matrix")
-        widths, counts, data = _read_singles(reader, rows) or _read_binary_rows(reader, rows)
+        widths, counts, data = _read_rows_of_one(reader, rows) or _read_binary_rows(reader, rows)
     else:
         widths, counts, data = _read_text_rows(reader)
     cols, pairs = max(widths, default=0), np.frombuffer(data, _PAIR)
-    if len(widths) > 1 or not 0 <= cols <= MAX_DIM or data[::5].strip(b"\4"):
+    has_wrong_size_bytes = bool(data[::5].strip(b"\4"))
+    if len(widths) > 1 or not 0 <= cols <= MAX_DIM or has_wrong_size_bytes:
         raise reader.error("the sparse matrix that ends here is damaged")
     labels = pairs["label"].copy()
     outside = labels[(labels < 0) | (labels >= cols)]
@@ -160,7 +165,7 @@ def write_sparse(writer: Writer, matrix: SparseMatrix) -> None:
         writer.bytes(b"rows=%d %s\n" % (len(spans), b"".join(rows)))
         return
     pairs = np.empty(matrix.labels.size, _PAIR)
-    pairs["four"] = pairs["also_four"] = 4
+    pairs["label_size"] = pairs["weight_size"] = 4
     pairs["label"], pairs["weight"] = matrix.labels, matrix.weights
     data, size = pairs.tobytes(), _PAIR.itemsize
     writer.token("SM")

@@ -17,7 +17,7 @@ from nnetkit.base.options import option
 
 MAX_CONTEXT = 100_000
 _GAP_COST = 2  # of a frame left out, where a frame used twice costs 1
-_NEARLY_BEST = 1.9999
+_NEARLY_BEST = 1.9999  # the choice is random among the splits within this cost of the best
 
 
 @dataclass
@@ -46,14 +46,20 @@ class SplitOptions(ContextOptions):
 
 
 class Chunk(NamedTuple):
-    first: int
+    first: int  # in input frames, as are the next three
     length: int
-    left: int
+    left: int  # context
     right: int
     weights: FloatArray  # for each output frame, one over the number of chunks that have it
 
 
 class Splitter:
+    """A split is a list of chunk lengths: any number of the usual one, and two others at most.
+
+    The splits for short utterances are listed once. A long utterance takes usual chunks until
+    what is left is short, and then the split that leaves out or repeats the fewest frames.
+    """
+
     def __init__(self, options: SplitOptions, rng: random.Random) -> None:
         options.validate()
         self.options, self._rng = options, rng
@@ -69,28 +75,31 @@ class Splitter:
             log.info(f"Rounded --num-frames up to {','.join(map(str, self.lengths))}")
         if not 0 <= options.num_frames_overlap < self.lengths[0]:
             raise UsageError("--num-frames-overlap must be at least 0, and less than --num-frames")
-        self._longest = 2 * max(self.lengths) + self.lengths[0]  # more is filled with usual chunks
+        self._longest_short = 2 * max(self.lengths) + self.lengths[0]
         self._splits = self._possible_splits()
 
     def _duration(self, sizes: list[int]) -> float:
+        """The frames that these chunks cover if they overlap as much as the options ask."""
         share = self.options.num_frames_overlap / self.lengths[0]
         return sum(sizes) - share * sum(map(min, pairwise(sizes)))
 
     def _possible_splits(self) -> list[tuple[tuple[int, ...], float]]:
+        """Each with its duration."""
         usual, *others = self.lengths
         splits = {}
         for count in range(3):
             for unusual in combinations_with_replacement(others, count):
                 sizes = sorted(unusual) or [usual]
-                while (duration := self._duration(sizes)) <= self._longest + usual:
+                while (duration := self._duration(sizes)) <= self._longest_short + usual:
                     splits[tuple(sizes)] = duration
                     sizes = sorted([*sizes, usual])
         return sorted(splits.items())
 
     def _sizes(self, frames: int) -> list[int]:
+        """The lengths of the chunks for an utterance, rising or falling; maybe none."""
         usual = self.lengths[0]
         advance = usual - self.options.num_frames_overlap
-        repeats = max(0, -(-(frames - self._longest) // advance))
+        repeats = max(0, -(-(frames - self._longest_short) // advance))
         frames -= repeats * advance
         costs = {
             sizes: max(duration - frames, _GAP_COST * (frames - duration))
@@ -107,14 +116,14 @@ class Splitter:
         """Spare frames go evenly round the chunks; missing ones make them overlap."""
         spare = frames - sum(sizes)
         if spare >= 0:
-            each, more = divmod(spare, len(sizes) + 1)
-            gaps = [each + (place < more) for place in range(len(sizes) + 1)]
+            even_gap, remainder = divmod(spare, len(sizes) + 1)
+            gaps = [even_gap + (number < remainder) for number in range(len(sizes) + 1)]
             self._rng.shuffle(gaps)
-        else:
-            room = list(map(min, pairwise(sizes)))
-            overlaps = [-spare * each // sum(room) for each in room]
-            more = -spare - sum(overlaps)
-            gaps = [0] + [-each - (place < more) for place, each in enumerate(overlaps)]
+        else:  # two neighbours overlap in proportion to the shorter one
+            shorter = list(map(min, pairwise(sizes)))
+            overlaps = [-spare * size // sum(shorter) for size in shorter]
+            remainder = -spare - sum(overlaps)
+            gaps = [0] + [-each - (number < remainder) for number, each in enumerate(overlaps)]
         return list(accumulate(gap + size for gap, size in zip(gaps, [0, *sizes[:-1]])))
 
     def chunks(self, frames: int) -> list[Chunk]:

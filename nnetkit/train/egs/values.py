@@ -19,6 +19,7 @@ _TWO_BYTE_METHOD = 3
 
 
 def read_values(reader: Reader) -> Values:
+    # A sparse matrix starts with `SM` in binary, and with `rows=` in text.
     if (reader.peek(1) == b"S") if reader.binary else (reader.skip_space() == b"r"):
         return read_sparse(reader)
     values: Values = UNDECODED_MATRIX.read(reader)
@@ -72,4 +73,6 @@ def padded_rows(values: Values, first: int, count: int) -> Values:
     headers, codes = np.split(values.data, [values.cols * _COLUMN_HEADER_BYTES])
     data = np.concatenate((headers, codes.reshape(values.cols, -1)[:, rows].ravel()))
     part = values._replace(rows=count, data=data)
-    return part if count >= _COLUMN_HEADER_BYTES else compress(part.to_dense(), _TWO_BYTE_METHOD)
+    if count < _COLUMN_HEADER_BYTES:  # as in Kaldi: two bytes a value are then smaller
+        return compress(part.to_dense(), _TWO_BYTE_METHOD)
+    return part

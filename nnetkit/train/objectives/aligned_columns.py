@@ -34,9 +34,11 @@ def _depths(graph: Acceptor) -> IntArray:
 
 def narrowed(graph: Acceptor, sequences: int, shape: tuple[int, ...]) -> Narrowed:
     """For a graph that is not aligned the result is as bad, and the sum over it says so."""
-    frames, times = shape[0] // sequences, _depths(graph)[graph.sources] % shape[0]
-    keys = (times % frames * sequences + times // frames) * shape[1] + graph.labels - 1
-    distinct, of_arc = np.unique(keys, return_inverse=True)
-    rows, pdfs = np.divmod(distinct, shape[1])
+    num_rows, num_pdfs = shape
+    # The graph runs through one sequence after another, while the rows have n varying fastest.
+    sequence, frame = np.divmod(_depths(graph)[graph.sources] % num_rows, num_rows // sequences)
+    arc_rows = frame * sequences + sequence
+    distinct, of_arc = np.unique(arc_rows * num_pdfs + graph.labels - 1, return_inverse=True)
+    rows, pdfs = np.divmod(distinct, num_pdfs)
     slots = np.arange(len(rows)) - rows.searchsorted(rows)
     return Narrowed(graph._replace(labels=slots[of_arc] + 1), rows, pdfs, slots)

@@ -59,19 +59,19 @@ class ChainObjective:
 
     def outputs(self, minibatch: Example) -> dict[str, Indexes]:
         wanted = {}
-        for part in minibatch.supervisions:
+        for supervision in minibatch.supervisions:
             for suffix in ("", XENT_SUFFIX) if self.options.xent_regularize else ("",):
-                check_dim(self.nnet, part.name + suffix, part.num_pdfs)
-                wanted[part.name + suffix] = part.indexes
+                check_dim(self.nnet, supervision.name + suffix, supervision.num_pdfs)
+                wanted[supervision.name + suffix] = supervision.indexes
         return wanted
 
     def evaluate(
         self, minibatch: Example, outputs: Matrices, derivs: Matrices, rng: np.random.Generator
     ) -> dict[str, Score]:
         scores: dict[str, Score] = {}
-        for part in minibatch.supervisions:
+        for supervision in minibatch.supervisions:
             old = self._old_posteriors(minibatch) if derivs else None
-            scores |= self._evaluate(part, outputs, derivs, old, rng)
+            scores |= self._evaluate(supervision, outputs, derivs, old, rng)
         return scores
 
     def _old_posteriors(self, minibatch: Example) -> FloatArray | None:
@@ -90,55 +90,66 @@ class ChainObjective:
 
     def _evaluate(
         self,
-        part: Supervision,
+        supervision: Supervision,
         outputs: Matrices,
         derivs: Matrices,
         old_posteriors: FloatArray | None,
         rng: np.random.Generator,
     ) -> dict[str, Score]:
-        options, xent_name = self.options, part.name + XENT_SUFFIX
-        output, deriv = outputs[part.name], derivs.get(part.name)
-        leak, frames = options.leaky_hmm_coefficient, part.weight * len(output)
-        against = part.weight * (1 + options.lwf_den_scale * part.end_to_end)
-        total = -self.denominator.sum(part.num_sequences, output, deriv, -against, leak)
+        options, xent_name = self.options, supervision.name + XENT_SUFFIX
+        output, deriv = outputs[supervision.name], derivs.get(supervision.name)
+        leak, frames = options.leaky_hmm_coefficient, supervision.weight * len(output)
+        den_weight = (
+            supervision.weight * (1 + options.lwf_den_scale)
+            if supervision.end_to_end
+            else supervision.weight
+        )
+        total = -self.denominator.sum(supervision.num_sequences, output, deriv, -den_weight, leak)
+        # With the cross-entropy branch, the numerator's posteriors go to its derivative first,
+        # as they are its targets. `_regularize` then adds them to the main derivative.
         xent = None
         if options.xent_regularize:
             xent = derivs[xent_name] if xent_name in derivs else np.empty_like(output, order="C")
             xent[...] = 0
-        total += _numerator(part, output, deriv if xent is None else xent)
-        l2 = part.weight * options.l2_regularize
+        total += _numerator(supervision, output, deriv if xent is None else xent)
+        l2 = supervision.weight * options.l2_regularize
         penalty = -0.5 * l2 * inner(output, output) if l2 else 0.0
-        scores = {part.name: Score(part.weight * total, frames, penalty)}
+        scores = {supervision.name: Score(supervision.weight * total, frames, penalty)}
         if xent is not None:
             scores[xent_name] = Score(inner(outputs[xent_name], xent), frames)
         if deriv is not None and math.isfinite(total):
             if old_posteriors is not None:
                 deriv += beside(deriv, old_posteriors)
-            # As in Kaldi, every other minibatch gets this penalty twice over.
-            beyond = 2 * options.out_of_range_regularize * (rng.random() < 0.5)
-            self._regularize(part, output, deriv, xent, beyond)
+            # As in Kaldi, half of the minibatches get this penalty, at twice its weight.
+            out_of_range_weight = 2 * options.out_of_range_regularize * (rng.random() < 0.5)
+            self._regularize(supervision, output, deriv, xent, out_of_range_weight)
         return scores
 
     def _regularize(
         self,
-        part: Supervision,
+        supervision: Supervision,
         output: FloatArray,
         deriv: FloatArray,
         xent: FloatArray | None,
-        beyond: float,
+        out_of_range_weight: float,
     ) -> None:
-        """A few rows at a time, so that they stay in the cache."""
-        l2, step = part.weight * self.options.l2_regularize, _BLOCK_VALUES // part.num_pdfs + 1
-        step = len(output) if on_device(output) else step
-        weighted = self.options.apply_deriv_weights and (part.deriv_weights != 1).any()
+        """Add the penalties and the numerator's `xent` to the derivative, and weight its frames.
+
+        A CPU takes a few rows at a time, so that they stay in its cache.
+        """
+        l2 = supervision.weight * self.options.l2_regularize
+        step = len(output) if on_device(output) else _BLOCK_VALUES // supervision.num_pdfs + 1
+        weighted = self.options.apply_deriv_weights and (supervision.deriv_weights != 1).any()
         for first in range(0, len(output), step):
             rows = slice(first, first + step)
             values, block = output[rows], deriv[rows]
             if l2:
                 block -= l2 * values
-            if beyond and max(values.max(), -values.min()) > _OUTPUT_RANGE:
-                block -= beyond * (values - values.clip(-_OUTPUT_RANGE, _OUTPUT_RANGE))
-            weights = beside(block, part.deriv_weights[rows, None]) if weighted else np.float32(1)
+            if out_of_range_weight and max(values.max(), -values.min()) > _OUTPUT_RANGE:
+                block -= out_of_range_weight * (values - values.clip(-_OUTPUT_RANGE, _OUTPUT_RANGE))
+            weights = (
+                beside(block, supervision.deriv_weights[rows, None]) if weighted else np.float32(1)
+            )
             if xent is not None:
                 block += xent[rows]
                 xent[rows] *= weights * np.float32(self.options.xent_regularize)
@@ -146,8 +157,12 @@ class ChainObjective:
                 block *= weights
 
 
-def _numerator(part: Supervision, output: FloatArray, posteriors: FloatArray | None) -> float:
-    if not part.end_to_end:
-        return aligned_sum(part.graphs[0], part.num_sequences, output, posteriors, part.weight)
-    lengths = [part.num_frames] * part.num_sequences
-    return sequence_sums(part.graphs, lengths, output, posteriors, part.weight)
+def _numerator(
+    supervision: Supervision, output: FloatArray, posteriors: FloatArray | None
+) -> float:
+    if not supervision.end_to_end:
+        return aligned_sum(
+            supervision.graphs[0], supervision.num_sequences, output, posteriors, supervision.weight
+        )
+    lengths = [supervision.num_frames] * supervision.num_sequences
+    return sequence_sums(supervision.graphs, lengths, output, posteriors, supervision.weight)

@@ -17,7 +17,7 @@ from nnetkit.train.egs.sparse import SparseMatrix
 from nnetkit.train.objectives.graph_sums import sequence_sums
 from nnetkit.train.objectives.objective import Matrices, Score, targets_of
 
-_LOWEST_LOG_SHARE = -30.0  # keeps denormal numbers out of the derivatives
+_LOWEST_EXPONENT = -30.0  # keeps denormal numbers out of the derivatives
 
 
 def ctc_graph(labels: IntArray) -> Acceptor:
@@ -25,7 +25,7 @@ def ctc_graph(labels: IntArray) -> Acceptor:
     emits = np.full(2 * len(labels) + 1, BLANK)
     emits[1::2] = labels
     states = np.arange(len(emits))
-    skips = states[1:-2:2][labels[:-1] != labels[1:]]
+    skips = states[1:-2:2][labels[:-1] != labels[1:]]  # only equal labels need a blank between
     sources = np.concatenate((states, states[:-1], skips))
     targets = np.concatenate((states, states[1:], skips + 2))
     finals = np.where(states >= len(states) - 2, 0, np.inf)
@@ -66,11 +66,13 @@ def _unpacked(part: NnetIo) -> tuple[IntArray, FloatArray]:
 
 def _ctc(part: NnetIo, output: FloatArray, deriv: FloatArray | None) -> Score:
     labels, weights = _unpacked(part)
+    # The log-softmax is `shifted` minus the log of `norms`. The graphs score the first term, and
+    # the second is the same on every path.
     shifted = output - output.max(1, keepdims=True)
-    shares = np.exp(np.maximum(shifted, _LOWEST_LOG_SHARE))
-    norms = shares.sum(1, keepdims=True)
+    exponentials = np.exp(np.maximum(shifted, _LOWEST_EXPONENT))
+    norms = exponentials.sum(1, keepdims=True)
     if deriv is not None:
-        np.multiply(shares, beside(norms, -weights.reshape(-1, 1)) / norms, out=deriv)
+        np.multiply(exponentials, beside(norms, -weights.reshape(-1, 1)) / norms, out=deriv)
     total = -float(np.log(to_host(norms), dtype=np.float64).ravel() @ weights.ravel())
     for weight in np.unique(weights[0][weights[0] != 0]).tolist():
         # A sequence of another weight takes part with no frames and no labels.

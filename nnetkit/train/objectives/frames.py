@@ -63,6 +63,7 @@ def _quadratic(targets: Values, output: FloatArray, deriv: FloatArray | None) ->
 
 
 def _correct(targets: FloatArray, output: FloatArray) -> FloatArray:
-    wanted, weights = targets.argmax(1), targets.sum(1)
-    rows = weights * (to_host(output.argmax(1)) == wanted), weights
-    return np.array([np.bincount(wanted, each, targets.shape[1]) for each in rows])
+    labels, weights = targets.argmax(1), targets.sum(1)
+    is_right = to_host(output.argmax(1)) == labels
+    right = np.bincount(labels, weights * is_right, targets.shape[1])
+    return np.array([right, np.bincount(labels, weights, targets.shape[1])])

@@ -20,7 +20,9 @@ from nnetkit.train.objectives.aligned_columns import narrowed
 if TYPE_CHECKING:
     from nnetkit.backends.cuda.graph_sums import DeviceDenominator
 
-_BUNDLE_CELLS = 1 << 20  # states times frames that are worked on together
+# Several sequences' graphs are joined into a bundle for one call of the kernel. A cell is one
+# state at one frame, for which the forward pass stores a number.
+_BUNDLE_CELLS = 1 << 20
 _DEVICE_BUNDLE_CELLS = 1 << 24
 _MAX_CELLS = 1 << 28
 _MIXING_STEPS = 100
@@ -39,6 +41,7 @@ def _int32(values: IntArray | Sequence[int]) -> IntArray:
 
 
 def _arrays(graph: Acceptor) -> tuple[IntArray, IntArray, IntArray, FloatArray, FloatArray]:
+    """For the kernels: the arcs' sources, targets, pdfs and costs, and the final costs."""
     numbers = _int32(graph.sources), _int32(graph.targets), _int32(graph.labels - 1)
     return *numbers, np.ascontiguousarray(graph.costs), np.ascontiguousarray(graph.final_costs)
 
@@ -59,11 +62,11 @@ def aligned_sum(
     _check_labels(graph, scores.shape[1])
     if on_device(scores):
         graph, rows, pdfs, slots = narrowed(graph, sequences, scores.shape)
-        narrow, gains = np.zeros((2, len(scores), slots.max(initial=0) + 1), np.float32)
+        narrow, narrow_posteriors = np.zeros((2, len(scores), slots.max(initial=0) + 1), np.float32)
         narrow[rows, slots] = to_host(scores[rows, pdfs])
-        log_prob = aligned_sum(graph, sequences, narrow, gains, weight)
+        log_prob = aligned_sum(graph, sequences, narrow, narrow_posteriors, weight)
         if posteriors is not None:
-            posteriors[rows, pdfs] += beside(posteriors, gains[rows, slots])
+            posteriors[rows, pdfs] += beside(posteriors, narrow_posteriors[rows, slots])
         return log_prob
     total = _sums.aligned(_arrays(graph), scores, posteriors, sequences, weight)
     if total is None or graph.start:
@@ -102,6 +105,7 @@ def sequence_sums(
         ]
         union = Acceptor(0, *map(np.concatenate, zip(*moved)))  # type: ignore[arg-type]
         _check_labels(union, scores.shape[1])
+        # For each state, the graph of the bundle that it belongs to.
         owners = _int32(np.arange(len(group)).repeat(sizes))
         starts = _int32(offsets + np.array([graph.start for graph in group]))
         ends = _int32(lengths[first : first + size])
@@ -131,12 +135,12 @@ class Denominator:
         """The log probability. `posteriors` is set to `weight` times the posteriors."""
         _check_labels(self.graph, scores.shape[1])
         if on_device(scores):
-            return self._beside(scores).sum(sequences, scores, posteriors, weight, leak)
+            return self._on_device_of(scores).sum(sequences, scores, posteriors, weight, leak)
         return _sums.denominator(
             *self._arcs, self.initial, leak, scores, posteriors, sequences, weight
         )
 
-    def _beside(self, scores: Any) -> DeviceDenominator:
+    def _on_device_of(self, scores: Any) -> DeviceDenominator:
         from nnetkit.backends.cuda.graph_sums import ArcList, DeviceDenominator
 
         key = scores.device.id, scores.shape[1]
@@ -147,23 +151,27 @@ class Denominator:
 
 
 def _arc_table(graph: Acceptor) -> tuple[IntArray, IntArray]:
+    """Each state's first arc, and the arcs as the C struct of target, pdf and probability."""
     probabilities = np.exp(-graph.costs).view(np.int32)
     columns = graph.targets, graph.labels - 1, probabilities
     return _int32(graph.arc_starts), _int32(np.stack(columns, 1))
 
 
 def _mean_occupancy(graph: Acceptor) -> FloatArray:
+    """How often each state is visited in the first steps of a random walk from the start."""
     states = graph.num_states
-    now, mean = np.zeros(states), np.zeros(states)
-    now[graph.start] = 1
+    occupancy, mean = np.zeros(states), np.zeros(states)
+    occupancy[graph.start] = 1
     with np.errstate(all="ignore"):
         weights = np.exp(-graph.costs.astype(np.float64))
         leaving = np.bincount(graph.sources, weights, states) + np.exp(-graph.final_costs)
         weights /= leaving[graph.sources]
         for _ in range(_MIXING_STEPS):
-            mean += now / _MIXING_STEPS
-            now = np.bincount(graph.targets, now[graph.sources] * weights, states).astype(float)
-            now /= now.sum()
+            mean += occupancy / _MIXING_STEPS
+            occupancy = np.bincount(
+                graph.targets, occupancy[graph.sources] * weights, states
+            ).astype(float)
+            occupancy /= occupancy.sum()
     if not np.isfinite(mean).all():
         raise NnetkitError("this is no denominator graph: its paths do not go on for ever")
     return mean.astype(np.float32)

@@ -25,11 +25,11 @@ class NotFinite(ArithmeticError):
     """Training met NaN or infinity. The message says where."""
 
 
-class Settings(NamedTuple):
+class EstimatorSettings(NamedTuple):
     rank: int
-    alpha: float = 4.0
-    update_period: int = 1
-    samples_history: float = 2000.0
+    alpha: float = 4.0  # times the mean variance is added to every direction's
+    update_period: int = 1  # in minibatches
+    samples_history: float = 2000.0  # the time constant of forgetting
     minibatches_history: float = 0.0  # if positive, it replaces `samples_history`
 
 
@@ -39,11 +39,11 @@ class Samples(Protocol):
     @property
     def shape(self) -> tuple[int, int]: ...
 
-    def beside(self, values: FloatArray) -> FloatArray:
+    def to_own_device(self, values: FloatArray) -> FloatArray:
         """The values in the memory that X is in, which may be a GPU's."""
 
     def project(self, basis: FloatArray) -> tuple[float, FloatArray]:
-        """The sum of squares of X, and of each column of X @ B.T."""
+        """The sum of squares of X, called its energy, and that of each column of X @ B.T."""
 
     def correlate(self) -> FloatArray:
         """B @ X.T @ X, for the basis last projected on."""
@@ -54,23 +54,24 @@ class ArraySamples:
         self.values = values
         self.shape = len(values), values.shape[1]
 
-    def beside(self, values: FloatArray) -> FloatArray:
+    def to_own_device(self, values: FloatArray) -> FloatArray:
         return beside(self.values, values)
 
     def project(self, basis: FloatArray) -> tuple[float, FloatArray]:
-        self._along = self.values @ basis.T
+        self._projection = self.values @ basis.T
         energy = np.square(self.values).sum(dtype=np.float64)
-        energy, along = all_to_host([energy, np.square(self._along).sum(0, dtype=np.float64)])
-        return float(energy), along
+        projection_squares = np.square(self._projection).sum(0, dtype=np.float64)
+        energy, projection_squares = all_to_host([energy, projection_squares])
+        return float(energy), projection_squares
 
     def correlate(self) -> FloatArray:
-        return self._along.T @ self.values
+        return self._projection.T @ self.values
 
 
 class Estimate(NamedTuple):
     """The covariance is basis.T @ diag(variances) @ basis + floor * I. It is never changed."""
 
-    basis: FloatArray  # orthonormal rows, beside the samples
+    basis: FloatArray  # orthonormal rows, on the device of the samples
     variances: FloatArray
     floor: float
     steps: int
@@ -92,63 +93,81 @@ class Preconditioner(NamedTuple):
 
 
 def precondition(
-    estimate: Estimate | None, samples: Samples, settings: Settings, frozen: bool = False
+    estimate: Estimate | None, samples: Samples, settings: EstimatorSettings, frozen: bool = False
 ) -> tuple[Preconditioner, Estimate]:
     """The preconditioner for samples of two or more columns, and the estimate after them."""
     estimate = estimate or _first_estimate(samples, settings)
-    estimate = estimate._replace(basis=samples.beside(estimate.basis))  # one that was restored
+    estimate = estimate._replace(
+        basis=samples.to_own_device(estimate.basis)
+    )  # one that was restored
     basis, variances, floor, steps = estimate
-    energy, along = _projected(samples, basis)
-    smoothed = floor + settings.alpha * (floor + variances.sum() / basis.shape[1])
-    kept = smoothed / (smoothed + variances)
-    # The bound holds exactly, and keeps rounding in the difference from doing harm.
-    left = max(energy - float(along @ (1 - kept * kept)), energy * float(kept.min()) ** 2)
-    scale = math.sqrt(energy / left) if left > 0 else 1.0
+    energy, energy_by_direction = _projected(samples, basis)
+
+    smoothed_floor = floor + settings.alpha * (floor + variances.sum() / basis.shape[1])
+    gains = smoothed_floor / (smoothed_floor + variances)  # of each direction; all others keep 1
+    energy_after = energy - float(energy_by_direction @ (1 - gains * gains))
+    # This bound holds exactly, and keeps rounding in the difference from doing harm.
+    energy_after = max(energy_after, energy * float(gains.min()) ** 2)
+    scale = math.sqrt(energy / energy_after) if energy_after > 0 else 1.0
+
     is_due = steps <= _EARLY_STEPS or (steps - _EARLY_STEPS) % settings.update_period == 0
     if is_due and not frozen:
         estimate = _updated(estimate, samples, energy, settings)
-    damping = beside(basis, (1 - kept).astype(np.float32))
+    damping = beside(basis, (1 - gains).astype(np.float32))
     return Preconditioner(basis, damping, scale), estimate._replace(steps=steps + 1)
 
 
 def _projected(samples: Samples, basis: FloatArray) -> tuple[float, FloatArray]:
-    energy, along = samples.project(basis)
-    if not math.isfinite(energy + along.sum()):
+    energy, energy_by_direction = samples.project(basis)
+    if not math.isfinite(energy + energy_by_direction.sum()):
         raise NotFinite
-    return energy, along
+    return energy, energy_by_direction
 
 
-def _first_estimate(samples: Samples, settings: Settings) -> Estimate:
-    """A few rounds of subspace iteration, from Kaldi's basis of interleaved combs."""
+def _first_estimate(samples: Samples, settings: EstimatorSettings) -> Estimate:
+    """A few rounds of subspace iteration, from a basis whose rows take the columns in turn."""
     rows, dim = samples.shape
     rank = min(settings.rank, dim - 1)
     basis = (np.arange(dim) % rank == np.arange(rank)[:, None]) + 0.1 * np.eye(rank, dim)
     basis /= np.linalg.norm(basis, axis=1, keepdims=True)
-    estimate = Estimate(samples.beside(basis.astype(np.float32)), np.full(rank, _TINY), _TINY, 0)
+    estimate = Estimate(
+        samples.to_own_device(basis.astype(np.float32)), np.full(rank, _TINY), _TINY, 0
+    )
     for _ in range(3 if rows > rank else 1):
         estimate = _updated(estimate, samples, _projected(samples, estimate.basis)[0], settings)
     return estimate
 
 
-def _updated(old: Estimate, samples: Samples, energy: float, settings: Settings) -> Estimate:
+def _updated(
+    old: Estimate, samples: Samples, energy: float, settings: EstimatorSettings
+) -> Estimate:
     """One round of subspace iteration on the old covariance mixed with that of the samples."""
     (rows, dim), rank = samples.shape, len(old.basis)
     if settings.minibatches_history > 0:
         rate = min(1 / settings.minibatches_history, 1.0)
     else:
         rate = min(-math.expm1(-rows / settings.samples_history), _HIGHEST_RATE)
+
+    # The old basis times the mixed covariance, of which the samples have the share `rate`.
     image = np.multiply(samples.correlate(), rate / rows, dtype=np.float64)
     image += beside(image, (1 - rate) * (old.variances + old.floor))[:, None] * old.basis
+
+    # Its singular vectors are the new basis. They come from the small Gram matrix.
     gram = to_host(image @ image.T)
     if not np.isfinite(gram).all():
         raise NotFinite
-    squares, rotation = np.linalg.eigh(gram)
-    sizes = np.sqrt(np.maximum(squares[::-1], ((1 - rate) * old.floor) ** 2 + _TINY**4))
-    basis = beside(image, rotation[:, ::-1] / sizes).T @ image
-    if squares[0] <= _TINY * squares[-1]:  # the weakest directions are lost in rounding
+    eigenvalues, rotation = np.linalg.eigh(gram)  # the smallest comes first
+    singular_values = np.sqrt(
+        np.maximum(eigenvalues[::-1], ((1 - rate) * old.floor) ** 2 + _TINY**4)
+    )
+    basis = beside(image, rotation[:, ::-1] / singular_values).T @ image
+    if eigenvalues[0] <= _TINY * eigenvalues[-1]:  # the weakest directions are lost in rounding
         basis = beside(image, np.linalg.qr(to_host(basis).T)[0].T)
+
+    # What the basis does not explain is spread evenly over the other directions.
     trace = rate / rows * energy + (1 - rate) * (dim * old.floor + old.variances.sum())
-    floor, lowest = (trace - sizes.sum()) / (dim - rank), max(_TINY, _LOWEST_RATIO * sizes[0])
-    variances = np.maximum(sizes - floor, lowest)
+    floor = (trace - singular_values.sum()) / (dim - rank)
+    lowest = max(_TINY, _LOWEST_RATIO * singular_values[0])
+    variances = np.maximum(singular_values - floor, lowest)
     basis = basis.astype(np.float32, order="C")
     return Estimate(basis, variances, float(max(floor, lowest)), old.steps)

@@ -52,6 +52,7 @@ def load_state(rxfilename: str) -> State:
 
 
 def stored_like(state: State, name: str, like: NDArray[Any]) -> NDArray[Any]:
+    """The array of this name, which must have the shape and the type of `like`."""
     if name not in state or state[name].shape != like.shape or state[name].dtype != like.dtype:
         raise NnetkitError(f"the training state does not fit the model at {quoted(name)}")
     return state[name]
@@ -62,5 +63,6 @@ def prefixed(prefix: str, state: State) -> State:
 
 
 def within(prefix: str, state: State) -> State:
+    """The part of a state that `prefixed` put under this prefix."""
     start = f"{prefix}/"
     return {name[len(start) :]: state[name] for name in state if name.startswith(start)}

@@ -21,7 +21,19 @@ WHOLE_MODEL = ""  # the name under which the limit on all parameters is counted
 
 _LARGEST = float(np.finfo(np.float32).max)
 
-_Members = list[tuple[Any, FloatArray, FloatArray]]  # the key, the values and the gradient
+
+class _Tensor(NamedTuple):
+    key: Any
+    values: FloatArray
+    gradient: FloatArray
+
+
+class _GpuKernel(NamedTuple):
+    """What `Updater._to_direction` does, as one launch for all tensors."""
+
+    name: str
+    remembers: tuple[str, ...]  # the kinds of arrays that it keeps for each tensor
+    settings: tuple[float, ...]
 
 
 @dataclass
@@ -60,8 +72,21 @@ class Group(NamedTuple):
 
 
 def _square_sum(values: FloatArray) -> float:
-    total = float(np.vdot(values, values))
+    total = float(np.vdot(values, values))  # fast, but float32 may overflow
     return total if total < math.inf else float(np.square(values, dtype=np.float64).sum())
+
+
+def _gradient_square_sum(tensors: list[_Tensor]) -> float:
+    return sum(_square_sum(tensor.gradient) for tensor in tensors)
+
+
+def _suit_gpu_kernels(tensors_by_group: list[list[_Tensor]]) -> bool:
+    tensors = [tensor for each in tensors_by_group for tensor in each]
+    if not (tensors and on_device(tensors[0].values)):
+        return False
+    from nnetkit.backends.cuda.updates import TensorTable
+
+    return TensorTable.takes([array for _, *arrays in tensors for array in arrays])
 
 
 def _check_square_sum(group: Group, total: float) -> None:
@@ -71,6 +96,8 @@ def _check_square_sum(group: Group, total: float) -> None:
 
 class Updater:
     """Plain gradient ascent, with Kaldi's max-change. `limited` counts where that was applied."""
+
+    _changes_direction = False
 
     def __init__(self, options: UpdateOptions) -> None:
         options.validate()
@@ -86,84 +113,88 @@ class Updater:
 
         `factor` scales the step and its limits. NotFinite is raised before anything has changed.
         """
-        pairs = [
+        tensors_by_group = [
             [
-                (key, values, gradients[key] if key in gradients else np.zeros_like(values))
+                _Tensor(key, values, gradients[key] if key in gradients else np.zeros_like(values))
                 for key, values in group.parameters.items()
             ]
             for group in groups
         ]
-        if self._stepped_on_gpu(groups, pairs, factor):
-            return
-        squares = []
-        for group, members in zip(groups, pairs):
-            for _, values, gradient in members if group.l2 else ():
-                gradient -= (2 * group.l2) * values
-            squares.append(sum(_square_sum(gradient) for _, _, gradient in members))
-            _check_square_sum(group, squares[-1])
+        if _suit_gpu_kernels(tensors_by_group):
+            self._step_on_gpu(groups, tensors_by_group, factor)
+        else:
+            self._step_on_arrays(groups, tensors_by_group, factor)
+
+    def _step_on_arrays(
+        self, groups: Sequence[Group], tensors_by_group: list[list[_Tensor]], factor: float
+    ) -> None:
+        square_sums = []
+        for group, tensors in zip(groups, tensors_by_group):
+            if group.l2:
+                for _, values, gradient in tensors:
+                    gradient -= (2 * group.l2) * values
+            square_sums.append(_gradient_square_sum(tensors))
+            _check_square_sum(group, square_sums[-1])
         self.steps += 1
-        rates = []
-        for number, (group, members) in enumerate(zip(groups, pairs)):
-            rate = self._direct(group, [(key, gradient) for key, _, gradient in members])
-            if rate is not None:
-                squares[number] = sum(_square_sum(gradient) for _, _, gradient in members)
-            rates.append(group.learning_rate if rate is None else rate)
-        for members, rate in zip(pairs, self._limited(groups, rates, squares)):
-            for _, values, direction in members:
+        if self._changes_direction:
+            for number, (group, tensors) in enumerate(zip(groups, tensors_by_group)):
+                for key, _, gradient in tensors:
+                    self._to_direction(group, key, gradient)
+                square_sums[number] = _gradient_square_sum(tensors)
+        for tensors, rate in zip(tensors_by_group, self._limited_rates(groups, square_sums)):
+            for _, values, direction in tensors:
                 direction *= factor * rate
                 values += direction
 
-    def _stepped_on_gpu(
-        self, groups: Sequence[Group], pairs: list[_Members], factor: float
-    ) -> bool:
+    def _step_on_gpu(
+        self, groups: Sequence[Group], tensors_by_group: list[list[_Tensor]], factor: float
+    ) -> None:
         """The same step, with each of its stages in one launch."""
-        arrays = [array for members in pairs for member in members for array in member[1:]]
-        if not (arrays and on_device(arrays[0])):
-            return False
         from nnetkit.backends.cuda.updates import TensorTable
 
-        if not TensorTable.takes(arrays):
-            return False
-        table = TensorTable([[member[1:] for member in members] for members in pairs])
+        def table_with(remembers: tuple[str, ...] = ()) -> TensorTable:
+            def row(tensor: _Tensor) -> tuple[FloatArray, ...]:
+                memory = [self._remembered(kind, tensor.key, tensor.gradient) for kind in remembers]
+                return tensor.values, tensor.gradient, *memory
+
+            return TensorTable([list(map(row, tensors)) for tensors in tensors_by_group])
+
+        table = table_with()
         table.run("decay", [2 * group.l2 for group in groups])
-        squares = table.square_sums()
-        for group, total in zip(groups, squares):
+        square_sums = table.square_sums()
+        for group, total in zip(groups, square_sums):
             _check_square_sum(group, total)
         self.steps += 1
-        if stage := self._stage():
-            name, kinds, settings = stage
-            table = TensorTable(
-                [
-                    [(v, g, *(self._remembered(kind, k, g) for kind in kinds)) for k, v, g in each]
-                    for each in pairs
-                ]
-            )
-            table.run(name, [group.learning_rate for group in groups], *settings)
+        if self._changes_direction:
+            kernel = self._gpu_kernel()
+            table = table_with(kernel.remembers)
+            table.run(kernel.name, [group.learning_rate for group in groups], *kernel.settings)
             if self.options.max_param_change or any(group.max_change for group in groups):
-                squares = table.square_sums()
-        factors = ((self._direct(group, []), group.learning_rate) for group in groups)
-        rates = [plain if own is None else own for own, plain in factors]
-        table.run("add", [factor * rate for rate in self._limited(groups, rates, squares)])
-        return True
+                square_sums = table.square_sums()
+        table.run("add", [factor * rate for rate in self._limited_rates(groups, square_sums)])
 
-    def _stage(self) -> tuple[str, tuple[str, ...], tuple[float, ...]] | None:
-        """What `_direct` is on a GPU: a stage's name, what it remembers, and its settings."""
-        return None
+    def _to_direction(self, group: Group, key: Any, gradient: FloatArray) -> None:
+        """Overwrite a gradient with the direction to go in, where `_changes_direction` is set."""
+        raise NotImplementedError
 
-    def _direct(self, group: Group, gradients: list[tuple[Any, FloatArray]]) -> float | None:
-        """Overwrite the gradients with a direction and return its factor, or leave them."""
-        return None
+    def _gpu_kernel(self) -> _GpuKernel:
+        raise NotImplementedError
 
-    def _limited(
-        self, groups: Sequence[Group], rates: list[float], squares: list[float]
-    ) -> list[float]:
-        total = 0.0
-        for number, group in enumerate(groups):
-            norm = abs(rates[number]) * math.sqrt(squares[number])
+    def _rate(self, group: Group) -> float:
+        """The step is this times the direction, unless max-change limits it."""
+        return group.learning_rate
+
+    def _limited_rates(self, groups: Sequence[Group], square_sums: list[float]) -> list[float]:
+        """Each group's step is limited first, and then that of all together."""
+        rates, total = [], 0.0
+        for group, square_sum in zip(groups, square_sums):
+            rate = self._rate(group)
+            norm = abs(rate) * math.sqrt(square_sum)
             if 0 < group.max_change < norm:
-                rates[number] *= group.max_change / norm
+                rate *= group.max_change / norm
                 norm = group.max_change
                 self.limited[group.name] += 1
+            rates.append(rate)
             total += norm * norm
         if 0 < self.options.max_param_change < math.sqrt(total):
             self.limited[WHOLE_MODEL] += 1
@@ -171,6 +202,7 @@ class Updater:
         return rates
 
     def _remembered(self, kind: str, key: Any, like: FloatArray) -> FloatArray:
+        """An array that lasts from step to step, such as a velocity. It starts as zeros."""
         name = f"{kind} {key}"
         if name not in self._memory:
             self._memory[name] = np.zeros_like(like)
@@ -193,41 +225,55 @@ class Updater:
 class Momentum(Updater):
     """Scaled so that a steady gradient gives the same step as without it."""
 
-    def _direct(self, group: Group, gradients: list[tuple[Any, FloatArray]]) -> float:
-        for key, gradient in gradients:
-            velocity = self._remembered("velocity", key, gradient)
-            gradient *= group.learning_rate
-            gradient += velocity
-            np.multiply(gradient, self.options.momentum, out=velocity)
-        return 1 - self.options.momentum
+    _changes_direction = True
 
-    def _stage(self) -> tuple[str, tuple[str, ...], tuple[float, ...]]:
-        return "momentum", ("velocity",), (self.options.momentum,)
+    def _to_direction(self, group: Group, key: Any, gradient: FloatArray) -> None:
+        velocity = self._remembered("velocity", key, gradient)
+        gradient *= group.learning_rate
+        gradient += velocity
+        np.multiply(gradient, self.options.momentum, out=velocity)
+
+    def _gpu_kernel(self) -> _GpuKernel:
+        return _GpuKernel("momentum", ("velocity",), (self.options.momentum,))
+
+    def _rate(self, group: Group) -> float:
+        return 1 - self.options.momentum  # the learning rate is in the direction
 
 
 class Adam(Updater):
-    def _direct(self, group: Group, gradients: list[tuple[Any, FloatArray]]) -> float:
-        beta1, beta2 = self.options.adam_beta1, self.options.adam_beta2
-        unbias = math.sqrt(1 - beta2**self.steps)
-        for key, gradient in gradients:
-            mean, square = (self._remembered(kind, key, gradient) for kind in ("mean", "square"))
-            mean *= beta1
-            mean += (1 - beta1) * gradient
-            gradient *= gradient
-            gradient *= 1 - beta2
-            square *= beta2
-            square += gradient
-            np.sqrt(square, out=gradient)
-            gradient += self.options.adam_epsilon * unbias
-            np.divide(mean, gradient, out=gradient)
-        return group.learning_rate * unbias / (1 - beta1**self.steps)
+    """Both bias corrections are in the rate and in epsilon, which saves passes over the arrays."""
 
-    def _stage(self) -> tuple[str, tuple[str, ...], tuple[float, ...]]:
+    _changes_direction = True
+
+    @property
+    def _root_correction(self) -> float:
+        return math.sqrt(1 - self.options.adam_beta2**self.steps)
+
+    def _to_direction(self, group: Group, key: Any, gradient: FloatArray) -> None:
         beta1, beta2 = self.options.adam_beta1, self.options.adam_beta2
-        epsilon = self.options.adam_epsilon * math.sqrt(1 - beta2**self.steps)
-        return "adam", ("mean", "square"), (beta1, 1 - beta1, beta2, 1 - beta2, epsilon)
+        mean = self._remembered("mean", key, gradient)
+        square = self._remembered("square", key, gradient)
+        mean *= beta1
+        mean += (1 - beta1) * gradient
+        gradient *= gradient
+        gradient *= 1 - beta2
+        square *= beta2
+        square += gradient
+        np.sqrt(square, out=gradient)
+        gradient += self.options.adam_epsilon * self._root_correction
+        np.divide(mean, gradient, out=gradient)
+
+    def _gpu_kernel(self) -> _GpuKernel:
+        beta1, beta2 = self.options.adam_beta1, self.options.adam_beta2
+        epsilon = self.options.adam_epsilon * self._root_correction
+        return _GpuKernel("adam", ("mean", "square"), (beta1, 1 - beta1, beta2, 1 - beta2, epsilon))
+
+    def _rate(self, group: Group) -> float:
+        mean_correction = 1 - self.options.adam_beta1**self.steps
+        return group.learning_rate * self._root_correction / mean_correction
 
 
 def make_updater(options: UpdateOptions) -> Updater:
-    kind = Adam if options.optimizer == "adam" else Momentum if options.momentum else Updater
-    return kind(options)
+    if options.optimizer == "adam":
+        return Adam(options)
+    return Momentum(options) if options.momentum else Updater(options)
