@@ -116,10 +116,8 @@ def _spectral_features(kind: str, settings: Settings) -> SpectralFeatures:
 
 def _extractor(settings: Settings) -> IvectorExtractor:
     from nnetkit.features.ivector import IvectorExtractor, IvectorOptions
-    from nnetkit.features.transforms import SpliceOptions
 
     options = settings.applied_to(IvectorOptions())
     with located(settings.source):
         options.check()
-    splice = read_settings(options.splice_config, one_line=True).applied_to(SpliceOptions())
-    return IvectorExtractor(options, splice=splice)
+    return IvectorExtractor(options)

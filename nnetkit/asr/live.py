@@ -67,7 +67,9 @@ def _scores(transcriber: Transcriber, pieces: Iterable[FloatArray]) -> Iterator[
         while ended or len(waiting) >= layout.chunk:
             frames, waiting = waiting[: layout.chunk], waiting[layout.chunk :]
             if len(frames):
-                stream.ivector = ivectors.accept(frames) if ivectors else None
+                if ivectors:
+                    ivectors.accept(frames)
+                    stream.ivector = ivectors.estimate()
                 stream.append(cmvn.accept(frames) if cmvn else frames)
             is_last = ended and not len(waiting)
             yield transcriber.log_likelihoods(step_streams([stream], [is_last])[0])

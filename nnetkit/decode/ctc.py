@@ -6,6 +6,7 @@ import heapq
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +18,7 @@ from nnetkit.io.text import read_lines
 BLANK, SPACE = "<blank>", "<space>"
 
 _LEAST_SHARE = 1e-4  # of a frame's best unit; less likely ones do not extend a prefix
-
-Prefix = tuple[int, ...]
+_BLOCK_FRAMES = 1024
 
 
 class Units:
@@ -79,26 +79,83 @@ def best_path(scores: FloatArray) -> list[int]:
 
 
 def beam_search(scores: FloatArray, beam_size: int) -> list[int]:
-    """The sequence whose alignments sum highest, among the `beam_size` prefixes that are kept.
-
-    `scores` are log-probabilities up to a constant in each frame.
-    """
-    if beam_size == 1 or not len(scores):
+    """The sequence whose alignments sum highest, among the `beam_size` prefixes that are kept."""
+    if beam_size == 1 and len(scores):
         return best_path(scores)
-    shares = np.exp(scores - scores.max(axis=1, keepdims=True), dtype=np.float64)
-    # For each prefix: the weight of its alignments that end in a blank, and of the others.
-    beam: dict[Prefix, list[float]] = {(): [1.0, 0.0]}
-    for frame in shares:
-        likely = np.flatnonzero(frame[1:] > _LEAST_SHARE) + 1
-        candidates = heapq.nlargest(2 * beam_size, zip(frame[likely].tolist(), likely.tolist()))
-        following: dict[Prefix, list[float]] = defaultdict(lambda: [0.0, 0.0])
-        for prefix, (closed, open_) in beam.items():
-            last = prefix[-1] if prefix else 0
-            following[prefix][0] += (closed + open_) * frame[0]
-            following[prefix][1] += open_ * frame[last]
-            for share, unit in candidates:
-                following[(*prefix, unit)][1] += share * (closed + (unit != last) * open_)
-        kept = heapq.nlargest(beam_size, following.items(), key=lambda each: sum(each[1]))
-        top = sum(kept[0][1])
-        beam = {prefix: [closed / top, open_ / top] for prefix, (closed, open_) in kept}
-    return list(next(iter(beam)))
+    search = PrefixSearch(beam_size)
+    search.accept(scores)
+    return [each.unit for each in search.best()]
+
+
+class Emission(NamedTuple):
+    unit: int
+    frame: int
+    probability: float  # of the unit in that frame
+
+
+# A sequence of units is a link to a shorter one, so that extending it copies nothing:
+# the number of that shorter one, and the last unit.
+_Prefix = tuple[int, int]
+_EMPTY = (-1, 0)
+
+
+class PrefixSearch:
+    """One utterance, whose frames come in pieces. A beam of 1 takes each frame's best unit."""
+
+    def __init__(self, beam_size: int) -> None:
+        self.frames = 0
+        self._beam_size = beam_size
+        # Every prefix that has been in the beam, and where its last unit was likeliest to start.
+        self._prefixes, self._numbers = [_EMPTY], {_EMPTY: 0}
+        self._emissions, self._peaks = [Emission(0, 0, 1.0)], [1.0]
+        # For each prefix: the weight of its alignments that end in a blank, and of the others.
+        self._beam = {_EMPTY: (1.0, 0.0)}
+
+    def accept(self, scores: FloatArray) -> None:
+        """`scores` are log-probabilities, up to a constant in each frame."""
+        for start in range(0, len(scores), _BLOCK_FRAMES):
+            block = scores[start : start + _BLOCK_FRAMES]
+            shares = np.exp(block - block.max(axis=1, keepdims=True), dtype=np.float64)
+            probabilities = shares / shares.sum(axis=1, keepdims=True)
+            if self._beam_size == 1:
+                shares = (np.arange(block.shape[1]) == block.argmax(axis=1)[:, None]) * 1.0
+            for frame in zip(shares, probabilities):
+                self._advance(*frame)
+                self.frames += 1
+
+    def _advance(self, shares: FloatArray, probabilities: FloatArray) -> None:
+        likely = np.flatnonzero(shares[1:] > _LEAST_SHARE) + 1
+        units = heapq.nlargest(2 * self._beam_size, zip(shares[likely].tolist(), likely.tolist()))
+        blank = float(shares[0])
+        # The weights of ending in a blank, of staying in the last unit, and of entering it now.
+        following: dict[_Prefix, list[float]] = defaultdict(lambda: [0.0, 0.0, 0.0])
+        for prefix, (in_blank, in_unit) in self._beam.items():
+            number, last = self._numbers[prefix], prefix[1]
+            following[prefix][0] += (in_blank + in_unit) * blank
+            following[prefix][1] += in_unit * float(shares[last])
+            for share, unit in units:  # the same unit again is a new one only after a blank
+                following[number, unit][2] += share * (in_blank + (unit != last) * in_unit)
+        kept = heapq.nlargest(self._beam_size, following.items(), key=lambda each: sum(each[1]))
+        top, self._beam = sum(kept[0][1]), {}
+        for prefix, (in_blank, staying, entering) in kept:
+            self._beam[prefix] = in_blank / top, (staying + entering) / top
+            self._record(prefix, entering / top, probabilities)
+
+    def _record(self, prefix: _Prefix, entering: float, probabilities: FloatArray) -> None:
+        number, unit = self._numbers.setdefault(prefix, len(self._prefixes)), prefix[1]
+        if number == len(self._prefixes):
+            self._prefixes.append(prefix)
+            self._emissions.append(self._emissions[0])
+            self._peaks.append(-1.0)
+        if entering > self._peaks[number]:
+            self._emissions[number] = Emission(unit, self.frames, float(probabilities[unit]))
+            self._peaks[number] = entering
+
+    def best(self) -> list[Emission]:
+        """The units of the best prefix, with frames that rise."""
+        number, emissions, latest = self._numbers[next(iter(self._beam))], [], self.frames
+        while number:
+            latest = max(min(self._emissions[number].frame, latest - 1), 0)
+            emissions.append(self._emissions[number]._replace(frame=latest))
+            number = self._prefixes[number][0]
+        return emissions[::-1]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
@@ -18,8 +17,6 @@ from nnetkit.io.conf_file import ConfFile
 from nnetkit.io.holders import DOUBLE_MATRIX, MATRIX
 from nnetkit.io.scripts import read_value
 from nnetkit.io.tokens import read_object
-
-T = TypeVar("T")
 
 PITCH_DIM = 3  # columns that some recipes append, and that the extractor does not see
 FILE_OPTIONS = (
@@ -71,13 +68,8 @@ class IvectorOptions:
                 raise UsageError(rule)
 
 
-def _configured(options: T, rxfilename: str, allow_commands: bool) -> T:
-    ConfFile.read(rxfilename, allow_commands).fill(options)
-    return options
-
-
 def read_ivector_options(rxfilename: str) -> IvectorOptions:
-    return _configured(IvectorOptions(), rxfilename, allow_commands=False)
+    return ConfFile.read(rxfilename).fill(IvectorOptions())
 
 
 @dataclass
@@ -91,18 +83,13 @@ class Speaker:
 class IvectorExtractor:
     """Holds the models, and no state: one object serves many speakers and threads."""
 
-    def __init__(
-        self,
-        options: IvectorOptions,
-        allow_commands: bool = False,
-        splice: transforms.SpliceOptions | None = None,  # in place of `splice_config`
-    ) -> None:
+    def __init__(self, options: IvectorOptions, allow_commands: bool = False) -> None:
         options.check()
         self.options = options
-        self._cmvn = _configured(OnlineCmvnOptions(), options.cmvn_config, allow_commands)
-        self.splice = splice or _configured(
-            transforms.SpliceOptions(), options.splice_config, allow_commands
-        )
+        self._cmvn = ConfFile.read(options.cmvn_config, allow_commands).fill(OnlineCmvnOptions())
+        # An extractor's own folder has splice_opts, in which the options share a line.
+        splice_conf = ConfFile.read(options.splice_config, allow_commands, shared_lines=True)
+        self.splice = splice_conf.fill(transforms.SpliceOptions())
         self._lda = read_value(options.lda_matrix, MATRIX, allow_commands)
         self._global_stats = read_value(options.global_cmvn_stats, DOUBLE_MATRIX, allow_commands)
         with read_object(options.diag_ubm, allow_commands) as reader:
@@ -191,9 +178,9 @@ class IvectorExtractor:
         for start in range(0, n_frames, _BLOCK_FRAMES):
             end = min(start + _BLOCK_FRAMES, n_frames)
             rows = slice(start, end)
-            yield start, end, self.shared_out(raw[rows], normalized[rows], weights[rows])
+            yield start, end, self.assign_to_gaussians(raw[rows], normalized[rows], weights[rows])
 
-    def shared_out(
+    def assign_to_gaussians(
         self, raw: np.ndarray, normalized: np.ndarray, weights: np.ndarray
     ) -> _ivector.Frames:
         """Spliced frames, each shared among its likeliest Gaussians."""

@@ -9,8 +9,8 @@ from nnetkit.features.spectral import SpectralFeatures
 
 
 class FeatureStream:
-    def __init__(self, extractor: SpectralFeatures) -> None:
-        self._extractor = extractor
+    def __init__(self, extractor: SpectralFeatures, vtln_warp: float = 1.0) -> None:
+        self._extractor, self._warp = extractor, vtln_warp
         self.samples: FloatArray = np.zeros(0, np.float32)
         self.dropped = 0  # samples before those that are kept
         self.frames = 0  # done so far
@@ -26,7 +26,8 @@ class FeatureStream:
         return self._until(self._extractor.framing.count(self.dropped + len(self.samples)))
 
     def _until(self, end: int) -> FloatArray:
-        features = self._extractor.frames(self.samples, range(self.frames, end), self.dropped)
+        wanted = range(self.frames, end)
+        features = self._extractor.frames(self.samples, wanted, self.dropped, warp=self._warp)
         framing, self.frames = self._extractor.framing, end
         # One more frame's worth stays, for mirroring at the end.
         spare = min(max(framing.start(end) - framing.length - self.dropped, 0), len(self.samples))

@@ -4,7 +4,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from nnetkit.decode.ctc import Units, beam_search, best_path
+from nnetkit.decode.ctc import PrefixSearch, Units, beam_search, best_path
 
 
 def test_the_best_path_merges_repeats_and_drops_blanks():
@@ -19,6 +19,16 @@ def test_a_wide_beam_finds_the_sequence_with_the_highest_sum(seed):
         labels = tuple(unit for unit, _ in itertools.groupby(path) if unit)
         sums[labels] += np.exp(scores[range(6), path].sum())
     assert tuple(beam_search(scores + 100, 200)) == sums.most_common(1)[0][0]
+
+
+@pytest.mark.parametrize("beam_size", [1, 8])
+def test_units_have_their_frames_however_the_scores_are_cut(beam_size):
+    scores = 8 * np.eye(3, dtype=np.float32)[[0, 0, 1, 1, 0, 1, 0, 0, 2, 0]]
+    search = PrefixSearch(beam_size)
+    for piece in np.split(scores, [0, 3, 4]):
+        search.accept(piece)
+    assert [(each.unit, each.frame) for each in search.best()] == [(1, 2), (1, 5), (2, 8)]
+    assert all(0.99 < each.probability < 1 for each in search.best())
 
 
 def test_characters_spell_words():

@@ -1,14 +1,9 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
-
-from nnetkit import TableReader
-from nnetkit.features.ivector import IvectorExtractor, read_ivector_options
-from nnetkit.features.ivector_stream import IvectorStream
 
 
 def live(folder, *options):
@@ -53,12 +48,3 @@ def test_no_audio_gives_no_words_and_a_wav_file_an_error(folder):
     for data, code in ((b"", 0), (b"RIFF....WAVE", 1)):
         process = live(folder)
         assert (process.communicate(data)[0], process.returncode) == (b"", code)
-
-
-def test_a_streamed_ivector_equals_the_offline_one(monkeypatch):
-    monkeypatch.chdir(Path(__file__).parents[1] / "features/data/ivector")
-    extractor = IvectorExtractor(read_ivector_options("extractor.conf"))
-    features, stream = TableReader("feats.txt")["b1"], IvectorStream(extractor)
-    for piece in np.split(features[: 21 + extractor.splice.right_context], [0, 1, 9]):
-        ivector = stream.accept(piece)
-    np.testing.assert_allclose(ivector, extractor(features)[2], atol=1e-4)

@@ -1,0 +1,177 @@
+"""The one road from samples to a network's input, for whole recordings and for streams.
+
+samples -> resampling -> MFCC or fbank -> CMVN -> the network's frames
+                                       -> i-vectors
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from nnetkit.base.arrays import FloatArray
+from nnetkit.base.errors import located
+from nnetkit.base.options import option
+from nnetkit.features import cmvn
+from nnetkit.features.resample import Resampler, ResampleStream
+from nnetkit.features.spectral import Fbank, FbankOptions, Mfcc, MfccOptions, SpectralFeatures
+from nnetkit.features.stream import FeatureStream
+from nnetkit.features.windowed_cmvn import OnlineCmvn, OnlineCmvnOptions
+from nnetkit.io.conf_file import ConfFile
+
+if TYPE_CHECKING:
+    from nnetkit.features.ivector import IvectorExtractor
+    from nnetkit.features.ivector_stream import IvectorStream
+
+_SAMPLES_AT_ONCE = 1 << 20  # of a whole recording, to bound the copies
+
+_resampler = lru_cache(8)(Resampler)
+
+
+@dataclass
+class RecordingCmvnOptions:
+    """Those of apply-cmvn."""
+
+    norm_means: bool = option(True, "Subtract the mean")
+    norm_vars: bool = option(False, "Also scale to a variance of 1")
+    skip_dims: str = option("", "Columns to leave as they are, such as 13:14:15")
+
+
+class GlobalCmvn(NamedTuple):
+    """Online CMVN, and the statistics that it starts from."""
+
+    options: OnlineCmvnOptions
+    stats: FloatArray
+
+
+def spectral_features(kind: str, conf: ConfFile, *more_options: object) -> SpectralFeatures:
+    """`kind` is mfcc or fbank. `more_options` take the file's other lines."""
+    options = conf.fill(MfccOptions() if kind == "mfcc" else FbankOptions(), *more_options)
+    with located(conf.source):
+        return Mfcc(options) if isinstance(options, MfccOptions) else Fbank(options)
+
+
+@dataclass(frozen=True)
+class FeaturePipeline:
+    """How a model's input is made. It holds no state, so streams and threads share it."""
+
+    spectral: SpectralFeatures
+    online_cmvn: GlobalCmvn | None = None
+    recording_cmvn: RecordingCmvnOptions | None = None
+    extractor: IvectorExtractor | None = None
+    vtln_warp: float = 1.0
+
+    @property
+    def rate(self) -> float:
+        return self.spectral.rate
+
+    @property
+    def dim(self) -> int:
+        return self.spectral.dim
+
+    @property
+    def frame_shift(self) -> float:
+        """In seconds."""
+        return self.spectral.framing.shift / self.rate
+
+    @property
+    def needs_whole_recording(self) -> bool:
+        """Whether the first frame depends on the last."""
+        is_greedy = bool(self.extractor and self.extractor.options.greedy_ivector_extractor)
+        return is_greedy or self.recording_cmvn is not None
+
+    def of_recording(
+        self, samples: FloatArray, rate: float
+    ) -> tuple[FloatArray, FloatArray | None]:
+        """All the frames, and an i-vector for every `ivector_period` of them."""
+        stream = OnlineFeatures(self, rate)
+        for start in range(0, len(samples), _SAMPLES_AT_ONCE):
+            stream.accept(samples[start : start + _SAMPLES_AT_ONCE])
+        stream.finish()
+        raw = stream.take_raw(stream.available)
+        return stream.normalized(raw), self.extractor(raw) if self.extractor else None
+
+
+class OnlineFeatures:
+    """One speaker's audio: one channel, on the 16-bit scale, in pieces of any size.
+
+    The frames wait until they are taken. CMVN and i-vectors round differently for different
+    numbers of frames, so they run only then: the result depends on the counts given to `take`,
+    and not on the pieces given to `accept`.
+    """
+
+    def __init__(self, pipeline: FeaturePipeline, rate: float, first_weight: float = 1.0) -> None:
+        """`first_weight` is what frames count for in the i-vector, until it is told otherwise."""
+        self.pipeline = pipeline
+        self.has_ended = False
+        self._resampling = None
+        if rate != pipeline.rate:
+            self._resampling = ResampleStream(_resampler(round(rate), round(pipeline.rate)))
+        self._spectral = FeatureStream(pipeline.spectral, pipeline.vtln_warp)
+        self._waiting = [np.zeros((0, pipeline.dim), np.float32)]
+        self._online_cmvn = OnlineCmvn(*pipeline.online_cmvn) if pipeline.online_cmvn else None
+        self._recording_stats: FloatArray | None = None
+        self.ivectors: IvectorStream | None = None
+        if pipeline.extractor:
+            from nnetkit.features import ivector_stream
+
+            self.ivectors = ivector_stream.IvectorStream(pipeline.extractor, first_weight)
+
+    def accept(self, samples: FloatArray) -> None:
+        self._add_frames(self._resampling.feed(samples) if self._resampling else samples, False)
+
+    def finish(self) -> None:
+        """There is no more audio."""
+        rest = self._resampling.flush() if self._resampling else np.zeros(0, np.float32)
+        self._add_frames(rest, True)
+        self.has_ended = True
+        if self.pipeline.recording_cmvn:
+            self._recording_stats = cmvn.cmvn_stats(self._all_waiting())
+
+    def _add_frames(self, samples: FloatArray, is_last: bool) -> None:
+        """`samples` are at the model's rate."""
+        frames = self._spectral.feed(samples)
+        if is_last:
+            frames = np.concatenate([frames, self._spectral.flush()])
+        if len(frames):
+            self._waiting.append(frames)
+
+    def _all_waiting(self) -> FloatArray:
+        if len(self._waiting) > 1:
+            self._waiting = [np.concatenate(self._waiting)]
+        return self._waiting[0]
+
+    @property
+    def available(self) -> int:
+        """How many frames can be taken."""
+        if self.pipeline.needs_whole_recording and not self.has_ended:
+            return 0
+        return sum(map(len, self._waiting))
+
+    def take(self, count: int) -> tuple[FloatArray, FloatArray | None]:
+        """The next frames, and the i-vector up to their end."""
+        extractor = self.pipeline.extractor
+        if not (extractor and self.ivectors):
+            return self.normalized(self.take_raw(count)), None
+        if not extractor.options.greedy_ivector_extractor:
+            self.ivectors.accept(self._all_waiting()[:count])
+        elif not self.ivectors.has_frames:
+            self.ivectors.accept(self._all_waiting())
+        return self.normalized(self.take_raw(count)), self.ivectors.estimate()
+
+    def take_raw(self, count: int) -> FloatArray:
+        waiting = self._all_waiting()
+        self._waiting = [waiting[count:]]
+        return waiting[:count]
+
+    def normalized(self, raw: FloatArray) -> FloatArray:
+        if self._online_cmvn:
+            return self._online_cmvn.accept(raw)
+        options, stats = self.pipeline.recording_cmvn, self._recording_stats
+        if options and stats is not None:
+            skipped = cmvn.parse_skip_dims(options.skip_dims)
+            return cmvn.apply_cmvn(raw, stats, options.norm_vars, skipped)
+        return raw
