@@ -117,10 +117,13 @@ class FlagSet:
             value = _parse_value(kind, text or "")
         except ValueError:
             raise UsageError(f"bad value in {quoted(word)}: expected {_KIND_NAMES[kind]}") from None
-        if flag.choices and value not in flag.choices:
-            choices = ", ".join(flag.choices)
-            raise UsageError(f"bad value in {quoted(word)}: expected one of {choices}")
-        return flag, value
+        if not flag.choices:
+            return flag, value
+        for choice in flag.choices:
+            if choice.lower() == value.lower():
+                return flag, choice
+        choices = ", ".join(flag.choices)
+        raise UsageError(f"bad value in {quoted(word)}: expected one of {choices}")
 
     def describe(self) -> list[str]:
         """One help line for each flag."""

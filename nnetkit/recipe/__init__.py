@@ -1,1 +1,1 @@
-"""Experiments: from a data folder and a YAML file to a trained model."""
+"""Experiments: one driver takes any task from its data and a YAML file to a trained model."""

@@ -3,13 +3,25 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray
-from nnetkit.recipe.experiment import AugmentSettings
+from nnetkit.base.options import option
 
 _NATS_PER_DB = math.log(10) / 10
+
+
+@dataclass
+class AugmentSettings:
+    stretch: float = option(0.0, "Most that an utterance is made longer or shorter, as a share")
+    trim: float = option(0.0, "Most that is cut off each end of an utterance, as a share")
+    warp: float = option(0.0, "Most that fbank's frequency axis is stretched, as a share")
+    gain: float = option(0.0, "Most that fbank's level is changed, in dB")
+    tilt: float = option(0.0, "Most that fbank's highest and lowest bands are changed, in dB")
+    time_mask: float = option(0.0, "Longest part of an utterance that is blanked, as a share")
+    frequency_mask: float = option(0.0, "Widest band of features that is blanked, as a share")
 
 
 def _interpolated(values: FloatArray, positions: FloatArray) -> FloatArray:
@@ -29,6 +41,7 @@ def stretched(features: FloatArray, frames: int) -> FloatArray:
 
 
 def _span(length: int, most: float, rng: np.random.Generator) -> slice:
+    """A random part of `length` rows, which covers up to the share `most` of them."""
     width = int(rng.random() * (int(most * length) + 1))
     start = int(rng.random() * (length - width + 1))
     return slice(start, start + width)
@@ -43,7 +56,8 @@ def augmented(
     bands = np.arange(dim, dtype=np.float32)
     if settings.warp:
         features = _interpolated(features.T, bands * (1 + warp * settings.warp)).T
-    decibels = gain * settings.gain + tilt * settings.tilt * (2 * bands / max(1, dim - 1) - 1)
+    slope = 2 * bands / max(1, dim - 1) - 1  # from -1 in the lowest band to 1 in the highest
+    decibels = gain * settings.gain + tilt * settings.tilt * slope
     features = features + _NATS_PER_DB * decibels
     if settings.time_mask or settings.frequency_mask:
         mean = features.mean(axis=0)

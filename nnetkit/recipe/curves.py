@@ -34,9 +34,13 @@ def _panels(runs: Mapping[str, Sequence[Record]]) -> dict[str, dict[str, Curve]]
     for run, records in runs.items():
         for record in records:
             numbers = {
-                name: _as_float(name, v) for name, v in record.items() if isinstance(v, int | float)
+                name: _as_float(name, value)
+                for name, value in record.items()
+                if isinstance(value, int | float)
             }
-            for name, value in numbers.items() if "epoch" in numbers else ():
+            if "epoch" not in numbers:
+                continue
+            for name, value in numbers.items():
                 data_set, _, measure = name.partition("_")
                 if name == "learning_rate":
                     panels[name][run or "train"].append((numbers["epoch"], value))

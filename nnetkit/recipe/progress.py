@@ -13,9 +13,8 @@ _BAR_WIDTH = 24
 
 def clock(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
-    return (
-        f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
-    )
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}:{minutes:02}:{rest:02}" if hours else f"{minutes}:{rest:02}"
 
 
 class Progress:
@@ -39,9 +38,12 @@ class Progress:
             sys.stderr.flush()
 
     def report(self, message: str) -> None:
-        self.erase()
+        self._erase()
         log.info(f"{message}; {self.time_left()} left" if self._done < 1 else message)
 
-    def erase(self) -> None:
+    def close(self) -> None:
+        self._erase()
+
+    def _erase(self) -> None:
         if self._has_bar:
             sys.stderr.write("\x1b[K")

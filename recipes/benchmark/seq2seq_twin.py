@@ -26,15 +26,15 @@ import numpy as np
 import torch
 from seq2seq_torch import Twin
 
+from nnetkit.recipe.tasks.translation.batches import count_tokens, make_batches
+from nnetkit.recipe.tasks.translation.corpus import encode_corpus, read_corpus
+from nnetkit.recipe.tasks.translation.settings import TranslationTraining
+from nnetkit.recipe.tasks.translation.trainer import TranslationTrainer
 from nnetkit.seq2seq import Seq2SeqModel, Session, Translator, load_model
-from nnetkit.seq2seq.models.batches import count_tokens, make_batches
-from nnetkit.seq2seq.models.corpus import encode_corpus, read_corpus
 from nnetkit.seq2seq.models.model import Pair, with_end
-from nnetkit.seq2seq.models.settings import TrainSettings
-from nnetkit.seq2seq.models.trainer import Trainer
 
 TOLERANCE = 1e-4
-SETTINGS = TrainSettings()
+SETTINGS = TranslationTraining()
 
 
 def compare_gradients(model: Seq2SeqModel, batch: list[Pair]) -> bool:
@@ -72,7 +72,7 @@ def race(job: str, sides: dict[str, Callable[[Any], int]], batches: list[Any], r
 
 
 def race_training(model: Seq2SeqModel, batches: list[list[Pair]], rounds: int) -> None:
-    twin, trainer, rate = Twin(model), Trainer(model, SETTINGS), 1e-4
+    twin, trainer, rate = Twin(model), TranslationTrainer(model, SETTINGS), 1e-4
     trained = [each for each in twin.parameters() if each.requires_grad]
     adam = torch.optim.Adam(trained, rate, (0.9, 0.98), fused=True)
     weight = len(batches) / sum(map(count_tokens, batches))

@@ -1,6 +1,12 @@
 import pytest
 
+from nnetkit.recipe import driver
 from tests.support.tones import write_task
+
+
+@pytest.fixture(autouse=True)
+def no_curves(monkeypatch):
+    monkeypatch.setattr(driver, "draw_curves", lambda runs, path: None)
 
 
 @pytest.fixture(scope="session")
@@ -31,3 +37,12 @@ def task(featured, tmp_path):
 def existing():
     """The options that train on the task's feats.scp."""
     return ["--features.type=existing", "--features.config=", "--augment.gain=0"]
+
+
+@pytest.fixture
+def train(task, tool, existing):
+    def call(exp, *options, code=0):
+        words = [*existing, *options, "task.yaml", "data", exp]
+        return tool("nnet-train-recipe", *words, code=code).stderr
+
+    return call

@@ -2,10 +2,13 @@
 
 import json
 
+import numpy as np
 import pytest
 
+from nnetkit.io.audio import WAVE, Wave
+from nnetkit.io.tables import TableWriter
+from nnetkit.recipe.acoustic.settings import AcousticExperiment, read_experiment
 from nnetkit.recipe.data_folder import read_data_folder
-from nnetkit.recipe.experiment import Experiment, read_experiment
 
 
 @pytest.fixture
@@ -87,7 +90,7 @@ def test_untidy_files_read_as_clean_ones(task):
         data = read_data_folder(task / "data")
         tables = [data.text, data.utt2spk, data.sources]
         words = [[table.words(key) for key in data.keys] for table in tables]
-        return words, read_experiment(str(task / "task.yaml"), Experiment()).values()
+        return words, read_experiment(str(task / "task.yaml"), AcousticExperiment()).values()
 
     clean = contents()
     for name in ("task.yaml", "data/text", "data/utt2spk", "data/wav.scp"):
@@ -104,7 +107,24 @@ def test_a_flag_beats_the_file_even_with_its_default_value(task, tool, existing)
     assert (stored["train.join-frames"], stored["train.minibatch-frames"]) == (0, 320)
 
 
-def test_a_wrong_sample_rate_is_named(task, error_of):
-    (task / "fbank.conf").write_text("--num-mel-bins=8\n")
-    line = error_of("nnet-train-recipe", "--nj=1", "task.yaml", "data", "exp")
-    assert "8000 Hz" in line and "16000 Hz" in line and "exp/log/features.1.log" in line
+def test_a_wrong_sample_rate_is_named_with_its_recording(task, refusal):
+    with TableWriter("ark,scp:fast.ark,fast.scp", WAVE) as writer:
+        writer.write("u06", Wave(np.zeros((1, 2000), np.float32), 16000))
+    replace_line(task / "data/wav.scp", 7, (task / "fast.scp").read_text().strip())
+    for options in ([], ["--validate-only"]):
+        line = refusal(*options)
+        assert "data/wav.scp, line 7, key 'u06'" in line and "is 16000 Hz" in line
+
+
+def test_names_and_choices_may_be_in_any_letter_case(task):
+    (task / "loud.yaml").write_text("Network: net.xconfig\nunits: WORDS\nTRAIN: {Optimizer: Adam}")
+    experiment = AcousticExperiment()
+    read_experiment(str(task / "loud.yaml"), experiment)
+    assert (experiment.units, experiment.train.optimizer) == ("words", "adam")
+
+
+def test_transcripts_in_windows_1252_are_refused(task, refusal):
+    text = task / "data/text"
+    text.write_bytes(text.read_text().replace("high", "höch").encode("cp1252"))
+    line = refusal()
+    assert "data/text, line" in line and "Windows-1252" in line

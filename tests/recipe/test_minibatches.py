@@ -2,11 +2,14 @@ import numpy as np
 import pytest
 
 from nnetkit.decode.ctc import Units
-from nnetkit.recipe.augment import augmented, stretched
-from nnetkit.recipe.corpus import Utterance
-from nnetkit.recipe.experiment import AugmentSettings, Experiment, TrainSettings
-from nnetkit.recipe.minibatches import Minibatches
+from nnetkit.recipe.acoustic.corpus import TrainingUtterance
+from nnetkit.recipe.acoustic.minibatches import Minibatches
+from nnetkit.recipe.acoustic.settings import AcousticExperiment, AcousticTraining
+from nnetkit.recipe.acoustic.task import JobOptions
+from nnetkit.recipe.augment import AugmentSettings, augmented, stretched
 from nnetkit.recipe.progress import clock
+from nnetkit.recipe.settings_file import SettingsFile
+from nnetkit.recipe.tasks.ctc import CtcTask
 
 
 class Tight:
@@ -14,7 +17,8 @@ class Tight:
 
     def __init__(self):
         self.train = self.valid = [
-            Utterance(f"u{n}", f"s{n % 3}", 6 * n - 5, [2] * n, "", "") for n in range(1, 60)
+            TrainingUtterance(f"u{n}", f"s{n % 3}", 6 * n - 5, [2] * n, "", "")
+            for n in range(1, 60)
         ]
 
     def features(self, utterance):
@@ -27,9 +31,11 @@ class Tight:
 @pytest.mark.parametrize("join", [0, 200])
 @pytest.mark.parametrize("spelled", [False, True])
 def test_an_epoch_has_every_utterance_in_few_shapes(join, spelled):
-    train = TrainSettings(minibatch_frames=900, join_frames=join)
-    experiment = Experiment(train=train, augment=AugmentSettings(stretch=0.3, trim=0.2))
-    minibatches = Minibatches(Tight(), experiment, Units.of_words("ab", spelled), (2, 2))
+    train = AcousticTraining(minibatch_frames=900, join_frames=join)
+    experiment = AcousticExperiment(train=train, augment=AugmentSettings(stretch=0.3, trim=0.2))
+    task = CtcTask(experiment, SettingsFile(experiment), JobOptions())
+    task.units = Units.of_words("ab", spelled)
+    minibatches = Minibatches(Tight(), experiment, task, (2, 2))
     batches = minibatches.of_epoch(0)
     rows = [row for batch in batches for row in batch.rows]
     assert {each.key for row in rows for each, _, _ in row} == {each.key for each in Tight().train}
@@ -60,6 +66,6 @@ def test_augmentation_stays_within_its_limits():
 
 
 def test_schedule_and_clock():
-    train = TrainSettings(initial_rate=1.0, final_rate=0.01, warmup=0.5, jobs=2)
+    train = AcousticTraining(initial_rate=1.0, final_rate=0.01, warmup=0.5, jobs=2)
     assert [train.learning_rate(x) for x in (0.25, 0.5, 1)] == pytest.approx([0.1**0.5, 0.2, 0.02])
     assert [clock(x) for x in (5, 754, 3725)] == ["0:05", "12:34", "1:02:05"]

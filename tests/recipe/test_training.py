@@ -1,8 +1,5 @@
-import json
-import shutil
 import signal
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,44 +9,14 @@ from nnetkit.io.holders import MATRIX
 from nnetkit.io.tables import TableReader, TableWriter
 from nnetkit.nnet.loading import load_model
 from nnetkit.nnet.weights import get_weights
-from nnetkit.recipe import records, training
+from nnetkit.recipe import records
 from tests.support.processes import ROOT, started, wait_until
+from tests.support.runs import change_features, metrics, result
 from tests.support.tones import write_task
-
-
-@pytest.fixture(autouse=True)
-def no_curves(monkeypatch):
-    monkeypatch.setattr(training, "draw_curves", lambda runs, path: None)
-
-
-@pytest.fixture
-def train(task, tool, existing):
-    def call(exp, *options, code=0):
-        words = [*existing, *options, "task.yaml", "data", exp]
-        return tool("nnet-train-recipe", *words, code=code).stderr
-
-    return call
-
-
-def metrics(exp):
-    lines = map(json.loads, (exp / "metrics.jsonl").read_text().splitlines())
-    return [{name: v for name, v in line.items() if name != "seconds"} for line in lines]
-
-
-def result(exp):
-    return (exp / "final.raw").read_bytes(), metrics(exp)
 
 
 def weights(path):
     return get_weights(load_model(str(path)).nnet)
-
-
-def change_features(task, change):
-    with TableReader(f"scp:{task}/data/feats.scp", MATRIX) as reader:
-        entries = [(key, change(key, values.copy())) for key, values in reader]
-    with TableWriter(f"ark,scp:{task}/changed.ark,{task}/data/feats.scp", MATRIX) as writer:
-        for entry in entries:
-            writer.write(*entry)
 
 
 def test_from_segmented_audio_to_words_in_an_awkward_folder(tool, shell, tmp_path):
@@ -107,29 +74,6 @@ def test_a_killed_run_resumes(task, train, shell, existing):
                 )
     assert "resuming" in shell(" ".join([*words, "killed"])).stderr
     assert result(task / "killed") == result(task / "whole")
-
-
-def test_other_inputs_do_not_resume(task, train):
-    train("exp")
-    assert "finished already" in train("exp")
-    assert "differs in train.epochs;" in train("exp", "--train.epochs=1", code=1)
-    text = task / "data/text"
-    text.write_text(text.read_text().replace("low", "mid", 1))
-    assert "differs in data;" in train("exp", code=1)
-    train("exp", "--restart", "--train.epochs=1")
-    assert metrics(task / "exp")[-1]["epoch"] == 1
-
-
-def test_a_run_of_version_1_resumes_and_a_newer_one_is_refused(task, tool, error_of):
-    shutil.copytree(Path(__file__).with_name("data") / "version1", task, dirs_exist_ok=True)
-    words = "nnet-train-recipe", "frozen.yaml", "frozen", "exp"
-    for name in ("exp/settings.json", "exp/checkpoints/latest.json"):
-        text = Path(name).read_text()
-        Path(name).write_text(text.replace('"version": 1', '"version": 2'))
-        assert f"{name} has format version 2, and this nnetkit reads 1" in error_of(*words)
-        Path(name).write_text(text)
-    assert "resuming from exp/checkpoints/1" in tool(*words).stderr
-    assert [line["epoch"] for line in metrics(task / "exp")] == [1, 2]
 
 
 def test_a_minibatch_with_nan_is_skipped_and_named(task, train):

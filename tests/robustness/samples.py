@@ -22,7 +22,7 @@ from nnetkit.nnet.loading import load_model, save_model
 from nnetkit.nnet.model_file import Model
 from nnetkit.optimize.options import OptimizeOptions
 from nnetkit.optimize.pipeline import optimize
-from nnetkit.recipe.experiment import Experiment, read_experiment
+from nnetkit.recipe.acoustic.settings import AcousticExperiment, read_experiment
 from nnetkit.runtime.streaming.compiling import compile_looped
 from nnetkit.train.egs.example import Example, Supervision, timed_io
 from nnetkit.train.egs.formats import CHAIN_EXAMPLE, EXAMPLE
@@ -226,7 +226,7 @@ def ivectors():
 def experiments():
     for name in ("net.xconfig", "fbank.conf"):
         Path(name).touch()
-    yield Sample(EXPERIMENT.encode(), lambda path: read_experiment(path, Experiment()))
+    yield Sample(EXPERIMENT.encode(), lambda path: read_experiment(path, AcousticExperiment()))
 
 
 KINDS = {

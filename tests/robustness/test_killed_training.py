@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from nnetkit.cli.main import run
-from nnetkit.recipe import training
+from nnetkit.recipe import driver
 from tests.robustness.test_kills import KILLS
 from tests.support.tones import write_task
 
@@ -46,7 +46,7 @@ def exit_code(words, last_change):
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("line", COMMANDS, ids=lambda line: line.split()[0])
 def test_killed_training_ends_as_unbroken_training(tool, tmp_path, monkeypatch, line):
-    monkeypatch.setattr(training, "draw_curves", lambda runs, path: None)
+    monkeypatch.setattr(driver, "draw_curves", lambda runs, path: None)
     write_task(tmp_path, count=12)
     table = "ark,scp:feats.ark,data/feats.scp"
     tool("compute-fbank-feats", "--config=fbank.conf", "scp:data/wav.scp", table)

@@ -11,9 +11,9 @@ from nnetkit.base.errors import NnetkitError
 from nnetkit.cli.main import run
 from nnetkit.io.holders import MATRIX
 from nnetkit.io.tables import TableWriter
-from nnetkit.recipe.records import Checkpoints
-from nnetkit.seq2seq.models.batches import epoch_batches
-from nnetkit.seq2seq.models.settings import Experiment
+from nnetkit.recipe.checkpoints import Checkpoints
+from nnetkit.recipe.tasks.translation.batches import epoch_batches
+from nnetkit.recipe.tasks.translation.settings import TranslationExperiment
 
 WORDS = {"eins": "one", "zwei": "two", "drei": "three", "fünf": "five"}
 YAML = """
@@ -96,9 +96,10 @@ def test_attention_has_a_row_for_each_token(tool, model):
 def test_a_stopped_run_resumes_to_the_same_model(tool, error_of, task, monkeypatch):
     settings, save = ("--train.epochs=3", "--train.threads=2"), Checkpoints.commit
 
-    def save_and_stop(*arguments):
-        save(*arguments)
-        raise NnetkitError("stopped")
+    def save_and_stop(checkpoints, number, *position, **more):
+        save(checkpoints, number, *position, **more)
+        if number == 1:
+            raise NnetkitError("stopped")
 
     tool("nnet-seq-train", *settings, *task, "whole")
     with monkeypatch.context() as patch:
@@ -108,7 +109,7 @@ def test_a_stopped_run_resumes_to_the_same_model(tool, error_of, task, monkeypat
     logged = tool("nnet-seq-train", *held_out, *settings, *task, "broken").stderr
     assert "resuming from broken/checkpoints/1" in logged and "validation perplexity" in logged
     assert Path("broken/final.model").read_bytes() == Path("whole/final.model").read_bytes()
-    assert "other settings or data" in error_of("nnet-seq-train", *task, "broken")
+    assert "differs in train.threads;" in error_of("nnet-seq-train", *task, "broken")
 
 
 def test_subwords_stacked_layers_and_an_untied_projection(tool, task):
@@ -135,7 +136,7 @@ def test_a_model_of_features(tool, error_of, task):
     assert "skipped 1 that lack features or a transcript: 'lonely'" in logged
     Path("a.xconfig").write_text(XCONFIG.replace("dim=16", "dim=8"))
     again = error_of("nnet-seq-train", *settings, task[0], "ark:feats.ark", "text", "exp")
-    assert "other settings or data" in again
+    assert "differs in model.network;" in again
     Path("a.xconfig").unlink()
     command = "nnet-translate", "exp/final.model"
     assert tool(*command, "ark:feats.ark", "-").stdout.splitlines() == lines
@@ -145,7 +146,7 @@ def test_a_model_of_features(tool, error_of, task):
 
 
 def test_trimming_cuts_up_to_its_share_off_each_end():
-    experiment, frames = Experiment(), np.arange(100, dtype=np.float32)[:, None]
+    experiment, frames = TranslationExperiment(), np.arange(100, dtype=np.float32)[:, None]
     experiment.augment.trim = 0.2
     batches = epoch_batches([(frames, np.array([1]))] * 200, experiment, 1)
     ends = np.array([source[[0, -1], 0] for batch in batches for source, _ in batch])

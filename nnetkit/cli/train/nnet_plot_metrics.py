@@ -1,11 +1,10 @@
 from __future__ import annotations
 
-from pathlib import Path
-
 from nnetkit.base.errors import NnetkitError
 from nnetkit.cli.tool import ANY_NUMBER, tool
 from nnetkit.recipe.curves import draw_curves
 from nnetkit.recipe.records import read_records
+from nnetkit.recipe.run_folder import plain_path
 
 
 @tool(
@@ -18,7 +17,7 @@ def main(arguments: list[str]) -> None:
 
     It needs the extra 'plot'.
     """
-    *sources, picture = map(Path, arguments)
+    *sources, picture = map(plain_path, arguments)
     runs = {}
     for source in sources:
         path = source / "metrics.jsonl" if source.is_dir() else source

@@ -1,15 +1,14 @@
 from __future__ import annotations
 
 import re
-from contextlib import closing
-from pathlib import Path
 
 from nnetkit.base.errors import UsageError, quoted
 from nnetkit.cli.tool import tool
-from nnetkit.recipe.learner import Run
-from nnetkit.recipe.training import run_job
+from nnetkit.recipe.acoustic.settings import stored_experiment
+from nnetkit.recipe.acoustic.task import JobOptions
+from nnetkit.recipe.run_folder import RunFolder
+from nnetkit.recipe.tasks.ctc import CtcTask
 from nnetkit.runtime.backends import GpuOptions
-from nnetkit.train.runner import RunOptions
 
 
 @tool(
@@ -24,5 +23,7 @@ def main(arguments: list[str], gpu: GpuOptions) -> None:
     for word in (iteration, job):
         if not re.fullmatch(r"[0-9]{1,9}", word):
             raise UsageError(f"expected the number of an iteration or a job, found {quoted(word)}")
-    with closing(Run(Path(exp), RunOptions(gpu.use_gpu))) as run:
-        run_job(run, int(iteration), int(job))
+    folder = RunFolder(exp)
+    experiment, settings = stored_experiment(folder)
+    task = CtcTask(experiment, settings, JobOptions(use_gpu=gpu.use_gpu))
+    task.run_job(folder, int(iteration), int(job))

@@ -50,41 +50,49 @@ def main(arguments: list[str], options: Options) -> None:
     An empty source gives an empty translation. One that is too long is translated in parts.
     """
     from nnetkit.seq2seq.models.attention_map import attention_svg
-    from nnetkit.seq2seq.models.corpus import check_source_kind
+    from nnetkit.seq2seq.models.features import check_source_kind
     from nnetkit.seq2seq.models.model_file import load_model
     from nnetkit.seq2seq.models.translator import Translator
 
     path, source, target = arguments
-    model, o = load_model(path, allow_commands=True), options
-    keyed = model.front is not None
+    model = load_model(path, allow_commands=True)
+    keyed = model.front is not None  # features come with keys, and lines of text do not
     check_source_kind(source, keyed)
-    search = o.beam, o.n_best, o.length_penalty, o.batch_size, o.num_threads
-    device = o.usable(o.precision), o.backend_name()
-    translator, start = Translator(model, *search, *device), time.perf_counter()
+    translator = Translator(
+        model,
+        beam=options.beam,
+        n_best=options.n_best,
+        length_penalty=options.length_penalty,
+        batch_size=options.batch_size,
+        threads=options.num_threads,
+        precision=options.usable(options.precision),
+        backend=options.backend_name(),
+    )
+    start = time.perf_counter()
     entries, sentences, tokens = _entries(source, keyed), 0, 0
     with open_output(target) as stream:
-        while window := list(islice(entries, _BATCHES_AT_A_TIME * o.batch_size)):
+        while window := list(islice(entries, _BATCHES_AT_A_TIME * options.batch_size)):
             keys, places, sources = zip(*window)
             for key, best in zip(keys, translator.translate(sources, places)):
-                stream.write(encode_text(_lines(key, best, o.n_best, keyed)))
+                stream.write(encode_text(_lines(key, best, options.n_best, keyed)))
                 sentences, tokens = sentences + 1, tokens + len(best[0].ids)
             stream.flush()
-            if o.attention and sentences == len(window):
-                with located(places[0]), open_output(o.attention) as picture:
+            if options.attention and sentences == len(window):
+                with located(places[0]), open_output(options.attention) as picture:
                     picture.write(attention_svg(translator, sources[0]).encode())
     seconds = time.perf_counter() - start
     log.info(
         f"Translated {sentences} sentences into {tokens} tokens in {seconds:.2f} s: "
         f"{sentences / seconds:.1f} sentences/s, {tokens / seconds:.0f} tokens/s"
     )
-    if o.write_programs:
-        translator.sessions[0].write_programs(o.write_programs)
+    if options.write_programs:
+        translator.sessions[0].write_programs(options.write_programs)
 
 
 def _entries(source: str, keyed: bool) -> Iterator[tuple[str, str, Any]]:
     """(key, place, source). A line's key is its number, from 0."""
     if keyed:
-        from nnetkit.seq2seq.models.corpus import read_features
+        from nnetkit.seq2seq.models.features import read_features
 
         for key, features in log.progress(read_features(source)):
             yield key, f"{source}, utterance {quoted(key)}", features

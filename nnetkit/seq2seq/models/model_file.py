@@ -19,10 +19,9 @@ from nnetkit.nnet.components.registry import read_component
 from nnetkit.nnet.config import add_nodes, config_lines
 from nnetkit.nnet.network import Nnet
 from nnetkit.nnet.wrong_files import describe_file
-from nnetkit.recipe.settings import Settings
 from nnetkit.seq2seq.graph.layers import Network
 from nnetkit.seq2seq.models.model import Seq2SeqModel
-from nnetkit.seq2seq.models.settings import Experiment, ModelSettings, check_settings
+from nnetkit.seq2seq.models.settings import ModelSettings
 from nnetkit.seq2seq.models.vocabulary import Subwords, Vocabulary, Words
 
 VERSION = 1
@@ -91,7 +90,7 @@ def load_model(rxfilename: str | os.PathLike[str], allow_commands: bool = False)
         components = _read_components(reader)
         reader.expect(_END_TAG)
     with located(reader.source):
-        check_settings(Settings(Experiment(settings)))
+        settings.check()
         front = _front(components, nodes) if settings.network else None
         network = Network(components=components, complete=True)
         model = Seq2SeqModel(settings, network, target, source, front)

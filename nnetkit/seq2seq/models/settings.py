@@ -1,25 +1,24 @@
-"""The settings of a model and of its training, as a YAML file and the flags give them."""
+"""The shape of an encoder-decoder model, as its file and an experiment's YAML file give it."""
 
 from __future__ import annotations
 
-import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from nnetkit.base.options import option, option_group
-from nnetkit.recipe.experiment import AugmentSettings
-from nnetkit.recipe.settings import Settings
+from nnetkit.base.errors import NnetkitError
+from nnetkit.base.options import option
 
 _RANGES = {
-    (0, 1 << 20): "model.source-subwords model.target-subwords model.min-count",
-    (1, 1 << 14): "model.embedding-dim model.encoder-units model.decoder-units model.subsampling "
-    "model.max-length train.epochs train.batch-size",
-    (0, 64): "model.encoder-layers augment.gain augment.tilt",
-    (1, 64): "model.decoder-layers train.join train.threads",
-    (0, 1): "train.learning-rate train.warmup train.decay train.weight-decay",
-    (0, 0.9): "train.dropout train.label-smoothing augment.stretch augment.warp "
-    "augment.time-mask augment.frequency-mask",
-    (0, 0.4): "augment.trim",
-    (0, 2**31): "train.seed",
+    "source_subwords": (0, 1 << 20),
+    "target_subwords": (0, 1 << 20),
+    "min_count": (0, 1 << 20),
+    "embedding_dim": (1, 1 << 14),
+    "subsampling": (1, 1 << 14),
+    "encoder_layers": (0, 64),
+    "encoder_units": (1, 1 << 14),
+    "decoder_layers": (1, 64),
+    "decoder_units": (1, 1 << 14),
+    "max_length": (1, 1 << 14),
 }
 
 
@@ -39,46 +38,16 @@ class ModelSettings:
     decoder_units: int = option(256, "In each layer")
     max_length: int = option(200, "Longest source or target, in tokens or subsampled frames")
 
+    def mistakes(self) -> Iterator[tuple[str, str]]:
+        """The name of each field that has a bad value, and what is expected instead."""
+        for name, (low, high) in _RANGES.items():
+            if not low <= getattr(self, name) <= high:
+                yield name, f"{low} to {high}"
+        if not self.network and self.encoder_layers == 0:
+            yield "encoder_layers", "at least 1"
+        if not self.network and self.subsampling != 1:
+            yield "subsampling", "1 for text"
 
-@dataclass
-class TrainSettings:
-    epochs: int = option(10, "Passes over the data")
-    batch_size: int = option(64, "Sentences in a batch")
-    join: int = option(1, "In each epoch, join random groups of up to so many pairs into one")
-    learning_rate: float = option(0.002, "Adam's highest rate")
-    warmup: float = option(0.04, "The share of the run over which the rate rises")
-    decay: float = option(0.6, "The share of the run, at its end, over which the rate falls to 0")
-    weight_decay: float = option(0.0, "Each step shrinks the weights by this times the rate")
-    dropout: float = option(0.25, "On the embeddings, the memory and the attention vector")
-    label_smoothing: float = option(0.1, "The share of each target that is spread over all words")
-    seed: int = option(0, "For the first weights, the batches and dropout")
-    threads: int = option(1, "Each works on a share of every batch")
-
-
-@dataclass
-class Experiment:
-    model: ModelSettings = option_group(ModelSettings, prefix="model")
-    train: TrainSettings = option_group(TrainSettings, prefix="train")
-    augment: AugmentSettings = option_group(AugmentSettings, prefix="augment")
-
-
-def check_settings(settings: Settings) -> None:
-    for (low, high), names in _RANGES.items():
-        for name in names.split():
-            settings.require(low <= settings[name] <= high, name, f"{low:g} to {high:g}")
-    if not settings["model.network"]:
-        settings.require(settings["model.encoder-layers"], "model.encoder-layers", "at least 1")
-        settings.require(settings["model.subsampling"] == 1, "model.subsampling", "1 for text")
-        for name, value in settings.values().items():
-            settings.require(not (name.startswith("augment.") and value), name, "0 for text")
-
-
-def read_experiment(path: str, experiment: Experiment | None = None) -> Experiment:
-    """Flags that have set values of `experiment` override the file."""
-    experiment = experiment or Experiment()
-    settings = Settings(experiment)
-    settings.read(path, ["model.network"])
-    check_settings(settings)
-    network = experiment.model.network
-    settings.require(not network or os.path.isfile(network), "model.network", "a file that exists")
-    return experiment
+    def check(self) -> None:
+        for name, expected in self.mistakes():
+            raise NnetkitError(f"bad value {getattr(self, name)} for {name}: expected {expected}")

@@ -11,7 +11,7 @@ import numpy as np
 from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
 from nnetkit.seq2seq.errors import SequenceError, VariableTypeError
-from nnetkit.seq2seq.models.corpus import check_dim
+from nnetkit.seq2seq.models.features import check_dim
 from nnetkit.seq2seq.models.model import Seq2SeqModel, Source, with_end
 from nnetkit.seq2seq.models.vocabulary import END
 from nnetkit.seq2seq.run.session import Session

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import io
+import unicodedata
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
-from typing import Protocol
 
 from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.base.extras import import_extra
@@ -15,20 +16,41 @@ UNKNOWN, END = 0, 1  # END also starts a sentence
 _RESERVED = ("<unk>", "</s>")
 
 
-class Vocabulary(Protocol):
+def normalized(line: str) -> str:
+    """With single spaces, and in Unicode's composed form: "ü" is one character and not two."""
+    return unicodedata.normalize("NFC", " ".join(line.split()))
+
+
+class Vocabulary(ABC):
     kind: str
     data: bytes  # all that a model file needs
 
-    def __len__(self) -> int: ...
+    def encode(self, line: str) -> list[int]:
+        """The ids of the line, in whichever of its Unicode forms the vocabulary knows best.
 
-    def encode(self, line: str) -> list[int]: ...
+        We learn vocabularies from composed text, but a stored one may hold any form.
+        """
+        if line.isascii():
+            return self.look_up(line)
+        composed, decomposed = (unicodedata.normalize(form, line) for form in ("NFC", "NFD"))
+        choices = map(self.look_up, dict.fromkeys([composed, decomposed, line]))
+        return min(choices, key=lambda ids: (ids.count(UNKNOWN), len(ids)))
 
+    @abstractmethod
+    def look_up(self, line: str) -> list[int]:
+        """The ids of exactly these characters."""
+
+    @abstractmethod
     def decode(self, ids: Sequence[int]) -> str: ...
 
+    @abstractmethod
     def piece(self, number: int) -> str: ...
 
+    @abstractmethod
+    def __len__(self) -> int: ...
 
-class Words:
+
+class Words(Vocabulary):
     kind = "words"
 
     def __init__(self, data: bytes) -> None:
@@ -45,7 +67,7 @@ class Words:
     def __len__(self) -> int:
         return len(self._words)
 
-    def encode(self, line: str) -> list[int]:
+    def look_up(self, line: str) -> list[int]:
         return [self._ids.get(word, UNKNOWN) for word in line.split()]
 
     def decode(self, ids: Sequence[int]) -> str:
@@ -56,10 +78,11 @@ class Words:
 
 
 def _clean(line: str) -> str:
+    """SentencePiece knows no white space but the plain space, and takes only valid UTF-8."""
     return " ".join(line.split()).encode("utf-8", "replace").decode()
 
 
-class Subwords:
+class Subwords(Vocabulary):
     """Byte-pair encoding that changes no character, and never joins two words."""
 
     kind = "subwords"
@@ -101,7 +124,7 @@ class Subwords:
     def __len__(self) -> int:
         return int(self._processor.get_piece_size())
 
-    def encode(self, line: str) -> list[int]:
+    def look_up(self, line: str) -> list[int]:
         return list(self._processor.encode(_clean(line)))
 
     def decode(self, ids: Sequence[int]) -> str:
@@ -112,4 +135,5 @@ class Subwords:
 
 
 def learn_vocabulary(lines: Sequence[str], subwords: int, min_count: int) -> Vocabulary:
+    lines = [normalized(line) for line in lines]
     return Subwords.learn(lines, subwords) if subwords else Words.learn(lines, min_count)

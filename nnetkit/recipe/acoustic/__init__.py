@@ -1,0 +1,1 @@
+"""What the tasks share that train an nnet3 acoustic model on a Kaldi data folder."""

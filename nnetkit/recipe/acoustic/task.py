@@ -1,0 +1,266 @@
+"""Trains an nnet3 network on a Kaldi data folder. A subclass says by which objective."""
+
+from __future__ import annotations
+
+import math
+import shutil
+from abc import abstractmethod
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from nnetkit.base import log
+from nnetkit.base.errors import NnetkitError
+from nnetkit.base.options import option
+from nnetkit.compiler.context import network_context
+from nnetkit.io.files import split_offset
+from nnetkit.jobs.arrays import usable_cores
+from nnetkit.nnet.network import Nnet
+from nnetkit.recipe.acoustic import parallel
+from nnetkit.recipe.acoustic.corpus import SpeechCorpus, write_corpus
+from nnetkit.recipe.acoustic.digests import version_1_digest
+from nnetkit.recipe.acoustic.inputs import SpeechInputs
+from nnetkit.recipe.acoustic.learner import MODEL, JobResult, Learner, read_nnet, write_nnet
+from nnetkit.recipe.acoustic.minibatches import Minibatches, Supervisor
+from nnetkit.recipe.acoustic.settings import AcousticExperiment
+from nnetkit.recipe.acoustic.starting_model import freeze, starting_network, thaw
+from nnetkit.recipe.data_folder import DataFolder
+from nnetkit.recipe.records import Record, write_text
+from nnetkit.recipe.run_folder import RunFolder
+from nnetkit.recipe.settings_file import SettingsFile
+from nnetkit.recipe.task import Iteration, ReportProgress, Task
+from nnetkit.runtime.backends import GpuOptions
+from nnetkit.train.combining import add_to_average
+from nnetkit.train.evaluation import recompute_stats
+from nnetkit.train.objectives.objective import Objective, Score
+from nnetkit.train.runner import Runner, RunOptions
+from nnetkit.train.schedules import DropoutSchedule
+
+_EPOCH_AVERAGE, _PREVIOUS_MODEL = "average.raw", "previous.raw"  # in a checkpoint
+_STATISTICS_MINIBATCHES = 50  # give the final model its batch norm statistics
+_DIVERGED_LOSS = 20  # times that of guessing
+
+
+@dataclass
+class JobOptions(GpuOptions):
+    cmd: str = option("nnet-jobs", "Runs the feature jobs and the parallel training jobs")
+    nj: int = option(0, "Jobs that compute features; 0 is one for each core")
+
+
+class AcousticTask(Task, Supervisor):
+    """A subclass has the five abstract methods below, and the two of `Supervisor`."""
+
+    def __init__(
+        self, experiment: AcousticExperiment, settings: SettingsFile, options: JobOptions
+    ) -> None:
+        self.experiment, self.settings, self._options = experiment, settings, options
+        self._job_device = RunOptions(options.use_gpu)
+        # With parallel jobs the GPUs are left to them, and this process validates on the CPU.
+        self._own_device = self._job_device if experiment.train.jobs == 1 else RunOptions()
+
+    @abstractmethod
+    def label(self, data: DataFolder) -> tuple[dict[str, list[int]], int]:
+        """Each utterance's transcript as numbers, and how many outputs the network needs."""
+
+    @abstractmethod
+    def write_units(self, folder: RunFolder) -> None:
+        """Store what `label` has found out about the meaning of labels and outputs."""
+
+    @abstractmethod
+    def read_units(self, folder: RunFolder) -> None:
+        """Read that back, as a run that resumes and a parallel job must."""
+
+    @abstractmethod
+    def objective(self, nnet: Nnet) -> Objective:
+        """What training maximizes."""
+
+    @abstractmethod
+    def score_held_out(self, runner: Runner) -> Record:
+        """The metrics of the runner's network on `self.minibatches.for_validation()`."""
+
+    # The corpus
+
+    def read_inputs(self, data_folder: Path) -> None:
+        """Read and check all that a run begins with. Only parallel jobs do without this."""
+        self._inputs = inputs = SpeechInputs(self.experiment, data_folder)
+        self._labels, outputs = self.label(inputs.data)
+        self._untrained = starting_network(self.experiment, self.settings, inputs.feat_dim, outputs)
+        inputs.check_ivectors(self._untrained, self.settings)
+        DropoutSchedule(self.experiment.train.dropout_schedule).warn_if_unused(self._untrained)
+        parameters = sum(each.num_parameters for each in self._untrained.components)
+        log.info(f"{len(self._labels)} utterances, {outputs} units, {parameters} parameters")
+        self._own_device.backend_name()  # a missing GPU shows before the features are made
+
+    def data_digests(self) -> Record:
+        return self._inputs.digests()
+
+    def input_files(self, folder: RunFolder) -> list[Path]:
+        model, features = self.experiment.init.model, self.experiment.features
+        if model and Path(model).resolve().is_relative_to(folder.path.resolve()):
+            raise NnetkitError(f"training in {folder} could overwrite {model}; give another folder")
+        other_config = folder / ("mfcc.conf" if features.type == "fbank" else "fbank.conf")
+        if Path(features.config).resolve() == other_config.resolve():
+            raise NnetkitError(f"{other_config} is misnamed for {features.type}; rename or move it")
+        files = list(self.settings.files().values())
+        if not self.experiment.computes_features:  # they may be those of the run in `folder`
+            lines = self._inputs.data.sources.lines.values()
+            files += map(Path, {split_offset(line.location)[0] for line in lines})
+        return files
+
+    def upgrade(self, folder: RunFolder, stored: Record) -> Record:
+        if stored.pop("data", None) != version_1_digest(self._inputs.data):
+            return stored  # without today's digests, so the data counts as changed
+        return stored | self.data_digests()
+
+    def prepare(self, folder: RunFolder, checkpoint: Path) -> None:
+        experiment, jobs = self.experiment, self._options.nj or usable_cores()
+        utterances = self._inputs.utterances(
+            self._labels, self.outputs_needed, folder.path, self._options.cmd, jobs
+        )
+        write_corpus(folder / "utterances.jsonl", utterances, experiment.train.valid_share)
+        self.write_units(folder)
+        write_text(folder / "frame_subsampling_factor", f"{experiment.frame_subsampling_factor}\n")
+        write_nnet(self._untrained, folder / "0.raw")
+        nnet = read_nnet(folder / "0.raw")
+        freeze(nnet, experiment.init.freeze)
+        write_nnet(nnet, checkpoint / MODEL)
+
+    def _open_corpus(self, folder: RunFolder) -> None:
+        self._folder, self._checkpoints = folder, folder.checkpoints
+        self.read_units(folder)
+        self._untrained = read_nnet(folder / "0.raw")
+        self._corpus = SpeechCorpus(folder / "utterances.jsonl", self.experiment.computes_features)
+        context = network_context(self._untrained)
+        self.minibatches = Minibatches(self._corpus, self.experiment, self, context)
+
+    def open(self, folder: RunFolder) -> None:
+        self._open_corpus(folder)
+        train = self.experiment.train
+        self._learner = self._new_learner(job=1) if train.jobs == 1 else None
+        nnet = self._learner.nnet if self._learner else read_nnet(self._checkpoints.latest / MODEL)
+        self._validation_runner = Runner(nnet, self._own_device)
+        # The models of the epochs before more were added are gone, so the average starts after.
+        added_at = folder.read_settings().get("epochs-added-at", 0)
+        self._first_averaged_epoch = max(added_at, train.epochs - train.average_epochs)
+
+    def close(self) -> None:
+        self._corpus.close()
+
+    # The objective
+
+    def epoch_length(self, epoch: int) -> int:
+        return len(self.minibatches.of_epoch(epoch))
+
+    def iteration_limit(self) -> int:
+        return self.experiment.train.iteration_minibatches * self.experiment.train.jobs
+
+    def _new_learner(self, job: int) -> Learner:
+        return Learner(job, self.experiment, self._checkpoints, self.objective, self._job_device)
+
+    def learn(self, iteration: Iteration, checkpoint: Path, report: ReportProgress) -> Record:
+        train, options = self.experiment.train, self._options
+        if self._learner:
+            results = [self._learner.learn(iteration, self.minibatches, report)]
+            self._learner.save(checkpoint, MODEL)
+        else:
+            nnet = self._validation_runner.nnet
+            results = parallel.learn_in_parallel(
+                nnet, iteration, self._folder, options.cmd, train.jobs, options.use_gpu
+            )
+        metrics = self._training_metrics(iteration, results)
+        self._carry_average(iteration, checkpoint)
+        shutil.copyfile(self._checkpoints.latest / MODEL, checkpoint / _PREVIOUS_MODEL)
+        return metrics
+
+    def run_job(self, folder: RunFolder, iteration_number: int, job: int) -> None:
+        """What each of the parallel jobs does, in a process of its own."""
+        jobs = self.experiment.train.jobs
+        iteration = parallel.requested_iteration(folder, iteration_number, job, jobs)
+        self._open_corpus(folder)
+        with closing(self):
+            checkpoint = folder.checkpoints.folder(iteration_number)
+            parallel.run_job(self._new_learner(job), job, iteration, self.minibatches, checkpoint)
+
+    def _training_metrics(self, iteration: Iteration, results: list[JobResult]) -> Record:
+        """Stops the run if it has diverged."""
+        train, epoch = self.experiment.train, iteration.epoch + 1
+        score = Score(sum(each.total for each in results), sum(each.weight for each in results))
+        skipped = [name for each in results for name in each.skipped]
+        for result in results:
+            if result.diverged:
+                raise self._diverged(epoch, result.diverged)
+        if len(skipped) == iteration.epoch_length:
+            raise self._diverged(epoch, "every minibatch had NaN or infinity")
+        self._check_loss(epoch, score)
+        return {
+            "learning_rate": train.learning_rate(iteration.epochs_done / train.epochs),
+            "train_loss": -score.mean if score.weight else None,
+            "output_frames": int(score.weight),
+            "skipped": skipped,
+        }
+
+    def _check_loss(self, epoch: int, score: Score) -> None:
+        outputs = self._untrained.node_dim(self._untrained.node_index("output"))
+        if -score.mean > _DIVERGED_LOSS * math.log(outputs):
+            raise self._diverged(epoch, f"the loss per frame rose to {-score.mean:.3g}")
+
+    def _diverged(self, epoch: int, reason: str) -> NnetkitError:
+        """The latest model may be the one that broke, but a good iteration began with the last."""
+        name = _PREVIOUS_MODEL if self._checkpoints.number else MODEL
+        nnet, kept = read_nnet(self._checkpoints.latest / name), self._folder / "last_good.raw"
+        thaw(nnet, self.experiment.init.freeze, self._untrained)
+        write_nnet(nnet, kept)
+        return NnetkitError(
+            f"training diverged in epoch {epoch}: {reason}; the last good model is {kept}; "
+            "check the features, or lower train.initial-rate or train.max-param-change"
+        )
+
+    def _carry_average(self, iteration: Iteration, checkpoint: Path) -> None:
+        """Each checkpoint has the average so far of the models that the last epochs ended with."""
+        earlier, average = self._checkpoints.latest / _EPOCH_AVERAGE, checkpoint / _EPOCH_AVERAGE
+        epochs_in_earlier = iteration.epoch - self._first_averaged_epoch
+        if iteration.ends_epoch and epochs_in_earlier == 0:
+            shutil.copyfile(checkpoint / MODEL, average)
+        elif iteration.ends_epoch and epochs_in_earlier > 0:
+            nnet = read_nnet(earlier)
+            add_to_average(nnet, read_nnet(checkpoint / MODEL), epochs_in_earlier + 1)
+            write_nnet(nnet, average)
+        elif epochs_in_earlier > 0:
+            shutil.copyfile(earlier, average)
+
+    # The validation
+
+    def validate(self) -> Record:
+        return self.score_held_out(self._validation_runner)
+
+    def describe(self, metrics: Record) -> str:
+        forms = {
+            "train_loss": "loss {:.4f}",
+            "valid_loss": "validation loss {:.4f}",
+            "valid_wer": "validation WER {:.2f}%",
+        }
+        known = [name for name in forms if metrics.get(name) is not None]
+        parts = [forms[name].format(metrics[name]) for name in known]
+        if skipped := metrics.get("skipped"):
+            parts.append(f"{len(skipped)} minibatches skipped")
+        return ", ".join(parts)
+
+    # The export
+
+    def export(self, final_model: Path) -> None:
+        write_nnet(self.final_network(), final_model)
+
+    def final_network(self) -> Nnet:
+        """The average of the last epochs, with batch norm statistics of its own."""
+        nnet, train = read_nnet(self._checkpoints.latest / _EPOCH_AVERAGE), self.experiment.train
+        DropoutSchedule(train.dropout_schedule).apply(nnet, 1.0)
+        batches = self.minibatches.of_epoch(train.epochs)[:_STATISTICS_MINIBATCHES]
+        minibatches = map(self.minibatches.load, batches)
+        totals = recompute_stats(Runner(nnet, self._own_device), self.objective(nnet), minibatches)
+        if not totals.scores:
+            raise self._diverged(train.epochs, "the final model gives NaN or infinity")
+        self._check_loss(train.epochs, totals.scores["output"])
+        if metrics := self.score_held_out(Runner(nnet, self._own_device)):
+            log.info(f"the final model has {self.describe(metrics)}")
+        thaw(nnet, self.experiment.init.freeze, self._untrained)
+        return nnet
