@@ -11,7 +11,7 @@ from nnetkit.base import indexes as ix
 from nnetkit.base.arrays import BoolArray
 from nnetkit.base.errors import NnetkitError
 from nnetkit.base.indexes import Indexes
-from nnetkit.compiler.graph import ordered_groups, spread
+from nnetkit.compiler.graph import needed_indexes, ordered_groups
 from nnetkit.compiler.terms import CONSTANT, terms_of
 from nnetkit.nnet.component import Property
 from nnetkit.nnet.descriptors import Failover, IfDefined, NodeRef, Part, Sum, operands
@@ -24,6 +24,7 @@ _MAX_SPARSENESS = 100  # frames for each input row; work is done for the frames 
 
 
 def _deciding_nodes(part: Part) -> Iterator[int]:
+    """The nodes on which it depends whether a part of a descriptor is computable."""
     if isinstance(part, NodeRef):
         yield part.node
     elif not isinstance(part, IfDefined):
@@ -36,6 +37,9 @@ class Computability:
 
     IfDefined is computable whatever it holds, so an ordinary recurrence is no cycle here.
     With `alike`, the inputs are those of sequence 0, and every other sequence has the same.
+
+    A question is answered in two walks. The first goes towards the inputs, and finds the indexes
+    that matter at each node. The second goes back, and settles which of those are computable.
     """
 
     def __init__(self, nnet: Nnet, inputs: Mapping[int, Indexes], alike: bool = False) -> None:
@@ -47,7 +51,10 @@ class Computability:
 
     @cached_property
     def _deciders(self) -> list[int]:
-        """For each node, the nearest one at or below it that does more than pass rows on."""
+        """For each node, the one whose answers it shares.
+
+        A range of columns or a simple component is computable just where its input is.
+        """
         nnet, deciders = self._nnet, list(range(len(self._nnet.nodes)))
         for index in range(len(deciders)):
             node = index
@@ -60,12 +67,13 @@ class Computability:
 
     @cached_property
     def _groups(self) -> list[list[int]]:
-        sources = [
-            [self._deciders[each] for part in node.descriptor for each in _deciding_nodes(part)]
-            if node.descriptor
-            else [self._deciders[each] for each in self._nnet.sources_of(index)]
-            for index, node in enumerate(self._nnet.nodes)
-        ]
+        """The deciding nodes in order, with those of each cycle together. It sets `_cycle_of`."""
+        sources = []
+        for index, node in enumerate(self._nnet.nodes):
+            read = [each for part in node.descriptor for each in _deciding_nodes(part)]
+            if not node.descriptor:
+                read = list(self._nnet.sources_of(index))
+            sources.append([self._deciders[each] for each in read])
         groups = ordered_groups(sources, self._deciders)
         self._cycle_of = {
             node: group for group in groups for node in group if set(sources[node]) & set(group)
@@ -85,29 +93,35 @@ class Computability:
         return first - RECURRENCE_MARGIN, last + RECURRENCE_MARGIN
 
     def within_reach(self, indexes: Indexes) -> BoolArray:
+        """Which of the indexes a recurrence is followed to."""
         times, (first, last) = ix.t_of(indexes), self.window
         return (first <= times) & (times <= last) & (abs(ix.x_of(indexes)) <= RECURRENCE_MARGIN)
 
     def node(self, node: int, indexes: Indexes) -> BoolArray:
+        """Which of the indexes are computable at a node."""
         return self.part(NodeRef(node), indexes)
 
     def part(self, part: Part, indexes: Indexes) -> BoolArray:
+        """The same for a part of a descriptor."""
         if self._alike:
-            indexes = indexes & ~ix.MAX_N
+            indexes = indexes & ~ix.MAX_N  # as sequence 0
         for node, wanted in self._term_reads(part, indexes):
             self._learn(node, wanted)
         return self._evaluate(part, indexes)
 
     def _learn(self, node: int, wanted: Indexes) -> None:
+        """Make `_computable` hold the answer for these indexes of a node."""
         if node in self._asked:
             if ix.contains(self._asked[node], wanted).all():
                 return
             # A recurrence asks for one more frame at a time, so settle all its frames at once.
             first, last = self.window
-            lanes = ix.unique(ix.with_t(wanted, 0))
-            frames = ix.pack(ix.n_of(lanes), np.arange(first, last + 1)[:, None], ix.x_of(lanes))
+            timeless = ix.unique(ix.with_t(wanted, 0))
+            frames = ix.pack(
+                ix.n_of(timeless), np.arange(first, last + 1)[:, None], ix.x_of(timeless)
+            )
             wanted = np.concatenate([wanted, frames])
-        new = spread(self._groups, {node: wanted}, self._asked, self._reads)
+        new = needed_indexes(self._groups, {node: wanted}, self._asked, self._reads)
         for group in self._groups:
             members = [each for each in group if each in new]
             # A cycle starts as not computable, and grows until nothing changes.
@@ -146,6 +160,7 @@ class Computability:
         return self._computable[index].size > before.size
 
     def _evaluate(self, part: Part, indexes: Indexes) -> BoolArray:
+        """The answer for a part, from what is known of the nodes that it reads."""
         if isinstance(part, Sum):
             return self._evaluate(part.first, indexes) & self._evaluate(part.second, indexes)
         if isinstance(part, Failover):

@@ -28,6 +28,7 @@ def network_context(nnet: Nnet) -> tuple[int, int]:
             inputs[ivector] = ix.unique(ix.pack(shifts, times))
         computable = Computability(nnet, inputs).node(output, frames).reshape(window, modulus)
         if computable.any(axis=0).all():
+            # The context is what is lost at each end of the first run of computable frames.
             first = computable.argmax(axis=0)
             gaps = ~computable & (np.arange(window)[:, None] > first)
             end = np.where(gaps.any(axis=0), gaps.argmax(axis=0), window)

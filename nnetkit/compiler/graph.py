@@ -1,4 +1,4 @@
-"""Walks over the graph of nodes: its order, and the spread of index sets against its edges."""
+"""Walks over the graph of nodes: their order, and the indexes that each must compute."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ def ordered_groups(sources: Sequence[Sequence[int]], roots: Iterable[int]) -> li
 
     This is Tarjan's algorithm with an explicit stack, since networks are deeper than Python's.
     """
-    placed = len(sources)  # above every position in `open_nodes`
-    lowest: dict[int, int] = {}
-    open_nodes: list[int] = []
+    open_nodes: list[int] = []  # visited, but in no group yet
+    lowest: dict[int, int] = {}  # the lowest position in `open_nodes` that a node leads to
+    placed = len(sources)  # the value of `lowest` for a node in a group: above every position
     groups = []
     for root in roots:
         if root in lowest:
@@ -35,20 +35,25 @@ def ordered_groups(sources: Sequence[Sequence[int]], roots: Iterable[int]) -> li
                 continue
             path.pop()
             lowest[node] = min([position, *(lowest[each] for each in sources[node])])
-            if lowest[node] == position:
+            if lowest[node] == position:  # nothing opened after it leads to before it
                 groups.append(sorted(open_nodes[position:]))
                 lowest.update(dict.fromkeys(open_nodes[position:], placed))
                 del open_nodes[position:]
     return groups
 
 
-def spread(
+def needed_indexes(
     groups: Sequence[Sequence[int]],
     wanted: Mapping[int, Indexes],
     done: Mapping[int, Indexes],
     reads: Reads,
 ) -> dict[int, Indexes]:
-    """The set at each node that `wanted` leads to through `reads`, stopping at what is `done`."""
+    """The indexes of each node that those in `wanted` depend on, but for those that are `done`.
+
+    `groups` are the `ordered_groups`. `reads(node, indexes)` gives the nodes that these indexes
+    are computed from, each with its own indexes. Within a recurrence this repeats until nothing
+    is new.
+    """
     pending = {node: [indexes] for node, indexes in wanted.items()}
     found: dict[int, Indexes] = {}
     new = ix.EMPTY

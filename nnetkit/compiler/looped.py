@@ -40,13 +40,13 @@ def stream_layout(nnet: Nnet, frames: int, subsampling: int, extra_left: int = 0
             f"from 0 to {MAX_CHUNK}"
         )
     use, (left, right) = time_use(nnet), network_context(nnet)
-    if use.right > right and (use.right > right + MAX_LOOKAHEAD or use.left == math.inf):
-        amount = "the end of the utterance" if use.right == math.inf else "frames far ahead"
-        if use.right <= right + MAX_LOOKAHEAD:
-            amount = "optional frames ahead, in a network with a recurrence"
-        raise NnetkitError(
-            f"the network cannot stream: node {quoted(use.furthest_ahead)} looks to {amount}"
-        )
+    refusal = f"the network cannot stream: node {quoted(use.furthest_ahead)} looks to"
+    if use.right == math.inf:
+        raise NnetkitError(f"{refusal} the end of the utterance")
+    if use.right > right + MAX_LOOKAHEAD:
+        raise NnetkitError(f"{refusal} frames far ahead")
+    if use.right > right and use.left == math.inf:
+        raise NnetkitError(f"{refusal} optional frames ahead, in a network with a recurrence")
     unit = math.lcm(subsampling, nnet.modulus)
     chunk, left = -(-frames // unit) * unit, left + extra_left
     warm_up = -(-max(int(use.left_once) - left, 0) // chunk)
@@ -64,7 +64,7 @@ def chunk_requests(
         end = (number + 1) * chunk + layout.right
         outputs = range(number * chunk, (number + 1) * chunk, layout.subsampling)
         request = frames_request(nnet, range(start, end), outputs, sequences)
-        if len(request.inputs) > 1:
+        if len(request.inputs) > 1:  # an i-vector at each multiple of the chunk that is new
             first = -(-start // chunk) if number else start // chunk
             request.inputs[1].indexes = ix.grid(range(first * chunk, end, chunk), sequences)
         requests.append(request)

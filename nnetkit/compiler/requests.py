@@ -53,6 +53,7 @@ def chunk_request(
     request.outputs[0].has_deriv = training or input_derivs
     for spec in request.inputs:
         spec.has_deriv = input_derivs
-    for spec in (*request.inputs, *request.outputs) if training else ():
-        spec.indexes = spec.indexes.reshape(-1, num_sequences).T.ravel()
+    if training:
+        for spec in (*request.inputs, *request.outputs):
+            spec.indexes = spec.indexes.reshape(-1, num_sequences).T.ravel()
     return request

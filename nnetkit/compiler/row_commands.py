@@ -35,7 +35,8 @@ def _stored(table: list[IntArray], entry: IntArray) -> int:
     return len(table) - 1
 
 
-def _pairs(addend: Addend, submatrix_of: SubmatrixOf) -> IntArray:
+def _submatrix_row_pairs(addend: Addend, submatrix_of: SubmatrixOf) -> IntArray:
+    """The rows that an addend reads, as an entry of `indexes_multi`."""
     steps, where = np.unique(addend.steps, return_inverse=True)
     submatrices = np.array([submatrix_of(step) if step >= 0 else -1 for step in steps.tolist()])
     return np.stack([submatrices[where], addend.rows], axis=1)
@@ -54,7 +55,7 @@ def forward_commands(
 ) -> Iterator[Command]:
     step, alpha = _only_step(addend), addend.scale
     if step is None:
-        entry = _stored(computation.indexes_multi, _pairs(addend, submatrix_of))
+        entry = _stored(computation.indexes_multi, _submatrix_row_pairs(addend, submatrix_of))
         yield Command(CommandType.ADD_ROWS_MULTI, target, entry, alpha=alpha)
     elif step >= 0:
         source = submatrix_of(step)
@@ -73,10 +74,12 @@ def backward_commands(
     if step is not None and step < 0:
         return
     if step is None or computation.submatrices[submatrix_of(step)].rows > _TALL * rows.size:
-        pairs = _pairs(addend, submatrix_of)
-        turns = _repeat_counts(pairs[:, 0].astype(np.int64) << 32 | pairs[:, 1])
-        for turn in range(turns.max() + 1):
-            entry = _stored(computation.indexes_multi, np.where(turns[:, None] == turn, pairs, -1))
+        pairs = _submatrix_row_pairs(addend, submatrix_of)
+        repeats_before = _repeat_counts(pairs[:, 0].astype(np.int64) << 32 | pairs[:, 1])
+        for repeat in range(repeats_before.max() + 1):
+            entry = _stored(
+                computation.indexes_multi, np.where(repeats_before[:, None] == repeat, pairs, -1)
+            )
             yield Command(CommandType.ADD_TO_ROWS_MULTI, deriv, entry, alpha=alpha)
         return
     target = submatrix_of(step)
@@ -84,26 +87,26 @@ def backward_commands(
     if _is_identity(rows, height):
         yield Command(CommandType.MATRIX_ADD, target, deriv, alpha=alpha)
         return
-    turns = _repeat_counts(rows)
-    ranges = _as_ranges(rows, turns, height) if turns.max() else None
+    repeats_before = _repeat_counts(rows)
+    ranges = _as_ranges(rows, repeats_before, height) if repeats_before.max() else None
     if ranges is not None:
         entry = _stored(computation.indexes_ranges, ranges)
         yield Command(CommandType.ADD_ROW_RANGES, target, deriv, entry, alpha=alpha)
         return
-    for turn in range(turns.max() + 1):
-        readers = np.flatnonzero(turns == turn)
-        inverse = np.full(height, -1)
+    for repeat in range(repeats_before.max() + 1):
+        readers = np.flatnonzero(repeats_before == repeat)
+        inverse = np.full(height, -1)  # for each source row, the row that read it
         inverse[rows[readers]] = readers
         entry = _stored(computation.indexes, inverse)
         yield Command(CommandType.ADD_ROWS, target, deriv, entry, alpha=alpha)
 
 
-def _as_ranges(rows: IntArray, turns: IntArray, height: int) -> IntArray | None:
+def _as_ranges(rows: IntArray, repeats_before: IntArray, height: int) -> IntArray | None:
     """For each source row the range of rows that read it, if those always stand together."""
-    repeats = np.flatnonzero(turns > 0)
+    repeats = np.flatnonzero(repeats_before > 0)
     if (rows[repeats] != rows[repeats - 1]).any():
         return None
-    firsts = np.flatnonzero(turns == 0)
+    firsts = np.flatnonzero(repeats_before == 0)
     counts = np.bincount(rows[rows >= 0], minlength=height)
     ranges = np.full((height, 2), -1)
     ranges[rows[firsts]] = np.stack([firsts, firsts + counts[rows[firsts]]], axis=1)

@@ -10,7 +10,7 @@ from nnetkit.base import indexes as ix
 from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.base.indexes import Indexes
 from nnetkit.compiler.computability import Computability
-from nnetkit.compiler.graph import ordered_groups, spread
+from nnetkit.compiler.graph import needed_indexes, ordered_groups
 from nnetkit.compiler.terms import CONSTANT, terms_of
 from nnetkit.nnet.component import Property
 from nnetkit.nnet.network import Nnet, NodeKind
@@ -39,7 +39,7 @@ class Scheduler:
         sources = [self._nnet.sources_of(node) for node in range(len(self._nnet.nodes))]
         groups = ordered_groups(sources, outputs)
         self._recurrent = {node for group in groups if len(group) > 1 for node in group}
-        needed = spread(groups, outputs, self._done, self._reads)
+        needed = needed_indexes(groups, outputs, self._done, self._reads)
         phases: list[tuple[int, Indexes]] = []
         for group in groups:
             members = {node: needed[node] for node in group if node in needed}
@@ -99,11 +99,14 @@ class Scheduler:
                 yield term.rows.tolist(), term.node, term.indexes
 
     def _unrolled(self, members: dict[int, Indexes]) -> list[tuple[int, Indexes]]:
-        """Split a recurrence into phases, with each index as early as its sources allow."""
+        """Split a recurrence into phases, with each index as early as its sources allow.
+
+        Each index of each member is a vertex of a graph, numbered from that member's start.
+        """
         sizes = [indexes.size for indexes in members.values()]
         starts = dict(zip(members, np.cumsum([0, *sizes]).tolist()))
         readers: list[list[int]] = [[] for _ in range(sum(sizes))]
-        waiting = [0] * len(readers)
+        waiting = [0] * len(readers)  # how many vertices each one reads
         for node, indexes in members.items():
             for rows, source, read in self._edges(node, indexes):
                 if source in members:

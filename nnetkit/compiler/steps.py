@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -100,6 +101,7 @@ def build_steps(
     every_set = [each for sets in given + wanted for each in sets.values()]
     count = _count_if_alike(every_set) if use_shortcut else 1
 
+    # Sets are sorted with n varying fastest, so `indexes[::count]` are those of sequence 0.
     steps: list[Step] = []
     inputs: dict[int, Indexes] = {}
     done: dict[int, Indexes] = {}
@@ -156,37 +158,50 @@ def _connect(nnet: Nnet, steps: list[Step], first: int, computability: Computabi
     numbers: dict[int, list[int]] = {}
     for number, step in enumerate(steps):
         numbers.setdefault(step.node, []).append(number)
-    locations: dict[int, _Locations] = {}
+
+    @cache
+    def locations(node: int) -> _Locations:
+        return _Locations(steps, numbers[node])
+
     for node, own_numbers in numbers.items():
         own = [steps[number] for number in own_numbers if number >= first]
-        if not own or not nnet.nodes[node].descriptor:
-            continue
-        indexes = np.concatenate([step.indexes for step in own])
-        ends = list(accumulate(step.indexes.size for step in own))
-        spans = list(zip(own, map(slice, [0, *ends], ends)))
-        real = (~ix.is_blank(indexes)).nonzero()[0]
-        col = 0
-        for part in nnet.nodes[node].descriptor:
-            cols = nnet.part_dim(part)
-            constants = None
-            for term in terms_of(part, indexes[real], computability.part, real):
-                if term.node == CONSTANT:
-                    constants = np.zeros(indexes.size) if constants is None else constants
-                    constants[term.rows] += term.scale
-                    continue
-                source, source_col = _holder_of(nnet, term.node)
-                if source not in locations:
-                    locations[source] = _Locations(steps, numbers[source])
-                holders, rows = np.full((2, indexes.size), -1, np.int32)
-                holders[term.rows], rows[term.rows] = locations[source].find(term.indexes)
-                for step, span in spans:
-                    step.addends.append(
-                        Addend(col, cols, term.scale, source, source_col, holders[span], rows[span])
+        if own and nnet.nodes[node].descriptor:
+            _connect_node(nnet, own, computability, locations)
+
+
+def _connect_node(
+    nnet: Nnet,
+    own: list[Step],
+    computability: Computability,
+    locations: Callable[[int], _Locations],
+) -> None:
+    """One node's steps are evaluated with their rows end to end; then each gets its span."""
+    indexes = np.concatenate([step.indexes for step in own])
+    ends = list(accumulate(step.indexes.size for step in own))
+    spans = list(zip(own, map(slice, [0, *ends], ends)))
+    real_rows = (~ix.is_blank(indexes)).nonzero()[0]  # the others are padding, and read nothing
+    col = 0
+    for part in nnet.nodes[own[0].node].descriptor:
+        cols = nnet.part_dim(part)
+        constants = None
+        for term in terms_of(part, indexes[real_rows], computability.part, real_rows):
+            if term.node == CONSTANT:
+                constants = np.zeros(indexes.size) if constants is None else constants
+                constants[term.rows] += term.scale
+                continue
+            source, source_col = _holder_of(nnet, term.node)
+            from_steps, from_rows = np.full((2, indexes.size), -1, np.int32)
+            from_steps[term.rows], from_rows[term.rows] = locations(source).find(term.indexes)
+            for step, span in spans:
+                step.addends.append(
+                    Addend(
+                        col, cols, term.scale, source, source_col, from_steps[span], from_rows[span]
                     )
-            if constants is not None:
-                for step, span in spans:
-                    step.constants.append(Constants(col, cols, constants[span]))
-            col += cols
+                )
+        if constants is not None:
+            for step, span in spans:
+                step.constants.append(Constants(col, cols, constants[span]))
+        col += cols
 
 
 def _holder_of(nnet: Nnet, node: int) -> tuple[int, int]:

@@ -25,7 +25,7 @@ from nnetkit.nnet.descriptors import (
 )
 from nnetkit.nnet.network import Nnet, NodeKind
 
-_ANY = math.inf
+_UNBOUNDED = math.inf
 
 
 class TimeUse(NamedTuple):
@@ -49,6 +49,7 @@ class _Read(NamedTuple):
 
 
 def _is_pinned_ivector(part: Part, ivector: int | None) -> bool:
+    """Whether it is ReplaceIndex(ivector, t, 0), which reads one i-vector for all frames."""
     if not (isinstance(part, ReplaceIndex) and isinstance(part.source, NodeRef)):
         return False
     return (part.source.node, part.variable, part.value) == (ivector, "t", 0)
@@ -67,7 +68,7 @@ def _part_reads(part: Part, ivector: int | None) -> Iterator[_Read]:
         elif isinstance(part, Round):
             low = 1 - part.modulus
         elif isinstance(part, ReplaceIndex) and part.variable == "t":
-            low, high = -_ANY, _ANY
+            low, high = -_UNBOUNDED, _UNBOUNDED
         plain = isinstance(part, Sum) or (isinstance(part, Offset) and not part.x)
         for operand in operands(part):
             for read in _part_reads(operand, ivector):
@@ -85,7 +86,8 @@ def _node_reads(nnet: Nnet, index: int, ivector: int | None) -> list[_Read]:
     node = nnet.nodes[index]
     if node.kind is NodeKind.COMPONENT:
         component = nnet.component_at(index)
-        return [_Read(index - 1, *(component.reach or _window(component)), bool(component.reach))]
+        low, high = component.reach or _window(component)
+        return [_Read(index - 1, low, high, plain=component.reach is not None)]
     if node.kind is NodeKind.DIM_RANGE:
         return list(_part_reads(NodeRef(node.source), ivector))
     return [read for part in node.descriptor for read in _part_reads(part, ivector)]
@@ -103,11 +105,12 @@ def time_use(nnet: Nnet) -> TimeUse:
 
     def lookahead(node: int) -> tuple[bool, float]:
         optional = [read.high for read in reads[node] if not read.plain]
-        return node in right_cycle, max(optional, default=-_ANY)
+        return node in right_cycle, max(optional, default=-_UNBOUNDED)
 
     ahead = max(used, key=lookahead)
-    ahead += nnet.nodes[ahead].kind is NodeKind.COMPONENT_INPUT
-    reach = (_ANY if left_cycle else left), (_ANY if right_cycle else right)
+    if nnet.nodes[ahead].kind is NodeKind.COMPONENT_INPUT:
+        ahead += 1  # the component's own node, whose name the user knows
+    reach = (_UNBOUNDED if left_cycle else left), (_UNBOUNDED if right_cycle else right)
     return TimeUse(finite, recurrent, *reach, left, nnet.nodes[ahead].name)
 
 
@@ -118,30 +121,37 @@ def _furthest(
 
     If a cycle leads ever further, it is returned too, and the path goes around it at least once.
     """
-    distance = {node: -_ANY for group in groups for node in group}
-    distance[groups[-1][0]] = 0
+    distance = {
+        node: -_UNBOUNDED for group in groups for node in group
+    }  # from the output, in frames
+    output = groups[-1][0]
+    distance[output] = 0
 
     def relax(group: list[int], known: dict[int, float]) -> bool:
+        """One round of Bellman-Ford over what the group reads. True if a distance grew."""
         changed = False
         for node in reversed(group):
-            for read in reads[node] if known[node] > -_ANY else ():
+            if known[node] == -_UNBOUNDED:
+                continue
+            for read in reads[node]:
                 further = known[node] + (read.high if sign > 0 else -read.low)
                 if further > known[read.node]:
                     known[read.node], changed = further, True
         return changed
 
-    endless: list[int] = []
+    endless_cycle: list[int] = []
     for group in reversed(groups):
         trial = distance if len(group) == 1 else dict(distance)
-        if all(relax(group, trial) for _ in range(len(group) + 1)):
-            endless = group
-            while any(distance[node] == -_ANY for node in group) and relax(group, distance):
+        never_settles = all(relax(group, trial) for _ in range(len(group) + 1))
+        if never_settles:  # start again, and stop one round after all its nodes are reached
+            endless_cycle = group
+            while any(distance[node] == -_UNBOUNDED for node in group) and relax(group, distance):
                 pass
             relax(group, distance)
         else:
             distance = trial
     inputs = (far for node, far in distance.items() if nnet.nodes[node].kind is NodeKind.INPUT)
-    return max([0, *inputs]), endless
+    return max([0, *inputs]), endless_cycle
 
 
 def input_reaches(nnet: Nnet) -> dict[int, tuple[int, int]]:

@@ -8,8 +8,8 @@ import numpy as np
 
 from nnetkit.base.arrays import BoolArray
 from nnetkit.computation import commands as kinds
-from nnetkit.computation.commands import CommandType
-from nnetkit.computation.packed import PackedComputation, Table
+from nnetkit.computation.commands import BackpropArg, CommandType, PropagateArg
+from nnetkit.computation.packed import Int64Array, PackedComputation
 from nnetkit.nnet.component import Property
 from nnetkit.nnet.network import Nnet
 
@@ -19,7 +19,8 @@ UPDATE = READ | WRITE
 _NEVER = np.int64(2**62)
 
 
-def _mode_table() -> Table:
+def _mode_table() -> Int64Array:
+    """For each command type and argument: READ, WRITE, UPDATE, or 0 if it is no operand."""
     modes = np.zeros((len(CommandType), 8), np.int64)
     modes[[CommandType.SET_CONST, CommandType.ACCEPT_INPUT, CommandType.COPY_ROWS_MULTI], 1] = WRITE
     modes[[CommandType.PROVIDE_OUTPUT, *kinds.SCATTER_COMMANDS], 1] = READ
@@ -27,8 +28,11 @@ def _mode_table() -> Table:
     modes[[CommandType.MATRIX_COPY, CommandType.COPY_ROWS], 1:3] = WRITE, READ
     adds = [CommandType.MATRIX_ADD, CommandType.ADD_ROWS, CommandType.ADD_ROW_RANGES]
     modes[adds, 1:3] = UPDATE, READ
-    modes[CommandType.PROPAGATE, 3:5] = READ, WRITE
-    modes[list(kinds.BACKPROPS), 3:7] = READ, READ, READ, WRITE
+    modes[CommandType.PROPAGATE, PropagateArg.INPUT] = READ
+    modes[CommandType.PROPAGATE, PropagateArg.OUTPUT] = WRITE
+    for backprop in kinds.BACKPROPS:
+        modes[backprop, [BackpropArg.INPUT, BackpropArg.OUTPUT, BackpropArg.OUTPUT_DERIV]] = READ
+        modes[backprop, BackpropArg.INPUT_DERIV] = WRITE
     return modes
 
 
@@ -41,70 +45,92 @@ class Accesses(NamedTuple):
     Sizing and compression change no value, so they have none.
     """
 
-    command: Table
-    submatrix: Table
-    mode: Table
+    command: Int64Array
+    submatrix: Int64Array
+    mode: Int64Array
 
 
-def component_properties(nnet: Nnet) -> Table:
+def component_properties(nnet: Nnet) -> Int64Array:
     return np.array([int(component.properties) for component in nnet.components], np.int64)
 
 
-def having(properties: Table, packed: PackedComputation, positions: Table, flag: Property) -> Table:
+def with_property(
+    properties: Int64Array, packed: PackedComputation, positions: Int64Array, flag: Property
+) -> Int64Array:
     """Those of some propagate or backprop commands whose component has a property."""
     return positions[properties[packed.commands[positions, 1]] & int(flag) != 0]
 
 
-def list_accesses(properties: Table, packed: PackedComputation) -> Accesses:
+def list_accesses(properties: Int64Array, packed: PackedComputation) -> Accesses:
+    """`properties` are the `component_properties` of the network."""
+    direct = _argument_accesses(properties, packed)
+    multi = packed.find(*kinds.MULTI_COMMANDS)
+    if not multi.size:
+        return direct
+    command, submatrix, mode = map(np.concatenate, zip(direct, _listed_accesses(packed, multi)))
+    order = command.argsort(kind="stable")
+    return Accesses(command[order], submatrix[order], mode[order])
+
+
+def _argument_accesses(properties: Int64Array, packed: PackedComputation) -> Accesses:
+    """Those of the submatrices that commands have as their arguments."""
     commands, modes = packed.commands, _MODES[packed.types]
     forward, backward = packed.find(CommandType.PROPAGATE), packed.find(*kinds.BACKPROPS)
-    modes[having(properties, packed, forward, Property.PROPAGATE_ADDS), 4] = UPDATE
-    modes[having(properties, packed, backward, Property.BACKPROP_ADDS), 6] = UPDATE
-    # Kaldi counts on the zeros that were there before, and so may the passes after this one.
+    adding = with_property(properties, packed, forward, Property.PROPAGATE_ADDS)
+    modes[adding, PropagateArg.OUTPUT] = UPDATE
+    adding = with_property(properties, packed, backward, Property.BACKPROP_ADDS)
+    modes[adding, BackpropArg.INPUT_DERIV] = UPDATE
+    # In the rows that a copy skips, Kaldi counts on the zeros that were there before. So may the
+    # passes after this one.
     for position in packed.find(CommandType.COPY_ROWS).tolist():
         if packed.indexes[commands[position, 3]].min() < 0:
             modes[position, 1] = UPDATE
     command, argument = ((modes != 0) & (commands > 0)).nonzero()
-    direct = Accesses(command, commands[command, argument], modes[command, argument])
+    return Accesses(command, commands[command, argument], modes[command, argument])
 
-    multi = packed.find(*kinds.MULTI_COMMANDS)
-    if not multi.size:
-        return direct
-    listed = [packed.indexes_multi[entry][:, 0] for entry in commands[multi, 2].tolist()]
-    keys = np.repeat(multi << 32, [each.size for each in listed]) | np.concatenate(listed).clip(0)
-    keys = np.unique(keys[np.diff(keys, prepend=-1) != 0])
-    keys = keys[keys & 0xFFFFFFFF != 0]
-    scatters = packed.is_any(*kinds.SCATTER_COMMANDS)[keys >> 32]
-    indirect = (keys >> 32, keys & 0xFFFFFFFF, np.where(scatters, UPDATE, READ))
-    joined = [np.concatenate(pair) for pair in zip(direct, indirect)]
-    order = joined[0].argsort(kind="stable")
-    return Accesses(*(each[order] for each in joined))
+
+def _listed_accesses(packed: PackedComputation, positions: Int64Array) -> Accesses:
+    """Those of the submatrices that these commands name in their entries of `indexes_multi`."""
+    entries = packed.commands[positions, 2].tolist()
+    listed = [packed.indexes_multi[entry][:, 0] for entry in entries]
+    # A command and a submatrix as one number, so that np.unique finds the distinct pairs.
+    pairs = np.repeat(positions << 32, [each.size for each in listed]) | np.concatenate(
+        listed
+    ).clip(0)
+    pairs = np.unique(pairs[np.diff(pairs, prepend=-1) != 0])  # dropping runs first saves sorting
+    pairs = pairs[pairs & 0xFFFFFFFF != 0]  # rows that are skipped
+    command, submatrix = pairs >> 32, pairs & 0xFFFFFFFF
+    scatters = packed.is_any(*kinds.SCATTER_COMMANDS)[command]
+    return Accesses(command, submatrix, np.where(scatters, UPDATE, READ))
 
 
 class Lifetimes(NamedTuple):
     """For each matrix. A command that is absent has the position of the end."""
 
-    created: Table  # the first allocation, swap or input
-    freed: Table  # the first deallocation or swap
+    created: Int64Array  # the first allocation, swap or input
+    freed: Int64Array  # the first deallocation or swap
     is_input: BoolArray
     is_output: BoolArray
 
 
-def earliest(size: int, owners: Table, positions: Table, default: int) -> Table:
-    """The lowest position for each of `size` owners."""
+def earliest(size: int, owners: Int64Array, positions: Int64Array, default: int) -> Int64Array:
+    """For each number below `size`, the lowest `positions[i]` whose `owners[i]` is that number.
+
+    The owners are matrices or variables. One that does not occur gets `default`.
+    """
     lowest = np.full(size, _NEVER)
     np.minimum.at(lowest, owners, positions)
     return np.where(lowest == _NEVER, default, lowest)
 
 
-def latest(size: int, owners: Table, positions: Table) -> Table:
-    """The highest position for each owner, or -1."""
+def latest(size: int, owners: Int64Array, positions: Int64Array) -> Int64Array:
+    """Like `earliest`, but the highest position, or -1."""
     highest = np.full(size, -1, np.int64)
     np.maximum.at(highest, owners, positions)
     return highest
 
 
-def creations(packed: PackedComputation) -> tuple[Table, Table]:
+def creations(packed: PackedComputation) -> tuple[Int64Array, Int64Array]:
     """The matrices that commands bring to life, and the positions of those commands."""
     positions = packed.find(
         CommandType.ALLOC_MATRIX, CommandType.SWAP_MATRIX, CommandType.ACCEPT_INPUT
@@ -112,10 +138,11 @@ def creations(packed: PackedComputation) -> tuple[Table, Table]:
     return packed.matrix_at(positions), positions
 
 
-def releases(packed: PackedComputation) -> tuple[Table, Table]:
+def releases(packed: PackedComputation) -> tuple[Int64Array, Int64Array]:
+    """The matrices that commands free or swap away, and the positions of those commands."""
     positions = packed.find(CommandType.DEALLOC_MATRIX, CommandType.SWAP_MATRIX)
     argument = np.where(packed.types[positions] == CommandType.SWAP_MATRIX, 2, 1)
-    return packed.submatrices[packed.commands[positions, argument], 0], positions
+    return packed.matrix_of[packed.commands[positions, argument]], positions
 
 
 def lifetimes(packed: PackedComputation) -> Lifetimes:

@@ -20,8 +20,8 @@ class CommandType(IntEnum):
     MATRIX_ADD = 8
     COPY_ROWS = 9  # destination, source, entry of `indexes`
     ADD_ROWS = 10
-    COPY_ROWS_MULTI = 11  # submatrix, entry of `indexes_multi`
-    COPY_TO_ROWS_MULTI = 12
+    COPY_ROWS_MULTI = 11  # submatrix, entry of `indexes_multi`, whose rows it gathers
+    COPY_TO_ROWS_MULTI = 12  # the same, but it scatters the submatrix to those rows
     ADD_ROWS_MULTI = 13
     ADD_TO_ROWS_MULTI = 14
     ADD_ROW_RANGES = 15  # destination, source, entry of `indexes_ranges`
@@ -48,6 +48,18 @@ class Command(NamedTuple):
     alpha: float = 1.0
 
 
+class PropagateArg:
+    """The place of each argument in a PROPAGATE command, so that `OUTPUT` is `arg4`."""
+
+    COMPONENT, PRECOMPUTED, INPUT, OUTPUT, MEMO, STORE_STATS = range(1, 7)
+
+
+class BackpropArg:
+    """The same for both types of backprop command."""
+
+    COMPONENT, PRECOMPUTED, INPUT, OUTPUT, OUTPUT_DERIV, INPUT_DERIV, MEMO = range(1, 8)
+
+
 _T = CommandType
 BACKPROPS = (_T.BACKPROP, _T.BACKPROP_NO_MODEL_UPDATE)
 BLOCK_COMMANDS = (_T.MATRIX_COPY, _T.MATRIX_ADD)
@@ -64,8 +76,8 @@ SUBMATRIX_ARGUMENTS: dict[CommandType, tuple[int, ...]] = {
     **dict.fromkeys((_T.ALLOC_MATRIX, _T.DEALLOC_MATRIX, _T.SET_CONST), (1,)),
     **dict.fromkeys((*MULTI_COMMANDS, *COMPRESSIONS, *TRANSFERS), (1,)),
     **dict.fromkeys((_T.SWAP_MATRIX, *BLOCK_COMMANDS, *ROW_COMMANDS, _T.ADD_ROW_RANGES), (1, 2)),
-    _T.PROPAGATE: (3, 4),
-    **dict.fromkeys(BACKPROPS, (3, 4, 5, 6)),
+    _T.PROPAGATE: (PropagateArg.INPUT, PropagateArg.OUTPUT),
+    **dict.fromkeys(BACKPROPS, tuple(range(BackpropArg.INPUT, BackpropArg.INPUT_DERIV + 1))),
 }
 
 KALDI_NAMES = tuple("k" + kind.name.title().replace("_", "") for kind in CommandType)

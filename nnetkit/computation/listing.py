@@ -104,9 +104,14 @@ def _component_call(nnet: Nnet, computation: NnetComputation, command: Command) 
         if submatrix
     ]
     memo = command.arg5 if forward else command.arg7
-    words += [f"precomputed={command.arg2}"] * (command.arg2 > 0) + [f"memo={memo}"] * (memo > 0)
-    words += ["store-stats"] * (forward and command.arg6 > 0)
-    words += ["no-model-update"] * (command.type is CommandType.BACKPROP_NO_MODEL_UPDATE)
+    if command.arg2 > 0:
+        words.append(f"precomputed={command.arg2}")
+    if memo > 0:
+        words.append(f"memo={memo}")
+    if forward and command.arg6 > 0:
+        words.append("store-stats")
+    if command.type is CommandType.BACKPROP_NO_MODEL_UPDATE:
+        words.append("no-model-update")
     verb = "propagate" if forward else "backprop"
     return f"{verb} {nnet.component_names[command.arg1]}({', '.join(words)})"
 
@@ -140,4 +145,6 @@ def describe_command(nnet: Nnet, computation: NnetComputation, command: Command)
             return f"provide {first} for {nnet.nodes[command.arg2].name}"
     sides = (first, _moved_rows(computation, command))
     target, source = sides[::-1] if kind in kinds.SCATTER_COMMANDS else sides
-    return f"{target} {'+=' if kind in _ADDS else '='} {f'{alpha:g} * ' * (alpha != 1)}{source}"
+    operator = "+=" if kind in _ADDS else "="
+    scale = f"{alpha:g} * " if alpha != 1 else ""
+    return f"{target} {operator} {scale}{source}"

@@ -16,7 +16,7 @@ from nnetkit.base.errors import NnetkitError
 from nnetkit.computation.accesses import component_properties, earliest, latest, list_accesses
 from nnetkit.computation.commands import MULTI_COMMANDS, SUBMATRIX_ARGUMENTS, Command, CommandType
 from nnetkit.computation.computation import NnetComputation, RowLabels
-from nnetkit.computation.packed import PackedComputation, Table
+from nnetkit.computation.packed import Int64Array, PackedComputation
 from nnetkit.nnet.network import Nnet
 
 
@@ -78,12 +78,12 @@ def _swap_fault(computation: NnetComputation, swap: Command, edges: dict[int, in
     return ""
 
 
-def segment_spans(nnet: Nnet, computation: NnetComputation) -> tuple[Table, Table]:
+def segment_spans(nnet: Nnet, computation: NnetComputation) -> tuple[Int64Array, Int64Array]:
     """For each matrix, the first and the last segment that reads or writes it."""
     packed = PackedComputation.of(computation)
     command, submatrix, _ = list_accesses(component_properties(nnet), packed)
     segment = packed.find(CommandType.NO_OPERATION_MARKER).searchsorted(command)
-    matrix, count = packed.submatrices[submatrix, 0], len(packed.matrices)
+    matrix, count = packed.matrix_of[submatrix], len(packed.matrices)
     return earliest(count, matrix, segment, len(packed.commands)), latest(count, matrix, segment)
 
 
@@ -103,6 +103,7 @@ def first_time(labels: RowLabels) -> int:
 
 
 def moved(labels: RowLabels, frames: int) -> RowLabels:
+    """Later by some frames. Padding rows, which have no time, stay as they are."""
     indexes, real = labels.indexes.copy(), ~ix.is_blank(labels.indexes)
     indexes[real] = ix.shifted(indexes[real], frames)
     return labels._replace(indexes=indexes)
@@ -119,11 +120,13 @@ def unrolled(computation: NnetComputation, loop: Loop, repeats: int) -> NnetComp
         commands=[command for segment in loop.segments for command in segment],
     )
     labels, shift = computation.row_labels, 0
-    for receiver, donor in list(loop.edges.items())[:1]:
+    if loop.edges:  # any back edge tells how many frames one turn of the loop advances
+        receiver, donor = next(iter(loop.edges.items()))
         shift = first_time(labels[donor]) - first_time(labels[receiver])
     body = [command for segment in loop.segments[loop.start :] for command in segment]
     matrices: dict[int, int] = {}
     for repeat in range(1, repeats + 1):
+        # In place of a swap, the next turn uses the donor wherever the body names the receiver.
         matrices = {receiver: matrices.get(donor, donor) for receiver, donor in loop.edges.items()}
         plain.commands += _Renamer(plain, matrices, repeat * shift).commands(body)
     return plain

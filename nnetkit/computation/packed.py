@@ -21,7 +21,7 @@ from nnetkit.computation.computation import (
     SubMatrix,
 )
 
-Table = NDArray[np.int64]
+Int64Array = NDArray[np.int64]
 
 _TYPES = list(CommandType)
 _IS_SUBMATRIX = np.array(
@@ -33,14 +33,15 @@ def table_of(records: Sequence[Sequence[Any]], width: int, dtype: type = np.int6
     return np.fromiter(chain.from_iterable(records), dtype, len(records) * width).reshape(-1, width)
 
 
-def command_table(commands: Sequence[Command]) -> tuple[Table, NDArray[np.float64]]:
+def command_table(commands: Sequence[Command]) -> tuple[Int64Array, NDArray[np.float64]]:
+    """The types and arguments, and apart from them the alphas, which are not integers."""
     table = table_of(commands, 9, np.float64)
     return table[:, :8].astype(np.int64), table[:, 8].copy()
 
 
-def spans(starts: IntArray, counts: IntArray) -> Table:
+def joined_ranges(starts: IntArray, counts: IntArray) -> Int64Array:
     """range(start, start + count) for each pair, end to end."""
-    joined: Table = (starts - counts.cumsum() + counts).repeat(counts)
+    joined: Int64Array = (starts - counts.cumsum() + counts).repeat(counts)
     return joined + np.arange(joined.size)
 
 
@@ -51,12 +52,17 @@ def _type_mask(kinds: tuple[CommandType, ...]) -> BoolArray:
 
 @dataclass(eq=False)
 class PackedComputation:
-    """The columns of the three tables are the fields of Command, Matrix and SubMatrix."""
+    """The tables `commands`, `matrices` and `submatrices` have a row for each of those.
 
-    commands: Table
+    Their columns are the fields of Command, Matrix and SubMatrix. So `commands[:, 2]` is every
+    command's `arg2`. The properties that name a column are views, and can be assigned through.
+    A command's position is its row in `commands`.
+    """
+
+    commands: Int64Array
     alphas: NDArray[np.float64]
-    matrices: Table
-    submatrices: Table
+    matrices: Int64Array
+    submatrices: Int64Array
     row_labels: list[RowLabels]
     precomputed: list[PrecomputedEntry]
     indexes: list[IntArray]
@@ -92,46 +98,63 @@ class PackedComputation:
             self.need_model_derivative,
         )
 
-    def _records(self, positions: Table | slice) -> Iterator[Command]:
+    def _records(self, positions: Int64Array | slice) -> Iterator[Command]:
         types, *arguments = self.commands[positions].T.tolist()
         fields = zip(map(_TYPES.__getitem__, types), *arguments, self.alphas[positions].tolist())
         return map(Command._make, fields)
 
     @property
-    def types(self) -> Table:
+    def types(self) -> Int64Array:
         return self.commands[:, 0]
+
+    @property
+    def matrix_rows(self) -> Int64Array:
+        return self.matrices[:, 0]
+
+    @property
+    def matrix_cols(self) -> Int64Array:
+        return self.matrices[:, 1]
+
+    @property
+    def matrix_contiguous(self) -> Int64Array:
+        return self.matrices[:, 2]
+
+    @property
+    def matrix_of(self) -> Int64Array:
+        """For each submatrix, the matrix that it is a part of."""
+        return self.submatrices[:, 0]
 
     def is_any(self, *kinds: CommandType) -> BoolArray:
         return _type_mask(kinds)[self.types]
 
-    def find(self, *kinds: CommandType) -> Table:
+    def find(self, *kinds: CommandType) -> Int64Array:
         """The positions of the commands of these types."""
         return self.is_any(*kinds).nonzero()[0]
 
-    def at(self, positions: Table) -> Iterable[tuple[int, Command]]:
+    def at(self, positions: Int64Array) -> Iterable[tuple[int, Command]]:
+        """The commands at these positions, each after its position."""
         return zip(positions.tolist(), self._records(positions))
 
     def submatrix_arguments(self) -> BoolArray:
-        """Which cells of `commands` hold submatrix numbers."""
+        """Which elements of `commands` hold submatrix numbers."""
         return _IS_SUBMATRIX[self.types]
 
-    def matrix_at(self, positions: IntArray | BoolArray, argument: int = 1) -> Table:
+    def matrix_at(self, positions: IntArray | BoolArray, argument: int = 1) -> Int64Array:
         """The matrix behind one argument of some commands."""
-        return self.submatrices[self.commands[positions, argument], 0]
+        return self.matrix_of[self.commands[positions, argument]]
 
     def is_whole(self) -> BoolArray:
         """For each submatrix."""
-        parts = self.submatrices
-        shapes = self.matrices[parts[:, 0]]
-        whole: BoolArray = (parts[:, 2] == shapes[:, 0]) & (parts[:, 4] == shapes[:, 1])
+        matrix, _, rows, _, cols = self.submatrices.T
+        whole: BoolArray = (rows == self.matrix_rows[matrix]) & (cols == self.matrix_cols[matrix])
         return whole
 
-    def whole_submatrices(self) -> Table:
+    def whole_submatrices(self) -> Int64Array:
         """For each matrix a submatrix that is all of it, or 0."""
         numbers = self.is_whole().nonzero()[0]
-        wholes = np.zeros(len(self.matrices), np.int64)
-        wholes[self.submatrices[numbers, 0]] = numbers
-        return wholes
+        whole_submatrices = np.zeros(len(self.matrices), np.int64)
+        whole_submatrices[self.matrix_of[numbers]] = numbers
+        return whole_submatrices
 
     def is_zeroing(self) -> BoolArray:
         zeroing: BoolArray = (self.types == CommandType.SET_CONST) & (self.alphas == 0)
@@ -141,7 +164,7 @@ class PackedComputation:
         """Keep these commands, in this order."""
         self.commands, self.alphas = self.commands[positions], self.alphas[positions]
 
-    def insert(self, positions: Sequence[int] | Table, commands: Sequence[Command]) -> None:
+    def insert(self, positions: Sequence[int] | Int64Array, commands: Sequence[Command]) -> None:
         """Put each command before the one that is now at its position."""
         if commands:
             table, alphas = command_table(commands)

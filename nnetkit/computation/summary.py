@@ -9,7 +9,7 @@ import numpy as np
 from nnetkit.computation.accesses import latest
 from nnetkit.computation.commands import CommandType, Compression
 from nnetkit.computation.computation import NnetComputation
-from nnetkit.computation.packed import PackedComputation, Table
+from nnetkit.computation.packed import Int64Array, PackedComputation
 
 _FLOAT_BYTES = 4
 
@@ -41,23 +41,23 @@ def describe_change(before: Size, after: Size) -> str:
     )
 
 
-def _live_bytes(packed: PackedComputation) -> Table:
-    def elements(positions: Table) -> Table:
-        shapes = packed.matrices[packed.matrix_at(positions)]
-        return shapes[:, 0] * shapes[:, 1]
+def _live_bytes(packed: PackedComputation) -> Int64Array:
+    def elements(positions: Int64Array) -> Int64Array:
+        matrix = packed.matrix_at(positions)
+        return packed.matrix_rows[matrix] * packed.matrix_cols[matrix]
 
     change = np.zeros(len(packed.commands), np.int64)
     created = packed.find(CommandType.ALLOC_MATRIX, CommandType.ACCEPT_INPUT)
     freed = packed.find(CommandType.DEALLOC_MATRIX)
     change[created] = _FLOAT_BYTES * elements(created)
     change[freed] = -_FLOAT_BYTES * elements(freed)
-    packs = packed.find(CommandType.COMPRESS_MATRIX)
-    if packs.size:
-        widths = np.where(packed.commands[packs, 2] <= Compression.UINT8, 1, 2)
-        change[packs] = (widths - _FLOAT_BYTES) * elements(packs)
-        unpacks = packed.find(CommandType.DECOMPRESS_MATRIX)
-        pack_of = latest(len(packed.matrices), packed.matrix_at(packs), packs)
-        change[unpacks] = -change[pack_of[packed.matrix_at(unpacks)]]
+    compressions = packed.find(CommandType.COMPRESS_MATRIX)
+    if compressions.size:
+        bytes_per_value = np.where(packed.commands[compressions, 2] <= Compression.UINT8, 1, 2)
+        change[compressions] = (bytes_per_value - _FLOAT_BYTES) * elements(compressions)
+        decompressions = packed.find(CommandType.DECOMPRESS_MATRIX)
+        compression_of = latest(len(packed.matrices), packed.matrix_at(compressions), compressions)
+        change[decompressions] = -change[compression_of[packed.matrix_at(decompressions)]]
     return np.cumsum(change)
 
 
@@ -70,10 +70,6 @@ def size_of(computation: NnetComputation) -> Size:
     return packed_size(PackedComputation.of(computation))
 
 
-def live_bytes(computation: NnetComputation) -> Table:
+def live_bytes(computation: NnetComputation) -> Int64Array:
     """The bytes held after each command, as Kaldi counts: a swap's donor is held until then."""
     return _live_bytes(PackedComputation.of(computation))
-
-
-def peak_bytes(computation: NnetComputation) -> int:
-    return size_of(computation).peak_bytes

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from nnetkit.computation.commands import Command, CommandType
+from nnetkit.computation.commands import Command, CommandType, PropagateArg
 from nnetkit.computation.computation import NnetComputation
 from nnetkit.computation.loop import first_time, moved, segment_spans
 from nnetkit.computation.packed import PackedComputation
 from nnetkit.nnet.network import Nnet
-from nnetkit.optimize.job import Job
+from nnetkit.optimize.context import PassContext
 from nnetkit.optimize.options import OptimizeOptions
 from nnetkit.optimize.passes.consolidate_io import consolidate_io
 from nnetkit.optimize.passes.move_sizing import move_sizing
@@ -24,10 +24,10 @@ def tie_loop(nnet: Nnet, segments: NnetComputation, earliest: int) -> NnetComput
     Two segments start alike if they take over the same rows of the same nodes, relative to
     their first output.
     """
-    job = Job(nnet, PackedComputation.of(segments), OptimizeOptions())
-    move_sizing(job)
-    consolidate_io(job)
-    packed, computation = job.packed, job.packed.unpack()
+    context = PassContext(nnet, PackedComputation.of(segments), OptimizeOptions())
+    move_sizing(context)
+    consolidate_io(context)
+    packed, computation = context.packed, context.packed.unpack()
     first, last = segment_spans(nnet, computation)
     outputs = packed.matrix_at(packed.find(CommandType.PROVIDE_OUTPUT)).tolist()
     seen: dict[tuple[object, ...], tuple[int, list[int]]] = {}
@@ -47,6 +47,7 @@ def tie_loop(nnet: Nnet, segments: NnetComputation, earliest: int) -> NnetComput
 
 
 def _relative(computation: NnetComputation, matrix: int, now: int) -> tuple[object, ...]:
+    """What a matrix holds, with its times counted from `now`. It can be hashed and sorted."""
     labels = moved(computation.row_labels[matrix], -now)
     return labels.nodes.tobytes(), labels.indexes.tobytes(), computation.matrices[matrix]
 
@@ -64,10 +65,11 @@ def _in_swap_order(edges: dict[int, int]) -> list[tuple[int, int]]:
 def _tied(
     packed: PackedComputation, start: int, end: int, edges: dict[int, int]
 ) -> NnetComputation:
+    """Keep the segments before `end`, and jump from there back to segment `start`."""
     starts = [0, *(packed.find(CommandType.NO_OPERATION_MARKER) + 1).tolist()]
-    wholes = packed.whole_submatrices().tolist()
+    whole_submatrices = packed.whole_submatrices().tolist()
     swaps = [
-        Command(CommandType.SWAP_MATRIX, wholes[receiver], wholes[donor])
+        Command(CommandType.SWAP_MATRIX, whole_submatrices[receiver], whole_submatrices[donor])
         for receiver, donor in _in_swap_order(edges)
     ]
     packed.select(np.arange(starts[end]))
@@ -76,9 +78,13 @@ def _tied(
         [Command(CommandType.NO_OPERATION_LABEL), *swaps, Command(CommandType.GOTO_LABEL)],
     )
     renumber(packed)
+
+    # The segments that were cut off leave precomputed indexes that nothing uses.
     propagates = packed.find(CommandType.PROPAGATE)
-    used, numbers = np.unique([0, *packed.commands[propagates, 2]], return_inverse=True)
+    used, numbers = np.unique(
+        [0, *packed.commands[propagates, PropagateArg.PRECOMPUTED]], return_inverse=True
+    )
     packed.precomputed = [packed.precomputed[each] for each in used.tolist()]
-    packed.commands[propagates, 2] = numbers[1:]
-    packed.commands[-1, 1] = packed.find(CommandType.NO_OPERATION_LABEL)[0]
+    packed.commands[propagates, PropagateArg.PRECOMPUTED] = numbers[1:]
+    packed.commands[-1, 1] = packed.find(CommandType.NO_OPERATION_LABEL)[0]  # the goto's target
     return packed.unpack()

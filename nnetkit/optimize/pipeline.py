@@ -12,7 +12,7 @@ from nnetkit.computation.loop import is_looped, loop_of, unrolled
 from nnetkit.computation.packed import PackedComputation
 from nnetkit.computation.summary import PassEffect, packed_size, size_of
 from nnetkit.nnet.network import Nnet
-from nnetkit.optimize.job import Job
+from nnetkit.optimize.context import PassContext
 from nnetkit.optimize.layout import restore_layout
 from nnetkit.optimize.looping import MAX_SEGMENTS, tie_loop
 from nnetkit.optimize.options import OptimizeOptions
@@ -36,7 +36,7 @@ class Pass(NamedTuple):
     """It runs if any of its switches is on, and --optimize too unless it is `essential`."""
 
     name: str
-    run: Callable[[Job], int]
+    run: Callable[[PassContext], int]
     switches: tuple[str, ...] = ()
     essential: bool = False
 
@@ -61,7 +61,9 @@ PASSES = (
     Pass("MoveSizingCommands", move_sizing, ("move_sizing_commands",)),
     Pass("RemoveUnnecessaryAllocation", allocate_from_other, ("allocate_from_other",)),
     Pass("ConsolidateIoOperations", consolidate_io, essential=True),
-    Pass("OptimizeMemoryCompression", compress_memory, ("memory_compression_level",), True),
+    Pass(
+        "OptimizeMemoryCompression", compress_memory, ("memory_compression_level",), essential=True
+    ),
 )
 
 
@@ -81,20 +83,20 @@ def optimize(
     options.validate()
     if is_looped(computation):
         return _optimize_loop(nnet, computation, options, check)
-    job = Job(nnet, PackedComputation.of(computation), options, max_output_time)
-    effects, size = [], packed_size(job.packed)
+    context = PassContext(nnet, PackedComputation.of(computation), options, max_output_time)
+    effects, size = [], packed_size(context.packed)
     for each in (_RESTORE, *PASSES):
         if not each.is_enabled(options):
             continue
-        before, changes = size, each.run(job)
+        before, changes = size, each.run(context)
         if changes:
-            renumber(job.packed)
-            size = packed_size(job.packed)
+            renumber(context.packed)
+            size = packed_size(context.packed)
             if check:
-                _check_after(each, job)
+                _check_after(each, context)
         if changes or each is not _RESTORE:
             effects.append(PassEffect(each.name, changes, before, size))
-    vars(computation).update(vars(job.packed.unpack()))
+    vars(computation).update(vars(context.packed.unpack()))
     return effects
 
 
@@ -121,9 +123,9 @@ def _optimize_loop(
     raise NnetkitError("the optimized segments never repeat; run the program as it is")
 
 
-def _check_after(finished: Pass, job: Job) -> None:
+def _check_after(finished: Pass, context: PassContext) -> None:
     from nnetkit.computation.checker import check_computation
 
     with located(f"after {finished.name}"):
-        proportion = job.options.extend_min_proportion
-        check_computation(job.nnet, job.packed.unpack(), min_proportion=proportion)
+        proportion = context.options.extend_min_proportion
+        check_computation(context.nnet, context.packed.unpack(), min_proportion=proportion)

@@ -6,7 +6,7 @@ import numpy as np
 
 from nnetkit.base.arrays import IntArray
 from nnetkit.computation.commands import MULTI_COMMANDS, ROW_COMMANDS, CommandType
-from nnetkit.computation.packed import PackedComputation, Table
+from nnetkit.computation.packed import Int64Array, PackedComputation
 
 
 def renumber(packed: PackedComputation) -> None:
@@ -20,8 +20,9 @@ def renumber(packed: PackedComputation) -> None:
 
 
 def _distinct(
-    packed: PackedComputation, table: list[IntArray], positions: Table, argument: int
+    packed: PackedComputation, table: list[IntArray], positions: Int64Array, argument: int
 ) -> list[IntArray]:
+    """The distinct entries that these commands use. Their `argument` gets the new numbers."""
     numbers: dict[bytes, int] = {}
     kept: list[IntArray] = []
     chosen = []
@@ -41,12 +42,15 @@ def _renumber_submatrices(packed: PackedComputation) -> None:
     for pairs in packed.indexes_multi:
         is_used[pairs[:, 0]] = True
     used = is_used[:-1].nonzero()[0]
+
+    # Sorting brings equal submatrices together, and each run of them gets one number.
     matrix, row, rows, col, cols = packed.submatrices[used].T
     used = used[np.lexsort((col << 32 | cols, row << 32 | rows, matrix))]
     parts = packed.submatrices[used]
     is_new = np.concatenate([[True], (parts[1:] != parts[:-1]).any(axis=1)])
     numbers = np.full(is_used.size, -1, np.int32)
     numbers[used] = np.cumsum(is_new) - 1
+
     packed.submatrices = parts[is_new]
     packed.commands[arguments] = numbers[packed.commands[arguments]]
     for entry, pairs in enumerate(packed.indexes_multi):
@@ -56,8 +60,8 @@ def _renumber_submatrices(packed: PackedComputation) -> None:
 
 def _renumber_matrices(packed: PackedComputation) -> None:
     is_used = np.zeros(len(packed.matrices), bool)
-    is_used[packed.submatrices[:, 0]] = True
+    is_used[packed.matrix_of] = True
     if not is_used.all():
-        packed.submatrices[:, 0] = (np.cumsum(is_used) - 1)[packed.submatrices[:, 0]]
+        packed.matrix_of[:] = (np.cumsum(is_used) - 1)[packed.matrix_of]
         packed.matrices = packed.matrices[is_used]
         packed.row_labels = [packed.row_labels[each] for each in is_used.nonzero()[0].tolist()]

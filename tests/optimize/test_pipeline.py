@@ -7,7 +7,7 @@ from nnetkit.compiler.compile import compile_computation
 from nnetkit.compiler.requests import chunk_request
 from nnetkit.computation.commands import COMPRESSIONS, Compression
 from nnetkit.computation.commands import CommandType as Type
-from nnetkit.computation.summary import peak_bytes
+from nnetkit.computation.summary import size_of
 from nnetkit.optimize.options import OptimizeOptions
 from nnetkit.optimize.passes.consolidate_io import consolidate_io
 from nnetkit.optimize.passes.merge_variables import merge_variables
@@ -107,7 +107,7 @@ def test_derivative_limits(limit, first, last):
     np.testing.assert_allclose(found[name], masked[name] * (times >= first), atol=1e-12)
     assert bool(difference(masked, found, 1e-9)) == (first > 0)
     unlimited = optimized(nnet, computation, OptimizeOptions())
-    assert (peak_bytes(limited) < peak_bytes(unlimited)) == (last - first < 7)
+    assert (size_of(limited).peak_bytes < size_of(unlimited).peak_bytes) == (last - first < 7)
 
 
 def test_an_empty_range_of_derivative_times_is_refused():
@@ -125,7 +125,11 @@ def test_compression_levels():
     ]
     formats = [{c.arg2 for c in commands_of(each, Type.COMPRESS_MATRIX)} for each in levels]
     assert formats == [set(), {Compression.UINT8}, {Compression.UINT8, Compression.INT16}]
-    assert peak_bytes(levels[0]) > peak_bytes(levels[1]) > peak_bytes(levels[2])
+    assert (
+        size_of(levels[0]).peak_bytes
+        > size_of(levels[1]).peak_bytes
+        > size_of(levels[2]).peak_bytes
+    )
     exact, signs, rounded = (results(nnet, each, random_data(nnet, request)) for each in levels)
     assert not difference(exact, signs, 0)
     assert difference(exact, rounded, 1e-7)

@@ -8,7 +8,7 @@ from nnetkit.computation.commands import CommandType as Type
 from nnetkit.computation.computation import Matrix, NnetComputation, RowLabels
 from nnetkit.computation.packed import PackedComputation
 from nnetkit.nnet.network import Nnet
-from nnetkit.optimize.job import Job
+from nnetkit.optimize.context import PassContext
 from nnetkit.optimize.options import OptimizeOptions
 from nnetkit.optimize.renumber import renumber
 
@@ -36,10 +36,12 @@ class Sketch:
 
     def after(self, run_pass, **options):
         """The number of changes that one pass makes, and its result."""
-        job = Job(Nnet(), PackedComputation.of(self.computation), OptimizeOptions(**options))
-        changes = run_pass(job)
-        renumber(job.packed)
-        return changes, job.packed.unpack()
+        context = PassContext(
+            Nnet(), PackedComputation.of(self.computation), OptimizeOptions(**options)
+        )
+        changes = run_pass(context)
+        renumber(context.packed)
+        return changes, context.packed.unpack()
 
 
 def positions_of(computation, *kinds):

@@ -15,14 +15,16 @@ from nnetkit.nnet.network import Nnet
 _NONE = SubMatrix(0, 0, 0, 0, 0)
 
 
-class _Facts(NamedTuple):
+class _ComponentInfo(NamedTuple):
     name: str
-    has: frozenset[Property]
+    properties: frozenset[Property]
     input_dim: int
     output_dim: int
 
 
 class _Memo(NamedTuple):
+    """The propagate that left a memo. The backprop that takes it must be the same in all this."""
+
     component: int
     precomputed: int
     input_rows: int
@@ -32,8 +34,8 @@ class _Memo(NamedTuple):
 class CallRules:
     def __init__(self, nnet: Nnet, computation: NnetComputation, parts: Parts) -> None:
         self._nnet, self._precomputed, self._parts = nnet, computation.precomputed, parts
-        self._facts = [
-            _Facts(
+        self._infos = [
+            _ComponentInfo(
                 quoted(name),
                 frozenset(flag for flag in Property if flag in component.properties),
                 component.input_dim,
@@ -43,41 +45,45 @@ class CallRules:
         ]
         self._memos: dict[int, _Memo] = {}
 
-    def _component(self, command: Command) -> _Facts:
-        if not 0 <= command.arg1 < len(self._facts):
+    def _component(self, command: Command) -> _ComponentInfo:
+        if not 0 <= command.arg1 < len(self._infos):
             raise NnetkitError(
-                f"it uses component {command.arg1}, but the model has {len(self._facts)}"
+                f"it uses component {command.arg1}, but the model has {len(self._infos)}"
             )
-        facts = self._facts[command.arg1]
+        info = self._infos[command.arg1]
         if command.arg2:
             require(0 < command.arg2 < len(self._precomputed), "its precomputed indexes are absent")
-            require(Property.SIMPLE not in facts.has, f"{facts.name} takes no precomputed indexes")
-        return facts
+            require(
+                Property.SIMPLE not in info.properties, f"{info.name} takes no precomputed indexes"
+            )
+        return info
 
-    def _operand(self, number: int, facts: _Facts, is_input: bool, needed: bool) -> SubMatrix:
+    def _operand(
+        self, number: int, info: _ComponentInfo, is_input: bool, needed: bool
+    ) -> SubMatrix:
         side = "input" if is_input else "output"
         if not number:
             if needed:
-                raise NnetkitError(f"an operand that {facts.name} needs at its {side} is absent")
+                raise NnetkitError(f"an operand that {info.name} needs at its {side} is absent")
             return _NONE
-        part, dim = self._parts.get(number), facts.input_dim if is_input else facts.output_dim
+        part, dim = self._parts.get(number), info.input_dim if is_input else info.output_dim
         if part.cols != dim:
             raise NnetkitError(
-                f"the {side} dimension of {facts.name} is {dim}, but its operand has "
+                f"the {side} dimension of {info.name} is {dim}, but its operand has "
                 f"{part.cols} columns"
             )
         contiguous = Property.INPUT_CONTIGUOUS if is_input else Property.OUTPUT_CONTIGUOUS
-        if contiguous in facts.has and not self._parts.is_contiguous(part):
-            raise NnetkitError(f"{facts.name} needs an {side} without gaps between its rows")
+        if contiguous in info.properties and not self._parts.is_contiguous(part):
+            raise NnetkitError(f"{info.name} needs an {side} without gaps between its rows")
         return part
 
     def propagate(self, command: Command) -> None:
-        facts = self._component(command)
-        simple = Property.SIMPLE in facts.has
-        x = self._operand(command.arg3, facts, True, simple)
-        y = self._operand(command.arg4, facts, False, True)
+        info = self._component(command)
+        simple = Property.SIMPLE in info.properties
+        x = self._operand(command.arg3, info, True, simple)
+        y = self._operand(command.arg4, info, False, True)
         require(not simple or x.rows == y.rows, "its input and output differ in rows")
-        self._parts.check_apart(x, y, Property.PROPAGATE_IN_PLACE in facts.has)
+        self._parts.check_apart(x, y, Property.PROPAGATE_IN_PLACE in info.properties)
         require(command.arg6 in (0, 1), "its statistics flag is not 0 or 1")
         if command.arg5:
             require(command.arg5 > 0, "its memo has a negative number")
@@ -87,30 +93,36 @@ class CallRules:
             self._rehearse(command, x.rows, y.rows, None)
 
     def backprop(self, command: Command) -> None:
-        facts = self._component(command)
-        x = self._operand(command.arg3, facts, True, Property.BACKPROP_NEEDS_INPUT in facts.has)
-        y = self._operand(command.arg4, facts, False, Property.BACKPROP_NEEDS_OUTPUT in facts.has)
-        dy = self._operand(command.arg5, facts, False, True)
-        dx = self._operand(command.arg6, facts, True, Property.UPDATABLE not in facts.has)
-        simple = Property.SIMPLE in facts.has
+        info = self._component(command)
+        x = self._operand(
+            command.arg3, info, True, Property.BACKPROP_NEEDS_INPUT in info.properties
+        )
+        y = self._operand(
+            command.arg4, info, False, Property.BACKPROP_NEEDS_OUTPUT in info.properties
+        )
+        dy = self._operand(command.arg5, info, False, True)
+        dx = self._operand(command.arg6, info, True, Property.UPDATABLE not in info.properties)
+        simple = Property.SIMPLE in info.properties
         input_rows = dy.rows if simple else x.rows or dx.rows
-        fit = x.rows in (0, input_rows) and dx.rows in (0, input_rows) and y.rows in (0, dy.rows)
-        require(fit, "its operands differ in rows")
-        self._parts.check_apart(dx, dy, Property.BACKPROP_IN_PLACE in facts.has)
+        rows_agree = (
+            x.rows in (0, input_rows) and dx.rows in (0, input_rows) and y.rows in (0, dy.rows)
+        )
+        require(rows_agree, "its operands differ in rows")
+        self._parts.check_apart(dx, dy, Property.BACKPROP_IN_PLACE in info.properties)
         self._parts.check_apart(dx, x)
         self._parts.check_apart(dx, y)
-        if Property.USES_MEMO in facts.has:
+        if Property.USES_MEMO in info.properties:
             memo = self._memos.pop(command.arg7, None)
             if memo is None:
                 raise NnetkitError(
-                    f"{facts.name} needs a memo, and no command left memo {command.arg7}"
+                    f"{info.name} needs a memo, and no command left memo {command.arg7}"
                 )
             input_rows = input_rows or memo.input_rows
             own = _Memo(command.arg1, command.arg2, input_rows, dy.rows)
             require(memo == own, f"memo {command.arg7} comes from another step")
         elif command.arg7:
             raise NnetkitError(
-                f"it has a memo, which {facts.name} does not use (is it in test mode?)"
+                f"it has a memo, which {info.name} does not use (is it in test mode?)"
             )
         if not simple:
             self._rehearse(command, input_rows, dy.rows, dx is not _NONE)
@@ -119,6 +131,6 @@ class CallRules:
         component, data = self._nnet.components[command.arg1], self._precomputed[command.arg2].data
         if fault := rehearse(component, data, inputs, outputs, wants_dx):
             raise NnetkitError(
-                f"its precomputed indexes do not fit {self._facts[command.arg1].name} with "
+                f"its precomputed indexes do not fit {self._infos[command.arg1].name} with "
                 f"{inputs} input and {outputs} output rows ({fault})"
             )

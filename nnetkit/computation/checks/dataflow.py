@@ -10,14 +10,17 @@ from nnetkit.base.arrays import BoolArray
 from nnetkit.base.errors import NnetkitError
 from nnetkit.computation.accesses import WRITE, creations, earliest, latest, releases
 from nnetkit.computation.analysis import Analysis
-from nnetkit.computation.commands import COMPRESSIONS, CommandType
-from nnetkit.computation.packed import PackedComputation, Table
+from nnetkit.computation.commands import COMPRESSIONS, BackpropArg, CommandType
+from nnetkit.computation.packed import Int64Array, PackedComputation
 from nnetkit.nnet.network import Nnet
 
 Fault = tuple[int, str]
 
 
-def _first(is_bad: BoolArray, positions: Table, matrices: Table, message: str) -> Iterator[Fault]:
+def _first(
+    is_bad: BoolArray, positions: Int64Array, matrices: Int64Array, message: str
+) -> Iterator[Fault]:
+    """The first that is bad, if any is. The message has a place for its matrix."""
     if is_bad.any():
         found = is_bad.argmax()
         yield int(positions[found]), message.format(f"m{matrices[found]}")
@@ -30,10 +33,10 @@ def order_faults(nnet: Nnet, packed: PackedComputation, analysis: Analysis) -> I
     reads = analysis.first_read
     undefined = (reads <= analysis.first_write) & (reads < analysis.end)
     if undefined.any():
-        cell = int(np.where(undefined, reads, analysis.end).argmin())
+        variable = int(np.where(undefined, reads, analysis.end).argmin())
         yield (
-            int(reads[cell]),
-            f"it reads {analysis.cells.describe(cell)}, which nothing has written",
+            int(reads[variable]),
+            f"it reads {analysis.variables.describe(variable)}, which nothing has written",
         )
 
 
@@ -49,13 +52,13 @@ def _lifetime_faults(packed: PackedComputation, analysis: Analysis) -> Iterator[
     at, submatrix, mode = analysis.accesses
     compressions = packed.find(*COMPRESSIONS)
     for positions, matrix in (
-        (at, packed.submatrices[submatrix, 0]),
+        (at, packed.matrix_of[submatrix]),
         (compressions, packed.matrix_at(compressions)),
     ):
         yield from _first(positions < created[matrix], positions, matrix, "{} is not allocated")
         yield from _first(positions > freed[matrix], positions, matrix, "{} has been freed")
 
-    outputs, matrix = packed.find(CommandType.PROVIDE_OUTPUT), packed.submatrices[submatrix, 0]
+    outputs, matrix = packed.find(CommandType.PROVIDE_OUTPUT), packed.matrix_of[submatrix]
     provided = earliest(created.size, packed.matrix_at(outputs), outputs, analysis.end)
     is_late = (mode & WRITE != 0) & (at > provided[matrix])
     yield from _first(is_late, at, matrix, "{} is changed after it was given as an output")
@@ -64,44 +67,53 @@ def _lifetime_faults(packed: PackedComputation, analysis: Analysis) -> Iterator[
 def _compression_faults(
     nnet: Nnet, packed: PackedComputation, analysis: Analysis
 ) -> Iterator[Fault]:
-    count, end, life = len(packed.matrices), analysis.end, analysis.lifetimes
-    packs, unpacks = (packed.find(kind) for kind in COMPRESSIONS)
-    if not (packs.size or unpacks.size):
+    count, end, lifetime = len(packed.matrices), analysis.end, analysis.lifetimes
+    compressions, decompressions = (packed.find(kind) for kind in COMPRESSIONS)
+    if not (compressions.size or decompressions.size):
         return
-    matrix = packed.matrix_at(packs)
-    packed_at = earliest(count, matrix, packs, end)
-    yield from _first(packs > packed_at[matrix], packs, matrix, "{} is compressed a second time")
-    yield from _first(life.is_output[matrix], packs, matrix, "{} is an output, and is compressed")
+    matrix = packed.matrix_at(compressions)
+    compressed_at = earliest(count, matrix, compressions, end)
+    yield from _first(
+        compressions > compressed_at[matrix], compressions, matrix, "{} is compressed a second time"
+    )
+    yield from _first(
+        lifetime.is_output[matrix], compressions, matrix, "{} is an output, and is compressed"
+    )
     keeps_signs = np.zeros(count, bool)
-    keeps_signs[matrix] = packed.alphas[packs] == 0
-    matrix = packed.matrix_at(unpacks)
-    unpacked_at = earliest(count, matrix, unpacks, end)
-    is_plain = (unpacks < packed_at[matrix]) | (unpacks > unpacked_at[matrix])
-    yield from _first(is_plain, unpacks, matrix, "{} is not compressed")
+    keeps_signs[matrix] = packed.alphas[compressions] == 0
+    matrix = packed.matrix_at(decompressions)
+    decompressed_at = earliest(count, matrix, decompressions, end)
+    is_plain = (decompressions < compressed_at[matrix]) | (decompressions > decompressed_at[matrix])
+    yield from _first(is_plain, decompressions, matrix, "{} is not compressed")
 
     at, submatrix, _ = analysis.accesses
-    used = packed.submatrices[submatrix, 0]
+    used = packed.matrix_of[submatrix]
     for matrix, positions in ((used, at), releases(packed)):
-        is_packed = (positions > packed_at[matrix]) & (positions < unpacked_at[matrix])
-        yield from _first(is_packed, positions, matrix, "{} is still compressed")
+        is_compressed = (positions > compressed_at[matrix]) & (positions < decompressed_at[matrix])
+        yield from _first(is_compressed, positions, matrix, "{} is still compressed")
 
-    is_sign_read = keeps_signs[used] & (at > unpacked_at[used])
+    # Where only signs were kept, the one reader allowed is a backprop that needs no more.
+    is_sign_read = keeps_signs[used] & (at > decompressed_at[used])
     backprops = is_sign_read & (packed.types[at] == CommandType.BACKPROP)
-    content = np.array([each.backward_reads_signs_only for each in nnet.components], bool)
+    needs_signs_only = np.array([each.backward_reads_signs_only for each in nnet.components], bool)
     operands = packed.commands[at[backprops]]
-    is_sign_read[backprops] = ~content[operands[:, 1]] | (operands[:, 4] != submatrix[backprops])
+    is_output_operand = operands[:, BackpropArg.OUTPUT] == submatrix[backprops]
+    is_sign_read[backprops] = ~(
+        needs_signs_only[operands[:, BackpropArg.COMPONENT]] & is_output_operand
+    )
     yield from _first(is_sign_read, at, used, "only the signs of {} were kept")
 
 
 def check_all_used(analysis: Analysis, min_proportion: float) -> None:
     """Only MatrixExtender's padding may go untouched; anything else means a command is missing."""
-    cells = analysis.cells
-    accessed = latest(analysis.lifetimes.created.size, cells.matrix, analysis.last_access)
+    variables = analysis.variables
+    accessed = latest(analysis.lifetimes.created.size, variables.matrix, analysis.last_access)
     if (accessed[1:] < 0).any():
         raise NnetkitError(f"no command uses matrix m{(accessed[1:] < 0).argmax() + 1}")
-    unused = (analysis.last_access < 0) & ~cells.may_be_padding(min_proportion)
+    unused = (analysis.last_access < 0) & ~variables.may_be_padding(min_proportion)
     if unused.any():
+        first_unused = variables.describe(int(unused.argmax()))
         raise NnetkitError(
-            f"no command uses {cells.describe(int(unused.argmax()))}, which starts too early to be "
+            f"no command uses {first_unused}, which starts too early to be "
             f"padding (the first {min_proportion:.0%} of a matrix's rows cannot be)"
         )

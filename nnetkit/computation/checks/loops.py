@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from nnetkit.base.errors import NnetkitError, located
-from nnetkit.computation.commands import TRANSFERS, CommandType
+from nnetkit.computation.commands import TRANSFERS, Command, CommandType
 from nnetkit.computation.computation import NnetComputation
 from nnetkit.computation.loop import Loop, loop_of, states_by_segment, unrolled
 from nnetkit.computation.request import ComputationRequest
@@ -34,6 +34,7 @@ def check_loop(
 
 
 def _longest_chain(loop: Loop) -> int:
+    """The most turns of the loop for which one value is handed from matrix to matrix."""
     lengths: dict[int, int] = {}
     for receiver, donor in reversed(loop.edges.items()):
         lengths[receiver] = lengths.get(donor, 0) + 1
@@ -44,21 +45,22 @@ def _check_transfers(
     nnet: Nnet, computation: NnetComputation, loop: Loop, request: ComputationRequest
 ) -> None:
     """The first segment serves the request. Later ones pass the same nodes, all alike."""
-    passed = [
-        {
-            (command.type, nnet.nodes[command.arg2].name): computation.submatrices[
-                command.arg1
-            ].rows
-            for command in segment
-            if command.type in TRANSFERS
+
+    def rows_passed(segment: list[Command]) -> dict[tuple[CommandType, str], int]:
+        return {
+            (kind, nnet.nodes[node].name): computation.submatrices[submatrix].rows
+            for kind, submatrix, node, *_ in segment
+            if kind in TRANSFERS
         }
-        for segment in loop.segments
-    ]
+
+    passed = list(map(rows_passed, loop.segments))
     sides = zip(TRANSFERS, (request.inputs, request.outputs))
     asked = {(kind, spec.name): spec.indexes.size for kind, specs in sides for spec in specs}
     if request.needs_derivatives or not request.outputs or passed[0] != asked or not loop.start:
         raise NnetkitError("the first segment of the loop does not serve the request")
     for number, own in enumerate(passed):
-        outputs_differ = any(own.get(key) != asked[key] for key in asked if key[0] is TRANSFERS[1])
+        outputs_differ = any(
+            own.get(key) != asked[key] for key in asked if key[0] is CommandType.PROVIDE_OUTPUT
+        )
         if own.keys() != asked.keys() or outputs_differ or (number and own != passed[1]):
             raise NnetkitError(f"segment {number} of the loop passes other rows than the rest")

@@ -129,6 +129,7 @@ class _Rules:
         matrix, first_row, height, col, _ = self._table[submatrices].T
         require(((rows >= 0) & (rows < height)).all(), "its list has a row that is out of range")
         if command.type in kinds.SCATTER_COMMANDS:
+            # Sorted by matrix, row and column, neighbours must differ in row or lie side by side.
             places = np.stack([col, first_row + rows, matrix])
             steps = np.diff(places[:, np.lexsort(places)])
             require((steps[1:].any(axis=0) | (steps[0] >= own.cols)).all(), "it writes a row twice")

@@ -32,7 +32,8 @@ def _requested(nnet: Nnet, request: ComputationRequest) -> dict[_Transfer, int]:
 
 def check_transfers(nnet: Nnet, packed: PackedComputation, request: ComputationRequest) -> None:
     def name(transfer: _Transfer) -> str:
-        return "the derivative at " * transfer[0] + quoted(nnet.nodes[transfer[2]].name)
+        is_deriv, _, node = transfer
+        return ("the derivative at " if is_deriv else "") + quoted(nnet.nodes[node].name)
 
     markers = packed.find(CommandType.NO_OPERATION_MARKER)
     if markers.size != 1:

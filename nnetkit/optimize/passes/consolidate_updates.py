@@ -7,24 +7,27 @@ from __future__ import annotations
 
 import numpy as np
 
-from nnetkit.computation.commands import Command, CommandType
+from nnetkit.computation.commands import BackpropArg, Command, CommandType
 from nnetkit.computation.computation import RowLabels, SubMatrix
 from nnetkit.nnet.component import Property
+from nnetkit.optimize.context import PassContext
 from nnetkit.optimize.editor import Editor
-from nnetkit.optimize.job import Job
 
-_Steps = list[tuple[int, Command]]
+_Steps = list[tuple[int, Command]]  # one component's backprop commands, after their positions
+_STACKED_OPERANDS = (BackpropArg.INPUT, BackpropArg.OUTPUT, BackpropArg.OUTPUT_DERIV)
 
 
-def consolidate_updates(job: Job) -> int:
-    packed = job.packed
+def consolidate_updates(context: PassContext) -> int:
+    packed = context.packed
     if not packed.need_model_derivative:
         return 0
+    # A simple component treats each row alike, so rows can be stacked, unless it needs a memo.
     wanted = int(Property.UPDATABLE | Property.SIMPLE)
-    qualifies = job.properties & (wanted | int(Property.USES_MEMO)) == wanted
+    qualifies = context.properties & (wanted | int(Property.USES_MEMO)) == wanted
     backprops = packed.find(CommandType.BACKPROP)
     steps_of: dict[int, _Steps] = {}
-    for position, command in packed.at(backprops[qualifies[packed.commands[backprops, 1]]]):
+    backprops = backprops[qualifies[packed.commands[backprops, BackpropArg.COMPONENT]]]
+    for position, command in packed.at(backprops):
         steps_of.setdefault(command.arg1, []).append((position, command))
 
     editor, end = Editor(packed), len(packed.commands)
@@ -32,32 +35,39 @@ def consolidate_updates(job: Job) -> int:
     for component, steps in sorted(steps_of.items()):
         if len(steps) < 2:
             continue
-        x, y, dy = (_stack(job, editor, steps, argument) for argument in (3, 4, 5))
+        x, y, dy = (_stack(context, editor, steps, argument) for argument in _STACKED_OPERANDS)
         stacks += filter(None, (x, y, dy))
         editor.insert(end, Command(CommandType.BACKPROP, component, 0, x, y, dy, 0, 0))
         for position, command in steps:
-            rest = command._replace(type=CommandType.BACKPROP_NO_MODEL_UPDATE)
-            editor.replace(position, *([rest] if command.arg6 else []))
+            if command[BackpropArg.INPUT_DERIV]:
+                editor.replace(
+                    position, command._replace(type=CommandType.BACKPROP_NO_MODEL_UPDATE)
+                )
+            else:  # the update was all that it did
+                editor.replace(position)
     editor.insert(end, *(Command(CommandType.DEALLOC_MATRIX, stack) for stack in stacks))
     return editor.apply()
 
 
-def _stack(job: Job, editor: Editor, steps: _Steps, argument: int) -> int:
+def _stack(context: PassContext, editor: Editor, steps: _Steps, argument: int) -> int:
     """A new matrix that receives one operand of every step, or 0 if they have none."""
-    packed, operands = job.packed, [int(command[argument]) for _, command in steps]
+    packed, operands = context.packed, [int(command[argument]) for _, command in steps]
     if not all(operands):
         return 0
     parts = [editor.part(operand) for operand in operands]
     rows, cols, matrix = sum(part.rows for part in parts), parts[0].cols, len(packed.matrices)
-    needs = Property.INPUT_CONTIGUOUS if argument == 3 else Property.OUTPUT_CONTIGUOUS
-    contiguous = bool(job.properties[steps[0][1].arg1] & int(needs))
+    needs = (
+        Property.INPUT_CONTIGUOUS if argument == BackpropArg.INPUT else Property.OUTPUT_CONTIGUOUS
+    )
+    _, first_command = steps[0]
+    contiguous = bool(context.properties[first_command.arg1] & int(needs))
     packed.matrices = np.concatenate([packed.matrices, [[rows, cols, contiguous]]])
     sources = [
         (packed.row_labels[part.matrix], slice(part.row, part.row + part.rows)) for part in parts
     ]
     packed.row_labels.append(
         RowLabels(
-            argument == 5,
+            argument == BackpropArg.OUTPUT_DERIV,
             np.concatenate([labels.nodes[span] for labels, span in sources]),
             np.concatenate([labels.indexes[span] for labels, span in sources]),
         )

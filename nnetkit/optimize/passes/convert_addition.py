@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from nnetkit.computation.accesses import WRITE
 from nnetkit.computation.commands import CommandType
-from nnetkit.optimize.job import Job
+from nnetkit.optimize.context import PassContext
 
 _COPY_OF = {
     CommandType.MATRIX_ADD: CommandType.MATRIX_COPY,
@@ -14,13 +14,15 @@ _COPY_OF = {
 }
 
 
-def convert_addition(job: Job) -> int:
-    packed, analysis = job.packed, job.analysis()
+def convert_addition(context: PassContext) -> int:
+    packed, analysis = context.packed, context.analysis()
     command, submatrix, mode = analysis.accesses
-    first_use = analysis.cells.lowest(analysis.first_use)
+    first_use = analysis.variables.lowest(analysis.first_use)
     # Kaldi skips a row copy whose scale is 0, which would leave its target unwritten.
     convertible = packed.is_any(*_COPY_OF) & (packed.alphas != 0)
-    convertible[command[(mode & WRITE != 0) & (first_use[submatrix] != command)]] = False
+    writes_over_values = (mode & WRITE != 0) & (first_use[submatrix] != command)
+    convertible[command[writes_over_values]] = False
+    # COPY_TO_ROWS_MULTI cannot scale.
     convertible &= (packed.types != CommandType.ADD_TO_ROWS_MULTI) | (packed.alphas == 1)
     for addition, copy in _COPY_OF.items():
         packed.types[convertible & (packed.types == addition)] = copy

@@ -11,24 +11,24 @@ from nnetkit.base.arrays import BoolArray, IntArray
 from nnetkit.base.errors import NnetkitError
 from nnetkit.computation import commands as kinds
 from nnetkit.computation.accesses import earliest, latest, lifetimes
-from nnetkit.computation.commands import Command, CommandType
+from nnetkit.computation.commands import BackpropArg, Command, CommandType, PropagateArg
 from nnetkit.computation.computation import RowLabels
 from nnetkit.computation.options import NO_MAX_TIME
 from nnetkit.nnet.component import Property
+from nnetkit.optimize.context import PassContext
 from nnetkit.optimize.editor import Editor, stored
-from nnetkit.optimize.job import Job
 
 
-def limit_derivatives(job: Job) -> int:
-    limiter = _Limiter(job, *_time_range(job))
-    return limiter.limit_commands() + limiter.shrink_matrices()
+def limit_derivatives(context: PassContext) -> int:
+    limiter = _Limiter(context, *_time_range(context))
+    return limiter.limit_commands() + limiter.limit_propagates() + limiter.shrink_matrices()
 
 
-def _time_range(job: Job) -> tuple[int, int]:
-    options, packed = job.options, job.packed
+def _time_range(context: PassContext) -> tuple[int, int]:
+    options, packed = context.options, context.packed
     first, last = options.min_deriv_time, options.max_deriv_time
     if options.max_deriv_time_relative != NO_MAX_TIME:
-        last_output = job.max_output_time
+        last_output = context.max_output_time
         if last_output is None:
             provided = packed.matrix_at(packed.find(CommandType.PROVIDE_OUTPUT)).tolist()
             values = [packed.row_labels[m] for m in provided if not packed.row_labels[m].is_deriv]
@@ -46,20 +46,31 @@ def _extent(kept: BoolArray) -> tuple[int, int]:
 
 
 class _Limiter:
-    def __init__(self, job: Job, first: int, last: int) -> None:
-        self._job, self._packed, self._editor = job, job.packed, Editor(job.packed)
-        labels, rows = job.packed.row_labels, job.packed.matrices[:, 0]
-        times = ix.t_of(np.concatenate([each.indexes for each in labels]))
-        self._is_deriv = np.array([each.is_deriv for each in labels])
-        # All the matrices' rows, end to end.
-        self._first_row = np.cumsum(rows) - rows
-        self._in_range = (times >= first) & (times <= last)
-        self._kept = self._in_range | np.repeat(~self._is_deriv, rows)
-        inside = self._in_range.nonzero()[0]
-        owners = np.repeat(np.arange(rows.size), rows)[inside]
-        self._begin = earliest(rows.size, owners, inside - self._first_row[owners], 0)
-        self._end = latest(rows.size, owners, inside - self._first_row[owners]) + 1
-        self._is_cut = self._is_deriv & (np.bincount(owners, minlength=rows.size) < rows)
+    """A row is kept if it is in the range of times, or if it is no derivative.
+
+    The window of a submatrix runs from its first kept row to its last. Each command is cut down
+    to the windows of its operands by a rule for its type, which returns what replaces it.
+    """
+
+    def __init__(self, context: PassContext, first: int, last: int) -> None:
+        self._context = context
+        self._packed = packed = context.packed
+        self._editor = Editor(packed)
+        rows = packed.matrix_rows
+        self._is_deriv = np.array([labels.is_deriv for labels in packed.row_labels])
+
+        # These have an element for each row of each matrix, with the matrices end to end.
+        times = ix.t_of(np.concatenate([labels.indexes for labels in packed.row_labels]))
+        in_range = (times >= first) & (times <= last)
+        self._kept = in_range | np.repeat(~self._is_deriv, rows)
+        self._first_row = np.cumsum(rows) - rows  # where each matrix starts in them
+
+        # For each matrix: the span of its rows that are in range, and whether it loses any.
+        matrix = np.repeat(np.arange(rows.size), rows)[in_range]
+        row = in_range.nonzero()[0] - self._first_row[matrix]
+        self._begin = earliest(rows.size, matrix, row, 0)
+        self._end = latest(rows.size, matrix, row) + 1
+        self._is_cut = self._is_deriv & (np.bincount(matrix, minlength=rows.size) < rows)
 
     def _kept_rows(self, submatrix: int) -> BoolArray:
         matrix, row, rows, _, _ = self._editor.part(submatrix)
@@ -73,10 +84,8 @@ class _Limiter:
         return self._editor.rows_of(submatrix, begin, end - begin) if submatrix else 0
 
     def limit_commands(self) -> int:
-        packed, accesses = self._packed, self._job.accesses()
-        affected = np.unique(
-            accesses.command[self._is_cut[packed.submatrices[accesses.submatrix, 0]]]
-        )
+        packed, accesses = self._packed, self._context.accesses()
+        affected = np.unique(accesses.command[self._is_cut[packed.matrix_of[accesses.submatrix]]])
         rules = {
             **dict.fromkeys(kinds.BACKPROPS, self._backprop),
             **dict.fromkeys(kinds.BLOCK_COMMANDS, self._block),
@@ -87,21 +96,28 @@ class _Limiter:
         for position, command in packed.at(affected):
             if command.type in rules and (limited := rules[command.type](command)) != [command]:
                 self._editor.replace(position, *limited)
-        changes = self._editor.apply()
+        return self._editor.apply()
 
+    def limit_propagates(self) -> int:
+        """Drop the memos that no backprop takes any more.
+
+        As in Kaldi, a step that gets no derivative does not count in the statistics either.
+        """
+        packed = self._packed
         forward = packed.find(CommandType.PROPAGATE)
         before = packed.commands[forward]
-        needed = np.isin(before[:, 5], packed.commands[packed.find(*kinds.BACKPROPS), 7])
-        packed.commands[forward[~needed], 5] = 0
-        # As in Kaldi, steps that get no derivative do not count in the statistics either.
-        packed.commands[forward[self._end[packed.matrix_at(forward, 4)] == 0], 6] = 0
-        return changes + int((packed.commands[forward] != before).any(axis=1).sum())
+        taken_memos = packed.commands[packed.find(*kinds.BACKPROPS), BackpropArg.MEMO]
+        memo_is_taken = np.isin(before[:, PropagateArg.MEMO], taken_memos)
+        packed.commands[forward[~memo_is_taken], PropagateArg.MEMO] = 0
+        out_of_range = self._end[packed.matrix_at(forward, PropagateArg.OUTPUT)] == 0
+        packed.commands[forward[out_of_range], PropagateArg.STORE_STATS] = 0
+        return int((packed.commands[forward] != before).any(axis=1).sum())
 
     def _backprop(self, command: Command) -> Sequence[Command]:
-        properties = int(self._job.properties[command.arg1])
+        properties = int(self._context.properties[command.arg1])
         if not properties & Property.SIMPLE:
             return [command]
-        begin, end = self._window(command.arg5)
+        begin, end = self._window(command.arg5)  # of the output's derivative
         if begin == end:
             return []
         if properties & Property.USES_MEMO:  # the memo describes all the rows
@@ -149,10 +165,11 @@ class _Limiter:
     def _multi(self, command: Command) -> Sequence[Command]:
         pairs = self._packed.indexes_multi[command.arg2]
         parts = self._packed.submatrices[pairs[:, 0].clip(0)]
-        others = self._first_row[parts[:, 0]] + parts[:, 1] + pairs[:, 1]
-        live = (pairs[:, 0] >= 0) & self._kept[others] & self._kept_rows(command.arg1)
+        listed_rows = self._first_row[parts[:, 0]] + parts[:, 1] + pairs[:, 1]  # as in `_kept`
+        live = (pairs[:, 0] >= 0) & self._kept[listed_rows] & self._kept_rows(command.arg1)
         if not live.any():
             return []
+        # The list gets the windows of its submatrices, and rows that count from their starts.
         limited = np.full_like(pairs, -1)
         submatrices, where = np.unique(pairs[live, 0], return_inverse=True)
         windows = [self._window(submatrix) for submatrix in submatrices.tolist()]
@@ -165,13 +182,14 @@ class _Limiter:
 
     def shrink_matrices(self) -> int:
         """Cut off the rows outside the range, where no command touches them any more."""
-        packed, accesses, life = self._packed, self._job.accesses(), lifetimes(self._packed)
-        rows, begin, end = packed.matrices[:, 0], self._begin, self._end
-        shrinks = self._is_deriv & (end - begin < rows) & ~life.is_input & ~life.is_output
+        packed, accesses, lifetime = self._packed, self._context.accesses(), lifetimes(self._packed)
+        rows, begin, end = packed.matrix_rows, self._begin, self._end
+        shrinks = self._is_deriv & (end - begin < rows) & ~lifetime.is_input & ~lifetime.is_output
         is_work = ~packed.is_zeroing()[accesses.command]
         matrix, row, height, _, _ = packed.submatrices[accesses.submatrix[is_work]].T
         shrinks[matrix[(row < begin[matrix]) | (row + height > end[matrix])]] = False
 
+        # Each submatrix of such a matrix keeps what lies in the span, counted from its start.
         parts = packed.submatrices
         moved = shrinks[parts[:, 0]]
         matrix, row, height, _, _ = parts[moved].T
@@ -180,7 +198,8 @@ class _Limiter:
         setup = packed.find(
             CommandType.ALLOC_MATRIX, CommandType.DEALLOC_MATRIX, CommandType.SET_CONST
         )
-        packed.types[setup[parts[packed.commands[setup, 1], 2] == 0]] = CommandType.NO_OPERATION
+        is_empty = parts[:, 2] == 0
+        packed.types[setup[is_empty[packed.commands[setup, 1]]]] = CommandType.NO_OPERATION
         for each in shrinks.nonzero()[0].tolist():
             kept, labels = slice(begin[each], end[each]), packed.row_labels[each]
             packed.row_labels[each] = RowLabels(True, labels.nodes[kept], labels.indexes[kept])

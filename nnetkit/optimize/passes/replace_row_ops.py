@@ -6,18 +6,18 @@ from functools import cache
 
 from nnetkit.base.arrays import IntArray
 from nnetkit.computation.commands import ROW_COMMANDS, Command, CommandType
-from nnetkit.computation.packed import Table
+from nnetkit.computation.packed import Int64Array
+from nnetkit.optimize.context import PassContext
 from nnetkit.optimize.editor import Editor
-from nnetkit.optimize.job import Job
 
 
-def replace_row_ops(job: Job) -> int:
-    packed, editor = job.packed, Editor(job.packed)
+def replace_row_ops(context: PassContext) -> int:
+    packed, editor = context.packed, Editor(context.packed)
 
     @cache
-    def first_use() -> Table:
-        analysis = job.analysis()
-        return analysis.cells.lowest(analysis.first_use)
+    def first_use() -> Int64Array:
+        analysis = context.analysis()
+        return analysis.variables.lowest(analysis.first_use)
 
     for position, command in packed.at(packed.find(*ROW_COMMANDS)):
         rows = packed.indexes[command.arg3]

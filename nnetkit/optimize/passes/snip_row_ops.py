@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from nnetkit.computation.commands import SCATTER_COMMANDS, CommandType
+from nnetkit.optimize.context import PassContext
 from nnetkit.optimize.editor import Editor, stored
-from nnetkit.optimize.job import Job
 
 
-def snip_row_ops(job: Job) -> int:
-    packed, editor = job.packed, Editor(job.packed)
+def snip_row_ops(context: PassContext) -> int:
+    packed, editor = context.packed, Editor(context.packed)
     # Copies into rows are absent here: they zero the rows that they skip.
     for types, table, field in (
         ((CommandType.ADD_ROWS,), packed.indexes, "arg3"),

@@ -9,15 +9,15 @@ import numpy as np
 
 from nnetkit.base.arrays import IntArray
 from nnetkit.computation.commands import GATHER_COMMANDS, MULTI_COMMANDS, Command, CommandType
+from nnetkit.optimize.context import PassContext
 from nnetkit.optimize.editor import Editor, stored
-from nnetkit.optimize.job import Job
 
 _MAX_RUNS = 2
 _MAX_SPREAD = 2  # the rows of a run may lie in a range this many times their number
 
 
-def split_row_ops(job: Job) -> int:
-    packed, editor = job.packed, Editor(job.packed)
+def split_row_ops(context: PassContext) -> int:
+    packed, editor = context.packed, Editor(context.packed)
     for position, command in packed.at(packed.find(*MULTI_COMMANDS)):
         pairs = packed.indexes_multi[command.arg2]
         edges = [0, *((pairs[1:, 0] != pairs[:-1, 0]).nonzero()[0] + 1).tolist(), len(pairs)]
@@ -25,7 +25,9 @@ def split_row_ops(job: Job) -> int:
             continue
         runs = [(begin, pairs[begin:end]) for begin, end in pairwise(edges)]
         if all(_is_compact(command, run) for _, run in runs):
-            editor.replace(position, *(_command_for(job, editor, command, *run) for run in runs))
+            editor.replace(
+                position, *(_command_for(context, editor, command, *run) for run in runs)
+            )
     return editor.apply()
 
 
@@ -34,6 +36,7 @@ def _is_consecutive(rows: IntArray) -> bool:
 
 
 def _is_compact(command: Command, run: IntArray) -> bool:
+    """`run` has (submatrix, row) pairs of one submatrix, or of -1 for rows that are skipped."""
     rows = run[:, 1]
     if run[0, 0] < 0:
         return False
@@ -42,7 +45,9 @@ def _is_compact(command: Command, run: IntArray) -> bool:
     return bool(rows.max() - rows.min() < _MAX_SPREAD * rows.size)
 
 
-def _command_for(job: Job, editor: Editor, command: Command, begin: int, run: IntArray) -> Command:
+def _command_for(
+    context: PassContext, editor: Editor, command: Command, begin: int, run: IntArray
+) -> Command:
     lowest = int(run[:, 1].min())
     rows = run[:, 1] - lowest
     spread = int(rows.max()) + 1
@@ -54,8 +59,8 @@ def _command_for(job: Job, editor: Editor, command: Command, begin: int, run: In
     if _is_consecutive(rows):
         kind = CommandType.MATRIX_ADD if adds else CommandType.MATRIX_COPY
         return Command(kind, target, source, alpha=command.alpha)
-    if not gathers:
+    if not gathers:  # the simpler commands only gather, so the list is inverted
         scattered, rows = rows, np.full(spread, -1)
         rows[scattered] = np.arange(scattered.size)
     kind = CommandType.ADD_ROWS if adds else CommandType.COPY_ROWS
-    return Command(kind, target, source, stored(job.packed.indexes, rows), alpha=command.alpha)
+    return Command(kind, target, source, stored(context.packed.indexes, rows), alpha=command.alpha)

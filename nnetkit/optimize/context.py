@@ -7,13 +7,13 @@ from functools import cached_property
 
 from nnetkit.computation.accesses import Accesses, component_properties, list_accesses
 from nnetkit.computation.analysis import Analysis
-from nnetkit.computation.packed import PackedComputation, Table
+from nnetkit.computation.packed import Int64Array, PackedComputation
 from nnetkit.nnet.network import Nnet
 from nnetkit.optimize.options import OptimizeOptions
 
 
 @dataclass
-class Job:
+class PassContext:
     """A pass changes `packed` and returns how many changes it made.
 
     It may leave no-ops and unused matrices and lists behind: the pipeline renumbers.
@@ -25,7 +25,7 @@ class Job:
     max_output_time: int | None = None
 
     @cached_property
-    def properties(self) -> Table:
+    def properties(self) -> Int64Array:
         return component_properties(self.nnet)
 
     def accesses(self) -> Accesses:
