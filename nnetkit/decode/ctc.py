@@ -39,7 +39,7 @@ class Units:
     def read(cls, rxfilename: str) -> Units:
         """A symbol table: a name and a number on each line, where 0 is the blank."""
         source, names = input_name(rxfilename), dict[int, str]()
-        for line_number, line in enumerate(read_lines(rxfilename), 1):
+        for line_number, line in enumerate(read_lines(rxfilename, keep_bytes=True), 1):
             found = re.fullmatch(r"\s*(?:(\S+)\s+([0-9]{1,9})\s*)?", line, re.ASCII)
             if not found or (found[1] and int(found[2]) in names):
                 raise NnetkitError(

@@ -37,7 +37,7 @@ class QueueConfig:
 
 def read_queue_config(path: str) -> QueueConfig:
     config = QueueConfig(path)
-    for number, line in enumerate(read_text(path).splitlines(), 1):
+    for number, line in enumerate(read_text(path, keep_bytes=True).splitlines(), 1):
         try:
             words = shlex.split(re.sub("#.*", "", line))
         except ValueError as error:

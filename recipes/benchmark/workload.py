@@ -15,6 +15,7 @@ import nnetkit
 from nnetkit.compiler.compile import compile_computation
 from nnetkit.compiler.requests import chunk_request
 from nnetkit.io.tokens import write_object
+from nnetkit.io.wav import Wave, wav_bytes
 from nnetkit.lowering.lower import lower
 from nnetkit.nnet.loading import load_model, load_model_or_config, save_model
 from nnetkit.nnet.weights import get_weights, set_weights
@@ -82,11 +83,10 @@ def audio() -> str:
     """An hour of noise at 16 kHz, as six minutes that are listed ten times."""
 
     def make() -> None:
-        import soundfile
-
         rng = np.random.default_rng(3)
         for number in range(36):
-            soundfile.write(f"noise{number}.wav", 0.1 * rng.standard_normal(160_000), 16_000)
+            noise = Wave(3277 * rng.standard_normal((1, 160_000)), 16_000)
+            Path(f"noise{number}.wav").write_bytes(wav_bytes(noise))
         Path("wav.scp").write_text("".join(f"u{n:03} noise{n % 36}.wav\n" for n in range(360)))
 
     return "scp:" + once("wav.scp", make)

@@ -3,12 +3,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import soundfile
 
 from nnetkit.base.errors import NnetkitError
 from nnetkit.io.audio import WAVE, Wave
 from nnetkit.io.scripts import read_value
 from nnetkit.io.tables import TableReader, TableWriter
+from tests.support.audio_files import encoded, write_wav
 
 SAMPLES = (np.random.default_rng(0).integers(-128, 128, (2, 101)) * 256).astype(np.int16)
 
@@ -20,30 +20,43 @@ def read_audio(name):
 @pytest.fixture
 def plain(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    soundfile.write("plain.wav", SAMPLES.T, 8000)
+    write_wav("plain.wav", SAMPLES.T, 8000)
     return Path("plain.wav").read_bytes()
 
 
-@pytest.mark.parametrize(
-    ("container", "coding", "endian"),
-    [
-        *[("WAV", coding, "FILE") for coding in ("PCM_U8", "PCM_16", "PCM_24", "PCM_32")],
-        *[("WAVEX", coding, "FILE") for coding in ("PCM_16", "PCM_24", "FLOAT", "DOUBLE")],
-        ("WAV", "PCM_24", "BIG"),
-        *[(container, "PCM_16", "FILE") for container in ("FLAC", "RF64", "NIST")],
-    ],
-)
-def test_every_format_gives_the_16_bit_scale(plain, container, coding, endian):
-    soundfile.write("x", SAMPLES.T / 32768, 8000, coding, endian, container)
+@pytest.mark.parametrize("coding", ["u8", "s16le", "s24le", "s32le", "f32le", "f64le"])
+@pytest.mark.parametrize("rf64", ["never", "always"])
+def test_every_coding_gives_the_16_bit_scale(plain, coding, rf64):
+    Path("x").write_bytes(encoded(SAMPLES, 8000, "wav", f"pcm_{coding}", rf64=rf64))
     for name in ("x", "cat x |"):
         np.testing.assert_equal(read_audio(name), (SAMPLES, 8000))
 
 
-def test_mu_law(plain):
-    soundfile.write("x.wav", SAMPLES.T, 8000, "ULAW")
-    np.testing.assert_equal(
-        read_audio("x.wav").samples.T, soundfile.read("x.wav", dtype="int16")[0]
+def test_big_endian_24_bits(plain):
+    data = b"".join(struct.pack(">hx", sample) for sample in SAMPLES.T.ravel())
+    fields = (
+        b"RIFX",
+        36 + len(data),
+        b"WAVEfmt ",
+        16,
+        1,
+        2,
+        8000,
+        48000,
+        6,
+        24,
+        b"data",
+        len(data),
     )
+    Path("x").write_bytes(struct.pack(">4sI8sIHHIIHH4sI", *fields) + data)
+    np.testing.assert_equal(read_audio("x"), (SAMPLES, 8000))
+
+
+@pytest.mark.parametrize("piped", [False, True])
+def test_mu_law(plain, piped):
+    levels = [[0, 8, -132, 924, 32124, -32124]]  # which G.711 holds exactly
+    Path("x.ark").write_bytes(b"a " + encoded(levels, 8000, "wav", "pcm_mulaw", piped))
+    assert dict(TableReader("ark:x.ark", WAVE))["a"].samples.tolist() == levels
 
 
 @pytest.mark.parametrize("size", [0, 0x7FFFF000, 0xFFFFFFFF])

@@ -2,18 +2,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import soundfile
 
 from nnetkit.io.audio import WAVE
 from nnetkit.io.holders import MATRIX
 from nnetkit.io.tables import TableReader
+from tests.support.audio_files import write_wav
 
 SAMPLES = np.random.default_rng(0).integers(-999, 999, 16000).astype(np.int16)
 
 
 @pytest.fixture(autouse=True)
 def files(tool):
-    soundfile.write("a b.wav", SAMPLES, 16000)
+    write_wav("a b.wav", SAMPLES, 16000)
     for name, text in {
         "wav.scp": "one a b.wav\ntwo a b.wav\n",
         "feats": "k [ 1\n 3\n 8 ]\n",
