@@ -9,7 +9,8 @@ import numpy as np
 
 from nnetkit.base.arrays import BoolArray, FloatArray, IntArray
 from nnetkit.hmm.topology import Topology
-from nnetkit.io.tokens import Reader, Writer
+from nnetkit.io.matrices import unexpected
+from nnetkit.io.tokens import Reader, Writer, read_object
 
 _BINARY_INT = np.dtype([("size", "u1"), ("value", "<i4")])
 
@@ -105,6 +106,14 @@ class TransitionModel:
         for token in ("</LogProbs>", "</TransitionModel>"):
             writer.token(token)
             writer.newline()
+
+
+def read_transition_model(rxfilename: str) -> TransitionModel:
+    """The one at the start of any of Kaldi's acoustic models. The rest is not parsed."""
+    with read_object(rxfilename) as reader:
+        if reader.peek_token() != "<TransitionModel>":
+            raise unexpected(reader, "an acoustic model (.mdl)")
+        return TransitionModel.read(reader)
 
 
 def _read_rows(reader: Reader, width: int) -> IntArray:

@@ -1,3 +1,8 @@
+from typing import Any
+
+from numpy.typing import DTypeLike, NDArray
+
+from nnetkit.base.arrays import IntArray
 from nnetkit.io.tokens import Reader
 from nnetkit.lattice.lattice import CompactLattice, Lattice
 
@@ -13,7 +18,26 @@ class NativeLattice:
     def split_into_frames(self) -> None: ...
     def prune(self, beam: float) -> None: ...
     def determinize(self, limits: dict[str, float]) -> float: ...
+    def minimize(self, delta: float) -> None: ...
+    def align_words(
+        self,
+        transitions: NDArray[Any],
+        pronunciations: NDArray[Any],
+        phones: IntArray,
+        *,
+        reorder: bool,
+        silence_label: int,
+        partial_word_label: int,
+        max_states: int,
+    ) -> tuple[bool, bool]: ...
     def best_paths(self, count: int) -> list[NativeLattice]: ...
+    def state_times(self) -> IntArray: ...
+    def decode_mbr(
+        self, given: list[int] | None, improves: bool, dtype: DTypeLike
+    ) -> tuple[NDArray[Any], NDArray[Any], float]: ...
+    def find_oracle(
+        self, reference: list[int], ignored: list[int]
+    ) -> tuple[NativeLattice, int, int, int]: ...
 
 def load(lattice: Lattice | CompactLattice) -> NativeLattice: ...
 def read_binary(

@@ -3,6 +3,8 @@
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytearray cimport PyByteArray_FromStringAndSize
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t
 from libcpp.memory cimport unique_ptr
 from libcpp.utility cimport move
 from libcpp.vector cimport vector
@@ -94,6 +96,32 @@ cdef class NativeLattice:
             self.lattice = move(result.lattice)
         return result.beam
 
+    def minimize(self, double delta):
+        with nogil:
+            cpp.sort_states(self.lattice)
+            self.lattice = cpp.minimize(cpp.prune(self.lattice, INFINITY), delta)
+
+    def align_words(self, transitions, pronunciations, phones, *, bint reorder, int silence_label,
+                    int partial_word_label, int64_t max_states):
+        """Returns whether it went cleanly, and whether it got too big. The arrays are trusted."""
+        cdef Borrowed table = Borrowed(transitions)
+        cdef Borrowed entries = Borrowed(pronunciations), their_phones = Borrowed(phones)
+        cdef cpp.AlignmentSettings settings
+        settings.transitions = table.bytes
+        settings.reorder = reorder
+        settings.silence_label = silence_label
+        settings.partial_word_label = partial_word_label
+        settings.max_states = max_states
+        cdef cpp.Lexicon lexicon
+        lexicon.pronunciations = entries.bytes
+        lexicon.phones = their_phones.bytes
+        cdef cpp.Aligned result
+        with nogil:
+            cpp.sort_states(self.lattice)
+            result = cpp.align_words(self.lattice, settings, lexicon)
+            self.lattice = move(result.lattice)
+        return result.is_clean, result.is_too_big
+
     # These compute something from it.
 
     def best_paths(self, size_t count):
@@ -102,6 +130,32 @@ cdef class NativeLattice:
             cpp.sort_states(self.lattice)
             paths = cpp.best_paths(self.lattice, count)
         return [adopt(paths[i]) for i in range(paths.size())]
+
+    def state_times(self):
+        if not cpp.is_sorted(self.lattice):
+            raise NnetkitError("the lattice's states are not sorted")
+        cdef vector[int32_t] times = cpp.state_times(self.lattice)
+        return to_array(cpp.bytes_of(times), np.int32)
+
+    def decode_mbr(self, given, bint improves, dtype):
+        """All candidates, the chosen ones, and the risk."""
+        cdef vector[int32_t] words = () if given is None else given
+        cdef vector[int32_t] *start = &words
+        if given is None:
+            start = NULL
+        cdef cpp.Sausage sausage
+        with nogil:
+            cpp.sort_states(self.lattice)
+            sausage = cpp.decode_mbr(self.lattice, start, improves)
+        candidates = to_array(cpp.bytes_of(sausage.candidates), dtype)
+        return candidates, to_array(cpp.bytes_of(sausage.chosen), dtype), sausage.risk
+
+    def find_oracle(self, vector[int32_t] reference, vector[int32_t] ignored):
+        cdef cpp.OraclePath found
+        with nogil:
+            cpp.sort_states(self.lattice)
+            found = cpp.find_oracle(self.lattice, reference, ignored)
+        return adopt(found.path), found.insertions, found.deletions, found.substitutions
 
 
 cdef NativeLattice adopt(cpp.Lattice &lattice):

@@ -51,6 +51,7 @@ cdef extern from "structure.hpp" namespace "lattices" nogil:
     vector[int32_t] topological_order(Lattice &, int) except +raise_in_python
     void renumber(Lattice &, int) except +raise_in_python
     void sort_states(Lattice &) except +raise_in_python
+    vector[int32_t] state_times(Lattice &) except +raise_in_python
     Lattice join_runs(Lattice &) except +raise_in_python
     Lattice split_into_frames(Lattice &) except +raise_in_python
 
@@ -67,3 +68,32 @@ cdef extern from "determinize.hpp" namespace "lattices" nogil:
         Lattice lattice
         double beam
     Determinized determinize(Lattice &, DeterminizeLimits) except +raise_in_python
+
+cdef extern from "minimize.hpp" namespace "lattices" nogil:
+    Lattice minimize(Lattice &, double) except +raise_in_python
+
+cdef extern from "word_rules.hpp" namespace "lattices" nogil:
+    cdef cppclass Aligned:
+        Lattice lattice
+        cbool is_clean, is_too_big
+    cdef struct AlignmentSettings:
+        Bytes transitions
+        cbool reorder
+        int32_t silence_label, partial_word_label
+        int64_t max_states
+    cdef struct Lexicon:
+        Bytes pronunciations, phones
+    Aligned align_words(Lattice &, AlignmentSettings, Lexicon) except +raise_in_python
+
+cdef extern from "mbr.hpp" namespace "lattices" nogil:
+    cdef cppclass Candidate
+    cdef cppclass Sausage:
+        vector[Candidate] candidates, chosen
+        double risk
+    Sausage decode_mbr(Lattice &, vector[int32_t] *, cbool) except +raise_in_python
+
+cdef extern from "oracle.hpp" namespace "lattices" nogil:
+    cdef cppclass OraclePath:
+        Lattice path
+        int insertions, deletions, substitutions
+    OraclePath find_oracle(Lattice &, vector[int32_t] &, vector[int32_t] &) except +raise_in_python

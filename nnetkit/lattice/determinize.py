@@ -24,6 +24,7 @@ class DeterminizeOptions:
     retry_cutoff: float = option(
         0.5, "If a limit leaves less than this part of the beam, prune the input and try again"
     )
+    minimize: bool = option(False, "Also merge the states that have the same future")
 
 
 class Determinized(NamedTuple):
@@ -56,4 +57,6 @@ def determinize(
         "retry_cutoff": options.retry_cutoff,
     }
     reached = native.determinize(limits)
+    if options.minimize:
+        native.minimize(options.delta)
     return Determinized(native.as_compact(), reached)

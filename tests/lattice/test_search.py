@@ -106,3 +106,12 @@ def test_equal_costs_do_not_multiply_the_work():
     lattice = Lattice(np.array(arcs, ARC), final_costs)
     assert determinize(lattice, 1).lattice.num_states == 5001
     assert len({tuple(only_path(path).words) for path in best_paths(lattice, 4)}) == 4
+
+
+def test_minimizing_keeps_the_paths_and_merges_equal_futures(cases):
+    for lattice, paths in cases:
+        small = determinize(lattice, math.inf, DeterminizeOptions(delta=1e-5, minimize=True))
+        assert_same_paths(all_paths(small.lattice), best_for_each_words(paths).values())
+    twins = from_text("0 1 5 1,0,1;0 2 6 0,0,2_3;1 3 7 0,0,3_4;2 4 7 2,0,4;3;4 1,0,")
+    assert determinize(twins, 9).lattice.num_states == 4
+    assert determinize(twins, 9, DeterminizeOptions(minimize=True)).lattice.num_states == 3

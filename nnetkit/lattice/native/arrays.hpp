@@ -27,6 +27,11 @@ struct Bytes {
     }
 
     template <class T>
+    operator Span<T>() const {
+        return as<T>();
+    }
+
+    template <class T>
     std::vector<T> copy() const {
         return {as<T>().begin(), as<T>().end()};
     }

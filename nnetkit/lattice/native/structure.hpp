@@ -137,4 +137,20 @@ inline Lattice with_one_end(Lattice lattice) {
     return lattice;
 }
 
+// For each state of a sorted lattice, the frames before it; NONE if no path leads there.
+inline Labels state_times(const Lattice &lattice) {
+    Labels times(lattice.num_states(), NONE);
+    if (!times.empty()) times[0] = 0;
+    for (const Arc &arc : lattice.arcs) {
+        if (times[arc.source] == NONE) continue;
+        int64_t time = int64_t(times[arc.source]) + arc.weight.length;
+        if (size_t(time) >= MAX_COUNT) throw BadLattice("the lattice has too many frames");
+        if (times[arc.target] != NONE && times[arc.target] != time)
+            throw BadLattice("the lattice has paths of " + std::to_string(times[arc.target]) +
+                             " and of " + std::to_string(time) + " frames that meet in one state");
+        times[arc.target] = int32_t(time);
+    }
+    return times;
+}
+
 }  // namespace lattices
