@@ -34,6 +34,10 @@ def collapse(nnet: Nnet) -> None:
 
 
 def _absorb_source(nnet: Nnet, index: int, merged: dict[tuple[int, int], int | None]) -> bool:
+    """Merge into node `index` the layer that it reads, if that can be done.
+
+    `merged` remembers the result for each pair of components: the new one's number, or None.
+    """
     source, shifts = _splice(nnet.nodes[index - 1].descriptor)
     if source is None or nnet.nodes[source].kind is not NodeKind.COMPONENT:
         return False
@@ -67,6 +71,7 @@ def _splice(descriptor: Descriptor) -> tuple[int | None, list[tuple[int, int]]]:
 
 
 def _product(first: Component, second: Component) -> Component | None:
+    """One component for `second` applied to shifts of `first`, or None if there is no gain."""
     if isinstance(first, AffineComponent | FixedAffineComponent) and isinstance(
         second, AffineComponent
     ):

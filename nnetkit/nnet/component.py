@@ -164,8 +164,11 @@ class Component:
     def precompute(self, inputs: Indexes, outputs: Indexes, backward: bool) -> Precomputed | None:
         return None
 
-    # Arithmetic. With an in-place property `y` may be `x`, or `dx` may be `dy`. With an ADDS
-    # property the result is added to what is there; otherwise all of it is written.
+    # Arithmetic. These methods compute nothing. They tell the builder `b` which primitives to run,
+    # on views that stand for matrices: `b.map(y, Op.MUL, x, w)` states y = x * w, and returns y.
+    # `x` is the input and `y` the output, and `dx` and `dy` are the derivatives by them.
+    # With an in-place property `y` may be `x`, or `dx` may be `dy`. With an ADDS property the
+    # result is added to what is there; otherwise all of it is written.
 
     def forward(self, b: Builder, x: View, y: View, precomputed: Any) -> Any:
         """State y as a function of x. The result is the memo that `backward` receives."""

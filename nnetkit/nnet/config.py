@@ -12,7 +12,7 @@ from nnetkit.nnet.components.registry import new_component
 from nnetkit.nnet.config_line import ConfigLine
 from nnetkit.nnet.descriptor_text import format_descriptor, parse_descriptor
 from nnetkit.nnet.network import Nnet, Node, NodeKind
-from nnetkit.nnet.validation import check_ends, check_name, check_node
+from nnetkit.nnet.validation import check_has_input_and_output, check_name, check_node
 
 _NODE_KINDS = {
     "input-node": NodeKind.INPUT,
@@ -73,7 +73,7 @@ def apply_lines(
     result = Nnet([], list(components.values()), list(components))
     _build_nodes(result, kept + added)
     with located(source):
-        check_ends(result)
+        check_has_input_and_output(result)
     vars(nnet).update(vars(result))
 
 
@@ -84,7 +84,7 @@ def add_nodes(nnet: Nnet, lines: Sequence[str]) -> None:
         if line.first_token == "component":  # it could name a matrix file, or a command
             raise NnetkitError(f"{place}: a model file cannot hold a component's config line")
     _build_nodes(nnet, statements)
-    check_ends(nnet)
+    check_has_input_and_output(nnet)
 
 
 def numbered_lines(text: str, source: str) -> Iterator[tuple[str, str]]:

@@ -141,7 +141,7 @@ class _Parser:
         return descriptor
 
     def expect(self, token: str) -> None:
-        self._take(f"'{token}'" if token else "nothing more", token.__eq__)
+        self._take(f"'{token}'" if token else "nothing more", lambda word: word == token)
 
     def _arguments(self, function: str, scale: float, depth: int) -> Descriptor:
         if function in ("Scale", "Const"):
@@ -168,11 +168,12 @@ class _Parser:
         return tuple(_combine(function, parts) for parts in zip(*given))
 
     def _index_map(self, function: str) -> Callable[[Forwarding], Forwarding]:
+        """Read the other arguments of Offset, Round or ReplaceIndex; the result applies it."""
         self.expect(",")
         if function == "Round":
             return partial(Round, modulus=self._integer("a modulus", 1))
         if function == "ReplaceIndex":
-            variable = self._take("'t' or 'x'", ("t", "x").__contains__)
+            variable = self._take("'t' or 'x'", lambda word: word in ("t", "x"))
             self.expect(",")
             return partial(ReplaceIndex, variable=variable, value=self._integer("an index"))
         t = self._integer("an offset")
@@ -197,7 +198,8 @@ class _Parser:
 
     def _accept(self, token: str) -> bool:
         found = self._tokens[self._position] == token
-        self._position += found
+        if found:
+            self._position += 1
         return found
 
     def _take(self, wanted: str, fits: Callable[[str], object]) -> str:

@@ -12,7 +12,7 @@ from nnetkit.nnet.components.updatable import UpdatableComponent
 from nnetkit.nnet.config import numbered_lines
 from nnetkit.nnet.config_line import REQUIRED, ConfigLine
 from nnetkit.nnet.network import Nnet, NodeKind
-from nnetkit.nnet.validation import check_ends
+from nnetkit.nnet.validation import check_has_input_and_output
 
 
 def apply_edits(nnet: Nnet, text: str, source: str = "edits") -> None:
@@ -26,7 +26,7 @@ def apply_edits(nnet: Nnet, text: str, source: str = "edits") -> None:
                 raise NnetkitError(f"unknown edit directive {quoted(word)}{hint}")
             outcome = DIRECTIVES[line.first_token](nnet, line)
             line.check_all_used()
-            check_ends(nnet)
+            check_has_input_and_output(nnet)
         log.info(f"{line.first_token}: {outcome}")
 
 

@@ -27,7 +27,12 @@ def readable_dims(nnet: Nnet) -> dict[str, int]:
 
 
 def apply_xconfig(
-    nnet: Nnet, text: str, source: str, seed: int, stand_ins: bool, allow_commands: bool = True
+    nnet: Nnet,
+    text: str,
+    source: str,
+    seed: int,
+    stand_ins: bool,
+    allow_commands: bool = True,
 ) -> None:
     """With `stand_ins`, a fixed transform whose file does not exist is random."""
     expansion = expand_xconfig(text, source, readable_dims(nnet))

@@ -29,7 +29,7 @@ def no_priors() -> FloatArray:
 
 @dataclass
 class Acoustic:
-    """What a .mdl file holds beside the network."""
+    """What a .mdl file holds apart from the network."""
 
     transitions: TransitionModel
     priors: FloatArray = field(default_factory=no_priors)
@@ -84,7 +84,9 @@ def _read_nnet(reader: Reader) -> Nnet:
     reader.expect("<Nnet3>")
     if reader.line().strip():
         raise reader.error("expected a new line after <Nnet3>")
-    lines = list(iter(lambda: reader.line().strip(), ""))
+    lines = []
+    while line := reader.line().strip():  # the nodes are config lines, up to an empty one
+        lines.append(line)
     reader.expect("<NumComponents>")
     count = reader.int()
     if not 0 <= count <= MAX_COMPONENTS:

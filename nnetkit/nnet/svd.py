@@ -94,8 +94,8 @@ def _split_nodes(nnet: Nnet, halves: Mapping[int, int]) -> None:
         node = nnet.nodes[old]
         if node.kind is NodeKind.COMPONENT and node.component in halves:
             first, second, half = f"{node.name}_a", f"{node.name}_b", halves[node.component]
-            for name in sorted(taken & {first, second, f"{first}_input", f"{second}_input"}):
-                raise NnetkitError(f"the network already has a node named {quoted(name)}")
+            if clashes := taken & {first, second, f"{first}_input", f"{second}_input"}:
+                raise NnetkitError(f"the network already has a node named {quoted(min(clashes))}")
             nodes[-1] = replace(nodes[-1], name=f"{first}_input")
             numbers[count + old] = len(nodes)  # a number that no old node has
             nodes.append(Node(first, NodeKind.COMPONENT, component=half))

@@ -17,7 +17,7 @@ def check_name(name: str) -> None:
         )
 
 
-def check_ends(nnet: Nnet) -> None:
+def check_has_input_and_output(nnet: Nnet) -> None:
     for kind in (NodeKind.INPUT, NodeKind.OUTPUT):
         if not nnet.names_of(kind):
             raise NnetkitError(f"the network has no {kind.value}-node; it needs at least one")

@@ -21,7 +21,7 @@ def _tensor_names(component: Component) -> tuple[str, ...]:
     return component.parameter_names or tuple(fixed)
 
 
-def _places(nnet: Nnet) -> dict[str, tuple[Component, str]]:
+def _tensors_by_name(nnet: Nnet) -> dict[str, tuple[Component, str]]:
     return {
         f"{name}.{tensor}": (component, tensor)
         for name, component in zip(nnet.component_names, nnet.components)
@@ -31,16 +31,18 @@ def _places(nnet: Nnet) -> dict[str, tuple[Component, str]]:
 
 def get_weights(nnet: Nnet) -> dict[str, FloatArray]:
     """The arrays themselves, not copies."""
-    return {name: owner.tensor(tensor) for name, (owner, tensor) in _places(nnet).items()}
+    return {name: owner.tensor(tensor) for name, (owner, tensor) in _tensors_by_name(nnet).items()}
 
 
 def set_weights(nnet: Nnet, weights: Mapping[str, ArrayLike]) -> None:
     """Replace the named arrays with copies: all of them, or on an error none."""
-    places, checked = _places(nnet), []
+    tensors, checked = _tensors_by_name(nnet), []
     for name, given in weights.items():
-        if name not in places:
-            raise NnetkitError(f"the model has no weights {quoted(name)}{suggestion(name, places)}")
-        owner, tensor = places[name]
+        if name not in tensors:
+            raise NnetkitError(
+                f"the model has no weights {quoted(name)}{suggestion(name, tensors)}"
+            )
+        owner, tensor = tensors[name]
         try:
             with np.errstate(over="ignore"):
                 values = np.array(given, np.float32, order="C")

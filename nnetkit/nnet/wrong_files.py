@@ -55,11 +55,12 @@ def explaining_damage(reader: Reader) -> Iterator[None]:
     try:
         yield
     except NnetkitError as error:
-        if "cut short" in str(error) or "found" not in str(error):
+        is_unexpected_token = "found" in str(error) and "cut short" not in str(error)
+        if not is_unexpected_token:
             raise
         if len(rest := reader.peek(64)) < 64 and not re.search(rb"[\s>]", rest):
             error.args = (f"{error}; the file ends here, so it was probably cut short",)
-        elif ", byte " in str(error):
+        elif ", byte " in str(error):  # the place in a binary file
             error.args = (
                 f"{error}; unless a newer Kaldi wrote it, the file is damaged, as by a conversion "
                 "of line endings",

@@ -68,6 +68,7 @@ def lifetime_chart(nnet: Nnet, computation: NnetComputation) -> Markup:
 
 
 def _grid(count: int, bottom: float) -> Iterator[Markup]:
+    """Ten lines at most, at round numbers of commands."""
     steps = (digit * 10**power for power in range(10) for digit in (1, 2, 5))
     for position in range(0, count + 1, next(step for step in steps if step * 10 >= count)):
         x = _LEFT + _PLOT * position / count

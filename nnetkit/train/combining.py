@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from nnetkit.base import log
-from nnetkit.base.errors import NnetkitError
+from nnetkit.base.errors import NnetkitError, located
+from nnetkit.nnet.arithmetic import add_nnet, scale_nnet
 from nnetkit.nnet.network import Nnet
 from nnetkit.train.egs.example import Example
 from nnetkit.train.evaluation import evaluate, recompute_stats
@@ -25,20 +26,11 @@ class _Merit(NamedTuple):
     objective: float
 
 
-def _layout(nnet: Nnet) -> list[object]:
-    return [
-        (key, each.type_name, each.input_dim, [each.tensor(n).shape for n in each.parameter_names])
-        for key, each in members(nnet).items()
-    ]
-
-
 def add_to_average(average: Nnet, nnet: Nnet, count: int) -> None:
     """Make the average of `count - 1` networks that of `count`."""
-    if _layout(nnet) != _layout(average):
-        raise NnetkitError(f"model {count} does not have the same components as the first")
-    for own, other in zip(average.components, nnet.components):
-        own.scale((count - 1) / count)
-        own.add(1 / count, other)
+    scale_nnet(average, (count - 1) / count)
+    with located(f"model {count}"):
+        add_nnet(average, 1 / count, nnet)
 
 
 def combine(

@@ -130,6 +130,7 @@ class _Scope:
         raise NnetkitError(f"no layer above this line is named {quoted(name)}{hint}")
 
     def look_up_dim(self, name: str) -> Signal:
+        """It keeps the layer's name, where `look_up` gives the node that is its output."""
         return Signal(name, self.look_up(name).dim)
 
 

@@ -51,7 +51,7 @@ def _shown(token: str) -> str:
 
 class _Parser:
     def __init__(self, text: str, earlier: Sequence[str], look_up: Callable[[str], Signal]) -> None:
-        self._tokens = _TOKEN.findall(text)[::-1]
+        self._tokens = _TOKEN.findall(text)[::-1]  # the next one is the last
         self._earlier = earlier
         self._look_up = look_up
 
@@ -79,7 +79,7 @@ class _Parser:
             raise NnetkitError(f"expected a layer or a function, but found {_shown(token)}")
         if self._accept("("):
             return self._function(token, depth)
-        if parse_integer(token) is not None:
+        if parse_integer(token) is not None:  # -3 is short for [-1]@-3
             self._tokens += [token, "@"]
             token = "[-1]"
         signal = self._look_up(self._layer_name(token))

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from enum import Flag, auto
 from typing import NamedTuple
 
+from nnetkit.xconfig.components import ComponentSpec
 from nnetkit.xconfig.options import Option, Options
-from nnetkit.xconfig.parts import Part
 from nnetkit.xconfig.signals import Signal
 
 
@@ -22,7 +22,12 @@ class Config(Flag):
 
 
 class Layer:
-    """Names are given without the layer's own in front, and "" is the layer's name itself."""
+    """A layer type's builder calls these methods, each of which writes lines of the config.
+
+    `declare` writes a component, `node` applies one, and `add` does both. Names are given without
+    the layer's own in front: "relu" in the layer tdnn1 is `tdnn1.relu`, and "" is `tdnn1` itself.
+    They, and the order of the lines, are Kaldi's, so that the two write the same model.
+    """
 
     def __init__(self, kind: str, name: str, options: Options, source: Signal) -> None:
         self.kind, self.name, self.options, self.input = kind, name, options, source
@@ -47,9 +52,9 @@ class Layer:
         """One of this layer's nodes, which may be written later."""
         return Signal(self.full_name(name), dim)
 
-    def declare(self, name: str, part: Part) -> None:
-        self._output_dims[name] = part.output_dim
-        self.write(f"component name={self.full_name(name)} {part.text}")
+    def declare(self, name: str, spec: ComponentSpec) -> None:
+        self._output_dims[name] = spec.output_dim
+        self.write(f"component name={self.full_name(name)} {spec.text}")
 
     def node(self, name: str, component: str, source: Signal) -> Signal:
         """Apply a declared component."""
@@ -57,9 +62,9 @@ class Layer:
         options = f"component={self.full_name(component)} input={source}"
         return self.write_node("component", signal, options)
 
-    def add(self, name: str, part: Part, source: Signal) -> Signal:
+    def add(self, name: str, spec: ComponentSpec, source: Signal) -> Signal:
         """Declare a component, and apply it in a node of the same name."""
-        self.declare(name, part)
+        self.declare(name, spec)
         return self.node(name, name, source)
 
     def columns(self, name: str, source: Signal, start: int, dim: int) -> Signal:
@@ -72,10 +77,10 @@ class Layer:
             self.nodes[signal.text] = signal
         return signal
 
-    def add_named(self, full_name: str, part: Part, source: Signal) -> Signal:
+    def add_named(self, full_name: str, spec: ComponentSpec, source: Signal) -> Signal:
         """Like `add`, for the layers whose names Kaldi does not form with a dot."""
-        self.write(f"component name={full_name} {part.text}")
-        signal = Signal(full_name, part.output_dim)
+        self.write(f"component name={full_name} {spec.text}")
+        signal = Signal(full_name, spec.output_dim)
         return self.write_node("component", signal, f"component={full_name} input={source}")
 
 

@@ -35,19 +35,27 @@ def parse_number(text: str) -> float | None:
     return float(text) if _NUMBER.fullmatch(text) and math.isfinite(float(text)) else None
 
 
-def _where(parse: Callable[[str], Any], holds: Callable[[Any], bool]) -> Callable[[str], Any]:
-    return lambda text: value if (value := parse(text)) is not None and holds(value) else None
+def _parser_with_condition(
+    parse: Callable[[str], Any], condition: Callable[[Any], bool]
+) -> Callable[[str], Any]:
+    def checked(text: str) -> Any:
+        value = parse(text)
+        return value if value is not None and condition(value) else None
+
+    return checked
 
 
 def integer(default: int | None, low: int = -MAX_FRAMES, high: int = MAX_FRAMES) -> Option:
     expected = f"an integer from {low} to {high}"
-    return Option(default, expected, _where(parse_integer, lambda value: low <= value <= high))
+    return Option(
+        default, expected, _parser_with_condition(parse_integer, lambda value: low <= value <= high)
+    )
 
 
 def number(
-    default: float, expected: str = "a number", holds: Callable[[float], bool] = math.isfinite
+    default: float, expected: str = "a number", condition: Callable[[float], bool] = math.isfinite
 ) -> Option:
-    return Option(default, expected, _where(parse_number, holds))
+    return Option(default, expected, _parser_with_condition(parse_number, condition))
 
 
 def positive(default: float) -> Option:
@@ -64,17 +72,25 @@ def flag(default: bool) -> Option:
 
 def choice(default: str, *others: str) -> Option:
     names = (default, *others)
-    return Option(default, f"one of {', '.join(names)}", _where(str, names.__contains__))
+    return Option(
+        default,
+        f"one of {', '.join(names)}",
+        _parser_with_condition(str, lambda text: text in names),
+    )
 
 
 def component_options(default: str = "") -> Option:
     """More options for a component, which checks them itself."""
-    return Option(default, 'options in quotes, such as "max-change=1.5"', _where(str, _are_pairs))
+    return Option(
+        default,
+        'options in quotes, such as "max-change=1.5"',
+        _parser_with_condition(str, _are_pairs),
+    )
 
 
 def as_typed(option: Option) -> Option:
     """An option that goes to a component in the user's spelling, and only if it is given."""
-    valid = _where(str, lambda text: not text or option.parse(text) is not None)
+    valid = _parser_with_condition(str, lambda text: not text or option.parse(text) is not None)
     return Option("", option.expected, valid)
 
 
@@ -93,8 +109,10 @@ _BOOLEANS = {"true": True, "false": False}
 SIZE = integer(None, 1, MAX_DIM)
 OPTIONAL_SIZE = integer(UNSET, UNSET, MAX_DIM)._replace(expected=SIZE.expected)
 OPTIONAL_NUMBER = as_typed(number(0.0))
-OFFSETS = Option(None, "rising integers such as -1,0,1", _where(str, _are_rising))
-FILE_NAME = Option(None, "a file name", _where(str, lambda text: text not in ("", "-")))
+OFFSETS = Option(None, "rising integers such as -1,0,1", _parser_with_condition(str, _are_rising))
+FILE_NAME = Option(
+    None, "a file name", _parser_with_condition(str, lambda text: text not in ("", "-"))
+)
 
 
 class Options:
@@ -124,7 +142,7 @@ class Options:
         return key in self.values
 
     def size(self, key: str, fallback: int) -> int:
-        """An optional size, which from now on is `fallback` if it was not given."""
+        """An optional size, which becomes `fallback` if it was not given."""
         if self[key] <= 0:
             self.values[key] = fallback
         return int(self[key])

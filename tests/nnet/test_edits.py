@@ -12,7 +12,7 @@ from nnetkit.nnet.edits import apply_edits, matches
 from nnetkit.nnet.network import NodeKind
 from nnetkit.nnet.surgery import with_output
 from nnetkit.nnet.unsharing import without_repeats
-from nnetkit.nnet.validation import check_ends, check_node
+from nnetkit.nnet.validation import check_has_input_and_output, check_node
 from tests.support.computer import Computer
 from tests.support.networks import nnet_from_config
 
@@ -36,7 +36,7 @@ def output_of(nnet):
     for index, node in enumerate(nnet.nodes):
         if node.kind is not NodeKind.COMPONENT_INPUT:
             check_node(nnet, index)
-    check_ends(nnet)
+    check_has_input_and_output(nnet)
     nnet.set_test_mode(True)
     request = chunk_request(nnet, 5, 1, 1)
     features = np.random.default_rng(0).normal(size=(request.inputs[0].indexes.size, 4))

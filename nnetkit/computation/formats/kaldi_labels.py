@@ -40,7 +40,7 @@ def _read_binary(reader: Reader, count: int) -> list[_Label]:
         elif code in (_SAME_N, _NEXT_N):
             n += code - _SAME_N
         else:
-            t += code if code < 128 else code - 256
+            t += code if code < 128 else code - 256  # a signed byte
         labels.append((node, n, t, x))
     return labels
 
@@ -73,17 +73,18 @@ def write_labels(writer: Writer, nodes: IntArray, indexes: Indexes) -> None:
 
 def _as_binary(labels: list[_Label]) -> bytes:
     out = bytearray()
-    last_node, last_n, last_t, last_x, reach = None, 0, 0, 0, 125
+    last_node, last_n, last_t, last_x = None, 0, 0, 0
+    step_limit = _NEW_NODE + 1  # Kaldi allows the first label one more than the others
     for node, n, t, x in labels:
         if node != last_node:
             out += struct.pack("<BBi", _NEW_NODE, 4, node)
-        if n == last_n and x == last_x and abs(t - last_t) < reach:
+        if n == last_n and x == last_x and abs(t - last_t) < step_limit:
             out.append((t - last_t) & 255)
         elif n == last_n + 1 and t == last_t and x == last_x:
             out.append(_NEXT_N)
         else:
             out += _FULL_LABEL.pack(_IN_FULL, 4, n, 4, t, 4, x)
-        last_node, last_n, last_t, last_x, reach = node, n, t, x, 124
+        last_node, last_n, last_t, last_x, step_limit = node, n, t, x, _NEW_NODE
     return bytes(out)
 
 

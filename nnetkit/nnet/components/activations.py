@@ -17,11 +17,12 @@ _COMMON = Property.SIMPLE | Property.BACKPROP_NEEDS_OUTPUT | Property.STORES_STA
 _SMALLEST_PROBABILITY = 1e-20
 
 
-class _Squashing(NonlinearComponent):
+class _SaturatingComponent(NonlinearComponent):
     properties = _COMMON | Property.PROPAGATE_IN_PLACE
     function: Op
     slope: Op
-    towards_middle: tuple[float, float]  # a line that goes from 1 to -1 over the range of values
+    # For self-repair: the slope and offset of a line that goes from 1 to -1 over all outputs.
+    towards_middle: tuple[float, float]
 
     def forward(self, b: Builder, x: View, y: View, precomputed: Any) -> None:
         b.map(y, self.function, x)
@@ -40,12 +41,12 @@ class _Squashing(NonlinearComponent):
                 b.map(step.dx, Op.MUL, inwards, repair, accumulate=True)
 
 
-class SigmoidComponent(_Squashing):
+class SigmoidComponent(_SaturatingComponent):
     function, slope = Op.SIGMOID, Op.SIGMOID_SLOPE
     towards_middle = -2, 1
 
 
-class TanhComponent(_Squashing):
+class TanhComponent(_SaturatingComponent):
     function, slope = Op.TANH, Op.TANH_SLOPE
     towards_middle = -1, 0
 

@@ -171,7 +171,7 @@ class NaturalGradientAffineComponent(AffineComponent):
         self.update_period = read_field(reader, "<UpdatePeriod>", reader.int)
         self.num_samples_history = read_field(reader, "<NumSamplesHistory>", reader.float)
         self.alpha_in = self.alpha_out = read_field(reader, "<Alpha>", reader.float)
-        # Older files have fields that no longer mean anything, and may end with the opening tag.
+        # Older files have fields that mean nothing, and may end with the opening tag.
         read_optional(reader, "<MaxChangePerSample>", reader.float, 0.0)
         self.read_late_is_gradient(reader)
         for tag in ("<UpdateCount>", "<ActiveScalingCount>", "<MaxChangeScaleStats>"):

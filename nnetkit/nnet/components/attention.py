@@ -274,15 +274,15 @@ class RestrictedAttentionComponent(KeepsStatistics, SplicingComponent):
             self._parts(each, step.dy.rows, step.precomputed) for each in (step.x, step.dx)
         )
         weights, dy = self._heads(step.memo), self._heads(step.dy)
-        by_sum, by_scores = dy.col_range(0, self.value_dim), self._heads(b.like(step.memo))
+        sum_deriv, score_derivs = dy.col_range(0, self.value_dim), self._heads(b.like(step.memo))
         for position, (value, deriv) in enumerate(zip(parts.values, derivs.values)):
-            b.sum(by_scores.col_range(position, 1), 1, by_sum, value)
-            b.map(deriv, Op.MUL, by_sum, weights.col_range(position, 1), accumulate=True)
+            b.sum(score_derivs.col_range(position, 1), 1, sum_deriv, value)
+            b.map(deriv, Op.MUL, sum_deriv, weights.col_range(position, 1), accumulate=True)
         if self.output_context:
-            b.copy(by_scores, dy.col_range(self.value_dim, self.context_dim), accumulate=True)
-        softmax_backward(b, by_scores, weights, by_scores)
-        b.copy(derivs.position_scores, by_scores, accumulate=True)
+            b.copy(score_derivs, dy.col_range(self.value_dim, self.context_dim), accumulate=True)
+        softmax_backward(b, score_derivs, weights, score_derivs)
+        b.copy(derivs.position_scores, score_derivs, accumulate=True)
         for position, (key, deriv) in enumerate(zip(parts.keys, derivs.keys)):
-            score = by_scores.col_range(position, 1)
+            score = score_derivs.col_range(position, 1)
             b.map(derivs.query, Op.MUL, key, score, alpha=self.key_scale, accumulate=True)
             b.map(deriv, Op.MUL, parts.query, score, alpha=self.key_scale, accumulate=True)

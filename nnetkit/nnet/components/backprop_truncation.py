@@ -45,12 +45,15 @@ class Boundaries(NamedTuple):
         write_tagged(writer, tag, Zeroing=self.zeroing, ZeroingSum=-float(self.zeroing.sum()))
 
 
-def clipping_scales(b: Builder, squares: View, threshold: float, tally: str | None) -> View:
-    """What brings rows with these squared norms down to the threshold. `tally` counts them."""
+def clipping_scales(b: Builder, squares: View, threshold: float, count_name: str | None) -> View:
+    """The factors that bring rows with these squared norms down to the threshold.
+
+    With a `count_name`, that statistic counts the rows that were above it.
+    """
     scales = b.map(b.like(squares), Op.MAX, squares, threshold**2, alpha=threshold**-2)
-    if tally:
+    if count_name:
         clipped = b.map(b.like(squares), Op.GREATER, squares, threshold**2)
-        b.sum(b.statistic(tally, 1, 1), 0, clipped, accumulate=True)
+        b.sum(b.statistic(count_name, 1, 1), 0, clipped, accumulate=True)
     return b.map(scales, Op.POW, scales, -0.5)
 
 

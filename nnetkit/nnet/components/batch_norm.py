@@ -172,6 +172,7 @@ class BatchNormComponent(KeepsStatistics, SameDimComponent):
             return None
         mean = b.sum(b.temporary(1, x.cols), 0, x, alpha=1 / x.height)
         mean_square = b.sum(b.like(mean), 0, x, x, alpha=1 / x.height)
+        # scale = target_rms / sqrt(max(mean_square - mean^2, 0) + epsilon); y = (x - mean) * scale
         scale = b.map(b.like(mean), Op.MUL, mean, mean)
         b.map(scale, Op.MAX, b.map(scale, Op.SUB, mean_square, scale), 0)
         b.map(scale, Op.POW, b.map(scale, Op.ADD, scale, self.epsilon), -0.5, alpha=self.target_rms)
@@ -195,8 +196,9 @@ class BatchNormComponent(KeepsStatistics, SameDimComponent):
             return
         if step.memo is None:
             raise NnetkitError("batch norm has no memo of its forward pass")
+        # dx = scale * (dy - mean(dy) - y * mean(y * dy) / target_rms^2)
         scale = step.memo.scale
-        by_mean = b.sum(b.like(scale), 0, dy, alpha=-1 / y.height)
-        by_variance = b.sum(b.like(scale), 0, y, dy, alpha=-1 / (y.height * self.target_rms**2))
-        b.map(dx, Op.MUL_ADD, dy, scale, b.map(by_mean, Op.MUL, by_mean, scale))
-        b.map(dx, Op.MUL, y, b.map(by_variance, Op.MUL, by_variance, scale), accumulate=True)
+        mean_term = b.sum(b.like(scale), 0, dy, alpha=-1 / y.height)
+        variance_term = b.sum(b.like(scale), 0, y, dy, alpha=-1 / (y.height * self.target_rms**2))
+        b.map(dx, Op.MUL_ADD, dy, scale, b.map(mean_term, Op.MUL, mean_term, scale))
+        b.map(dx, Op.MUL, y, b.map(variance_term, Op.MUL, variance_term, scale), accumulate=True)

@@ -49,14 +49,13 @@ class _Blocked(UpdatableComponent):
 
     @classmethod
     def from_config(cls: type[B], line: ConfigLine, rng: np.random.Generator) -> B:
-        count, cols, rows = (
-            line.dim(cls.count_option),
-            line.dim("input-dim"),
-            line.dim("output-dim"),
-        )
+        count = line.dim(cls.count_option)
+        cols, rows = line.dim("input-dim"), line.dim("output-dim")
         require_multiple(line, input_dim=cols, **{cls.count_option: count})
         require_multiple(line, output_dim=rows, **{cls.count_option: count})
-        cols, rows = cols // count, rows // count if cls.is_shared else rows
+        cols //= count
+        if cls.is_shared:
+            rows //= count
         weights = gaussian(rng, (rows, cols), line.float("param-stddev", cols**-0.5, low=0))
         stddev = line.float("bias-stddev", 0.0 if cls.is_shared else 1.0, low=0)
         self = cls(count, weights, gaussian(rng, (rows,), stddev, line.float("bias-mean", 0.0)))

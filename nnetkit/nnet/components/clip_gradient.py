@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from nnetkit.plan.views import View
 
 
-def _whole(count: float) -> int:
+def _as_int32(count: float) -> int:
     """A count as the file's 32-bit integer."""
     return int(np.clip(np.nan_to_num(count), -(2**31), 2**31 - 1))
 
@@ -83,10 +83,10 @@ class ClipGradientComponent(KeepsStatistics, SameDimComponent):
             ),
             SelfRepairTarget=float(self.self_repair_target),
             SelfRepairScale=float(self.self_repair_scale),
-            NumElementsClipped=_whole(self.num_clipped),
-            NumElementsProcessed=_whole(self.count),
-            NumSelfRepaired=_whole(self.num_self_repaired),
-            NumBackpropped=_whole(self.num_backpropped),
+            NumElementsClipped=_as_int32(self.num_clipped),
+            NumElementsProcessed=_as_int32(self.count),
+            NumSelfRepaired=_as_int32(self.num_self_repaired),
+            NumBackpropped=_as_int32(self.num_backpropped),
         )
 
     def info(self) -> str:
@@ -114,7 +114,7 @@ class ClipGradientComponent(KeepsStatistics, SameDimComponent):
     def _counts_times(self, factor: float, clipped: float = 0, count: float = 0) -> list[int]:
         """With Kaldi's rounding: single precision, and then towards zero."""
         own = np.array([self.num_clipped, self.count], np.float32) * np.float32(factor)
-        return [_whole(float(each)) for each in own + np.array([clipped, count], np.float32)]
+        return [_as_int32(float(each)) for each in own + np.array([clipped, count], np.float32)]
 
     def zero_stats(self) -> None:
         super().zero_stats()
@@ -136,22 +136,29 @@ class ClipGradientComponent(KeepsStatistics, SameDimComponent):
             b.map(dx, Op.MAX, b.map(dx, Op.MIN, dy, threshold), -threshold)
             return
         squares = b.sum(b.temporary(dy.height, 1), 1, dy, dy)
-        tally = "num_clipped" if step.update else None
-        b.map(dx, Op.MUL, dy, clipping_scales(b, squares, threshold, tally))
+        count_name = "num_clipped" if step.update else None
+        b.map(dx, Op.MUL, dy, clipping_scales(b, squares, threshold, count_name))
         if step.update:
             count_rows(b, "count", dy.height)
-            if step.x and (given := b.repair(1, 3)):
-                self._repair(b, step.x, dx, self._repair_strength(b, given))
+            if step.x and (repair_values := b.repair(1, 3)):
+                self._repair(b, step.x, dx, self._repair_strength(b, repair_values))
 
-    def _repair_strength(self, b: Builder, given: View) -> View:
-        """`given` is a scale, and the rows that were clipped and seen before this run."""
+    def _repair_strength(self, b: Builder, repair_values: View) -> View:
+        """`repair_values` is a scale, and the rows that were clipped and seen before this run."""
         clipped, seen = (
-            b.map(b.temporary(1, 1), Op.ADD, given.col_range(col, 1), b.statistic(name, 1, 1))
+            b.map(
+                b.temporary(1, 1), Op.ADD, repair_values.col_range(col, 1), b.statistic(name, 1, 1)
+            )
             for col, name in enumerate(("num_clipped", "count"), 1)
         )
         share = b.map(clipped, Op.DIV, clipped, seen)
         strength = b.map(seen, Op.GREATER, share, self.self_repair_clipped_proportion_threshold)
-        b.map(strength, Op.MUL, b.map(strength, Op.MUL, strength, share), given.col_range(0, 1))
+        b.map(
+            strength,
+            Op.MUL,
+            b.map(strength, Op.MUL, strength, share),
+            repair_values.col_range(0, 1),
+        )
         b.map(b.statistic("num_self_repaired", 1, 1), Op.GREATER, strength, 0, accumulate=True)
         return strength
 

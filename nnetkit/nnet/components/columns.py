@@ -45,7 +45,7 @@ class NoOpComponent(SameDimComponent):
         if reader.peek_token() != "<ValueAvg>":
             self.backprop_scale = read_field(reader, "<BackpropScale>", reader.float)
             return read_end(reader, self)
-        # It once kept the statistics of a nonlinearity.
+        # Older files have the statistics of a nonlinearity.
         for tag in ("ValueAvg", "DerivAvg", "Count", "OderivRms", "OderivCount"):
             if reader.accept(f"<{tag}>"):
                 (reader.double if tag.endswith("Count") else reader.vector)()

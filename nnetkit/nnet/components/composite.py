@@ -150,6 +150,7 @@ class CompositeComponent(UpdatableComponent):
 
     @contextmanager
     def _inside(self, b: Builder, position: int) -> Iterator[Component]:
+        """Within the block, the builder's tensor names are those of one member."""
         outer, b.prefix = b.prefix, f"{b.prefix}component{position + 1}."
         try:
             yield self.components[position]
@@ -157,6 +158,7 @@ class CompositeComponent(UpdatableComponent):
             b.prefix = outer
 
     def _pieces(self, rows: int) -> list[tuple[int, int]]:
+        """The first row and the size of each piece of at most `max_rows_process` rows."""
         most = self.max_rows_process if self.max_rows_process > 0 else rows
         return [(start, min(most, rows - start)) for start in range(0, rows, most)]
 
@@ -188,17 +190,18 @@ class CompositeComponent(UpdatableComponent):
     def _backward_piece(
         self, b: Builder, x: View, y: View | None, dy: View, dx: View | None, update: bool
     ) -> None:
+        """The forward pass kept nothing, so it runs again. The last output is given as `y`."""
         count = len(self.components)
-        last_has_memo = Property.USES_MEMO in self.components[-1].properties
-        values, memos = self._run(b, x, None, count - (not last_has_memo))
+        last_needs_memo = Property.USES_MEMO in self.components[-1].properties
+        values, memos = self._run(b, x, None, count if last_needs_memo else count - 1)
         outputs, memos = [*values[1:], y], [*memos, None]
         for position in reversed(range(count)):
             with self._inside(b, position) as member:
                 source, out, memo = values[position], outputs[position], memos[position]
                 if update and out and member.properties & Property.STORES_STATS:
                     member.store_stats(b, source, out, memo)
-                before = b.like(source) if position else dx
-                if position and before and member.properties & Property.BACKPROP_ADDS:
-                    b.copy(before, 0)
-                member.backward(b, Backward(source, out, dy, before, None, memo, update))
-                dy = before or dy
+                source_deriv = b.like(source) if position else dx
+                if position and source_deriv and member.properties & Property.BACKPROP_ADDS:
+                    b.copy(source_deriv, 0)
+                member.backward(b, Backward(source, out, dy, source_deriv, None, memo, update))
+                dy = source_deriv or dy

@@ -168,8 +168,8 @@ class ConvolutionComponent(UpdatableComponent):
         dy = step.dy.split(len(self.weights))
         if step.dx:
             columns, weights = self._patch_columns(), b.parameter("weights")
-            by_patch = b.temporary(step.dy.rows, len(columns))
-            b.product(by_patch.split(weights.cols), dy, weights, transposed=True)
-            b.emit(Scatter(step.dx, 1, by_patch, columns, accumulate=True))
+            patch_derivs = b.temporary(step.dy.rows, len(columns))
+            b.product(patch_derivs.split(weights.cols), dy, weights, transposed=True)
+            b.emit(Scatter(step.dx, 1, patch_derivs, columns, accumulate=True))
         if step.update and step.x:
             b.affine_gradient(self._gather(b, step.x), dy, "weights", "bias")

@@ -43,12 +43,12 @@ class ConvolutionIndexes(NamedTuple):
     def make(
         cls, model: ConvolutionModel, grid: TimeGrid, max_memory_mb: float
     ) -> ConvolutionIndexes:
-        maps: dict[int, list[IntArray]] = {}
+        maps: dict[int, list[IntArray]] = {}  # by time shift, the heights that each offset reads
         for time, height in model.offsets:
             frame = (grid.start_out + time - grid.start_in) // grid.step_in
-            shift, member = divmod(frame, grid.interleave)
+            shift, place_in_group = divmod(frame, grid.interleave)
             heights = model.heights_read(height)
-            heights[heights >= 0] += member * model.height_in
+            heights[heights >= 0] += place_in_group * model.height_in
             maps.setdefault(shift, []).append(heights)
         steps, col = [], 0
         for shift, columns in maps.items():
@@ -56,6 +56,8 @@ class ConvolutionIndexes(NamedTuple):
             col += len(columns) * model.filters_in
 
         height_in = model.height_in * grid.interleave
+        # Kaldi copies the patches of each step that does not read the input as it lies. It does so
+        # for a few frames at a time, to keep within `max_memory_mb` at 4 bytes a value.
         copied = [
             len(step.height_map) * model.filters_in
             for step in steps
@@ -81,8 +83,12 @@ class ConvolutionIndexes(NamedTuple):
         rows = []
         for shift, _, height_map in self.steps:
             require_fit(len(height_map) % model.height_out == 0)
-            members = height_map.reshape(model.height_out, -1).max(axis=0) // model.height_in
-            rows += [shift * interleave * self.num_images + each for each in members.tolist()]
+            places_in_group = (
+                height_map.reshape(model.height_out, -1).max(axis=0) // model.height_in
+            )
+            rows += [
+                shift * interleave * self.num_images + each for each in places_in_group.tolist()
+            ]
         require_fit(len(rows) == len(model.offsets))
         return interleave, {time: row for (time, _), row in zip(model.offsets, rows)}
 

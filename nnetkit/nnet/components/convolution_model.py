@@ -81,7 +81,7 @@ class ConvolutionModel(NamedTuple):
         require(source, near, f"an offset is beyond the limit of {MAX_OFFSET}")
         among = required and required <= set(self.time_offsets)
         require(source, among, "required-time-offsets must be some of the time offsets")
-        served = np.zeros(self.height_out, bool)
+        served = np.zeros(self.height_out, bool)  # the output heights that read a required input
         for time, height in offsets:
             inside = self.heights_read(height) >= 0
             require(source, inside.any(), f"height offset {height} never meets the input")
@@ -137,7 +137,7 @@ class ConvolutionModel(NamedTuple):
     def info(self) -> str:
         offsets = " ".join(f"{time},{height}" for time, height in self.offsets)
         text = settings(**dict(zip(_OPTIONS, self))) + f", {{time,height}}-offsets=[{offsets}]"
-        return text[2:] + settings(
+        return text.removeprefix(", ") + settings(
             required_time_offsets=f"[{','.join(map(str, self.required_time_offsets))}]",
             input_dim=self.filters_in * self.height_in,
             output_dim=self.filters_out * self.height_out,

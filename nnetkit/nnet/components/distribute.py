@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from nnetkit.plan.views import View
 
 
-class BlockPlaces(NamedTuple):
+class DistributeIndexes(NamedTuple):
     """For each output row, the input row and the first column of its block."""
 
     pairs: IntArray
@@ -44,18 +44,20 @@ class DistributeComponent(ReducingComponent):
     def computable(self, outputs: Indexes, available: Indexes) -> BoolArray:
         return ix.contains(available, self._sources(outputs))
 
-    def precompute(self, inputs: Indexes, outputs: Indexes, backward: bool) -> BlockPlaces:
+    def precompute(self, inputs: Indexes, outputs: Indexes, backward: bool) -> DistributeIndexes:
         cols = ix.x_of(outputs) % self.ratio * self.output_dim
-        return BlockPlaces(np.stack([ix.positions(inputs, self._sources(outputs)), cols], axis=1))
+        return DistributeIndexes(
+            np.stack([ix.positions(inputs, self._sources(outputs)), cols], axis=1)
+        )
 
     @staticmethod
-    def read_precomputed(reader: Reader) -> BlockPlaces:
-        return BlockPlaces(read_field(reader, "<Pairs>", reader.int_pair_vector))
+    def read_precomputed(reader: Reader) -> DistributeIndexes:
+        return DistributeIndexes(read_field(reader, "<Pairs>", reader.int_pair_vector))
 
-    def _blocks(self, places: Any, wide: View, narrow: View) -> IntArray:
-        require_fit(isinstance(places, BlockPlaces) and len(places.pairs) == narrow.height)
-        rows, cols = places.pairs.astype(np.int64).T
-        require_fit((places.pairs >= 0).all() and (rows < wide.rows).all())
+    def _blocks(self, indexes: Any, wide: View, narrow: View) -> IntArray:
+        require_fit(isinstance(indexes, DistributeIndexes) and len(indexes.pairs) == narrow.height)
+        rows, cols = indexes.pairs.astype(np.int64).T
+        require_fit((indexes.pairs >= 0).all() and (rows < wide.rows).all())
         require_fit((cols < wide.cols).all() and not (cols % narrow.cols).any())
         blocks: IntArray = rows * self.ratio + cols // narrow.cols
         return blocks

@@ -155,6 +155,7 @@ class GeneralDropoutComponent(RandomComponent, SameDimComponent):
         return kept_mask(rng, shape, p) * np.float32(1 / (1 - p) if p < 1 else 0)
 
     def _draw_bands(self, rng: np.random.Generator) -> BoolArray:
+        """One row of SpecAugment's mask: False for the frequencies that are zeroed."""
         bins = self.block_dim
         width = rng.integers(int(bins * self.specaugment_max_proportion + 0.5) + 1)
         mask = np.roll(np.arange(bins) >= width, rng.integers(bins))
@@ -171,9 +172,9 @@ class GeneralDropoutComponent(RandomComponent, SameDimComponent):
             return
         out, source = out.split(self.block_dim), source.split(self.block_dim)
         require_fit(isinstance(indexes, MaskRows) and len(indexes.rows) == out.height)
-        spread = b.like(out)
-        b.emit(Gather(spread, 0, mask, indexes.rows))
-        b.map(out, Op.MUL, source, spread)
+        row_masks = b.like(out)
+        b.emit(Gather(row_masks, 0, mask, indexes.rows))
+        b.map(out, Op.MUL, source, row_masks)
 
     def forward(self, b: Builder, x: View, y: View, precomputed: Any) -> View | None:
         mask = None

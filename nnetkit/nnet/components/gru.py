@@ -1,4 +1,8 @@
-"""The parts of a GRU that follow its gates. Both give (h, c), with c = (1 - z) h + z c_before."""
+"""The parts of a GRU that follow its gates.
+
+Both give the candidate h and the new state c = (1 - z) h + z c_previous. z is the update gate, r
+the reset gate, and "h part" what the layer's input adds to the candidate.
+"""
 
 from __future__ import annotations
 
@@ -35,7 +39,7 @@ G = TypeVar("G", bound="_Gru")
 
 def _columns(view: View, widths: Sequence[int]) -> list[View]:
     starts = itertools.accumulate(widths, initial=0)
-    return [view.col_range(start, width) for start, width in zip(starts, widths)]
+    return [view.col_range(start, recurrent_dim) for start, recurrent_dim in zip(starts, widths)]
 
 
 class _Gru(KeepsStatistics, UpdatableComponent):
@@ -113,26 +117,29 @@ class _Gru(KeepsStatistics, UpdatableComponent):
     def _halves(self, view: View) -> list[View]:
         return _columns(view, [self.cell_dim] * 2)
 
-    def _mix(self, b: Builder, y: View, z: View, before: View) -> None:
+    def _output_from_argument(self, b: Builder, y: View, z: View, previous_c: View) -> None:
         """Complete the output, whose first half holds the argument of the tanh."""
         h, c = self._halves(y)
         b.map(h, Op.TANH, h)
-        b.map(c, Op.MUL_ADD, b.map(c, Op.SUB, before, h), z, h)
+        b.map(c, Op.MUL_ADD, b.map(c, Op.SUB, previous_c, h), z, h)
 
-    def _mix_backward(
+    def _backward_to_argument(
         self, b: Builder, step: Backward, y: View, values: list[View], derivs: list[View]
     ) -> View:
-        """The derivative by the argument of the tanh. The lists are (z, h part, c before)."""
-        (z, _, before), h, (dh, dc) = values, self._halves(y)[0], self._halves(step.dy)
-        slope = b.map(b.like(h), Op.SUB, 1, z)
-        b.map(slope, Op.TANH_SLOPE, h, b.map(slope, Op.MUL_ADD, slope, dc, dh))
+        """The derivative by the argument of the tanh. The lists are (z, h part, previous c)."""
+        z, _, previous_c = values
+        h, _ = self._halves(y)
+        dh, dc = self._halves(step.dy)
+        # d_argument = (1 - h^2) * ((1 - z) * dc + dh)
+        d_argument = b.map(b.like(h), Op.SUB, 1, z)
+        b.map(d_argument, Op.TANH_SLOPE, h, b.map(d_argument, Op.MUL_ADD, d_argument, dc, dh))
         if step.update and (repair := b.repair(1, h.cols)):
-            b.map(slope, Op.MUL, h, repair, alpha=-1, accumulate=True)
+            b.map(d_argument, Op.MUL, h, repair, alpha=-1, accumulate=True)
         if derivs:
-            dz, d_part, d_before = derivs
-            b.map(dz, Op.MUL, dc, b.map(b.like(h), Op.SUB, before, h), accumulate=True)
-            b.copy(d_part, slope, accumulate=True)
-            b.map(d_before, Op.MUL, dc, z, accumulate=True)
+            dz, d_h_part, d_previous_c = derivs
+            b.map(dz, Op.MUL, dc, b.map(b.like(h), Op.SUB, previous_c, h), accumulate=True)
+            b.copy(d_h_part, d_argument, accumulate=True)
+            b.map(d_previous_c, Op.MUL, dc, z, accumulate=True)
         if step.update:
             count_rows(b, "count", h.height)
             for name, term in (
@@ -140,13 +147,13 @@ class _Gru(KeepsStatistics, UpdatableComponent):
                 ("deriv_sum", b.map(b.like(h), Op.TANH_SLOPE, h, 1)),
             ):
                 b.sum(b.statistic(name, 1, h.cols), 0, term, accumulate=True)
-        return slope
+        return d_argument
 
 
 class GruNonlinearityComponent(_Gru):
-    """h = tanh(h part + W (r s)). The input is (z, r, h part, c before, s).
+    """h = tanh(h part + W (r s)). The input is (z, r, h part, previous c, s).
 
-    Without a projection, s is c before and is not repeated.
+    Without a projection, s is previous c and is not repeated.
     """
 
     @property
@@ -155,16 +162,22 @@ class GruNonlinearityComponent(_Gru):
 
     @property
     def input_dim(self) -> int:
-        cells, width = self.weights.shape
-        return int(3 * cells + width + (width if width != cells else 0))
+        cell_dim, recurrent_dim = self.weights.shape
+        return int(
+            3 * cell_dim + recurrent_dim + (recurrent_dim if recurrent_dim != cell_dim else 0)
+        )
 
     @classmethod
     def from_config(cls, line: ConfigLine, rng: np.random.Generator) -> GruNonlinearityComponent:
-        cells = line.dim("cell-dim")
-        width = (
-            cells if line.int("recurrent-dim", -1) < 0 else line.int("recurrent-dim", 0, 1, cells)
+        cell_dim = line.dim("cell-dim")
+        recurrent_dim = (
+            cell_dim
+            if line.int("recurrent-dim", -1) < 0
+            else line.int("recurrent-dim", 0, 1, cell_dim)
         )
-        self = cls(gaussian(rng, (cells, width), line.float("param-stddev", cells**-0.5)))
+        self = cls(
+            gaussian(rng, (cell_dim, recurrent_dim), line.float("param-stddev", cell_dim**-0.5))
+        )
         self.rank_in, self.rank_out = line.dim("rank-in", 20), line.dim("rank-out", 80)
         return self._configure(line, update_period=4)
 
@@ -193,33 +206,33 @@ class GruNonlinearityComponent(_Gru):
         return text + self._shared_info() + ranks + settings(update_period=self.update_period)
 
     def _parts(self, view: View) -> list[View]:
-        """(z, h part, c before, r, s)"""
-        cells, width = self.weights.shape
-        z, r, part, before = _columns(view, [cells, width, cells, cells])
-        return [z, part, before, r, view.col_range(view.cols - width, width)]
+        """(z, h part, previous c, r, s)"""
+        cell_dim, recurrent_dim = self.weights.shape
+        z, r, h_part, previous_c = _columns(view, [cell_dim, recurrent_dim, cell_dim, cell_dim])
+        return [z, h_part, previous_c, r, view.col_range(view.cols - recurrent_dim, recurrent_dim)]
 
     def forward(self, b: Builder, x: View, y: View, precomputed: Any) -> None:
-        z, part, before, r, s = self._parts(x)
+        z, h_part, previous_c, r, s = self._parts(x)
         reset = Segment(Rows(b.map(b.like(r), Op.MUL, r, s)), 0)
-        b.emit(Product(self._halves(y)[0], (reset,), b.parameter("weights"), bypass=Rows(part)))
-        self._mix(b, y, z, before)
+        b.emit(Product(self._halves(y)[0], (reset,), b.parameter("weights"), bypass=Rows(h_part)))
+        self._output_from_argument(b, y, z, previous_c)
 
     def backward(self, b: Builder, step: Backward) -> None:
         if not (step.x and step.y):
             return
         *values, r, s = self._parts(step.x)
         derivs = self._parts(step.dx) if step.dx else []
-        slope = self._mix_backward(b, step, step.y, values, derivs[:3])
+        d_argument = self._backward_to_argument(b, step, step.y, values, derivs[:3])
         if step.update:
-            b.affine_gradient(b.map(b.like(r), Op.MUL, r, s), slope, "weights")
+            b.affine_gradient(b.map(b.like(r), Op.MUL, r, s), d_argument, "weights")
         if derivs:
-            by_reset = b.product(b.like(r), slope, b.parameter("weights"), transposed=True)
+            reset_deriv = b.product(b.like(r), d_argument, b.parameter("weights"), transposed=True)
             for deriv, other in zip(derivs[3:], (s, r)):
-                b.map(deriv, Op.MUL, by_reset, other, accumulate=True)
+                b.map(deriv, Op.MUL, reset_deriv, other, accumulate=True)
 
 
 class OutputGruNonlinearityComponent(_Gru):
-    """h = tanh(h part + w c_before), with a vector w. The input is (z, h part, c before)."""
+    """h = tanh(h part + w c_previous), with a vector w. The input is (z, h part, previous c)."""
 
     @property
     def input_dim(self) -> int:
@@ -260,16 +273,16 @@ class OutputGruNonlinearityComponent(_Gru):
         return _columns(view, [self.cell_dim] * 3)
 
     def forward(self, b: Builder, x: View, y: View, precomputed: Any) -> None:
-        z, part, before = self._parts(x)
-        b.map(self._halves(y)[0], Op.MUL_ADD, before, b.parameter("weights"), part)
-        self._mix(b, y, z, before)
+        z, h_part, previous_c = self._parts(x)
+        b.map(self._halves(y)[0], Op.MUL_ADD, previous_c, b.parameter("weights"), h_part)
+        self._output_from_argument(b, y, z, previous_c)
 
     def backward(self, b: Builder, step: Backward) -> None:
         if not (step.x and step.y):
             return
         values, derivs = self._parts(step.x), self._parts(step.dx) if step.dx else []
-        slope = self._mix_backward(b, step, step.y, values, derivs)
+        d_argument = self._backward_to_argument(b, step, step.y, values, derivs)
         if step.update:
-            b.sum(b.gradient("weights"), 0, values[2], slope, accumulate=True)
+            b.sum(b.gradient("weights"), 0, values[2], d_argument, accumulate=True)
         if derivs:
-            b.map(derivs[2], Op.MUL, slope, b.parameter("weights"), accumulate=True)
+            b.map(derivs[2], Op.MUL, d_argument, b.parameter("weights"), accumulate=True)

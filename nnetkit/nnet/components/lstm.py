@@ -119,7 +119,7 @@ class LstmNonlinearityComponent(KeepsStatistics, UpdatableComponent):
                     value_avg=summarize_vector(stored_average(self.value_sum[row], self.count)),
                     deriv_avg=summarize_vector(stored_average(self.deriv_sum[row], self.count)),
                 )
-            text += f", {name}={{{inner[1:]} }}"
+            text += f", {name}={{{inner.removeprefix(',')} }}"
         return text
 
     def forward(self, b: Builder, x: View, y: View, precomputed: Any) -> None:

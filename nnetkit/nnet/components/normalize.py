@@ -77,7 +77,7 @@ class NormalizeComponent(Component):
         self.target_rms = read_optional(reader, "<TargetRms>", reader.float, 1.0)
         self.add_log_stddev = read_optional(reader, "<AddLogStddev>", reader.bool, False)
         self._check(reader)
-        if reader.accept("<ValueAvg>"):  # it once kept the statistics of a nonlinearity
+        if reader.accept("<ValueAvg>"):  # older files have the statistics of a nonlinearity
             reader.vector()
             read_field(reader, "<DerivAvg>", reader.vector)
             read_field(reader, "<Count>", reader.double)

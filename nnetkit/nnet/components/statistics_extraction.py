@@ -66,10 +66,8 @@ class StatisticsExtractionComponent(WindowedComponent):
     def from_config(
         cls, line: ConfigLine, rng: np.random.Generator
     ) -> StatisticsExtractionComponent:
-        dim, periods = (
-            line.dim("input-dim"),
-            (line.dim("input-period", 1), line.dim("output-period", 1)),
-        )
+        dim = line.dim("input-dim")
+        periods = line.dim("input-period", 1), line.dim("output-period", 1)
         require_multiple(line, output_period=periods[1], input_period=periods[0])
         return cls(dim, *periods, line.bool("include-variance", True))
 
@@ -107,6 +105,7 @@ class StatisticsExtractionComponent(WindowedComponent):
 
     def forward(self, b: Builder, x: View, y: View, precomputed: Any) -> None:
         ranges = checked_ranges(precomputed, ExtractionIndexes, x.height, y.height)
+        # What is summed, after its first output column: ones for the count, x, and x squared.
         terms = [(0, b.copy(b.temporary(x.height, 1), 1)), (1, x)]
         if self.include_variance:
             terms.append((1 + x.cols, b.map(b.like(x), Op.MUL, x, x)))
@@ -121,6 +120,6 @@ class StatisticsExtractionComponent(WindowedComponent):
         readers = readers_of(ranges, dx.height)
         b.emit(SumRanges(dx, dy.col_range(1, dx.cols), readers))
         if self.include_variance and step.x:
-            by_square = b.like(dx)
-            b.emit(SumRanges(by_square, dy.col_range(1 + dx.cols, dx.cols), readers))
-            b.map(dx, Op.MUL, by_square, step.x, alpha=2, accumulate=True)
+            square_derivs = b.like(dx)
+            b.emit(SumRanges(square_derivs, dy.col_range(1 + dx.cols, dx.cols), readers))
+            b.map(dx, Op.MUL, square_derivs, step.x, alpha=2, accumulate=True)

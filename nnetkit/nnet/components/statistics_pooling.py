@@ -111,6 +111,7 @@ class StatisticsPoolingComponent(WindowedComponent):
         )
 
     def _window(self, t: IntArray) -> tuple[IntArray, IntArray]:
+        """Only a t that is a multiple of the period has an output."""
         first = t - self.left_context
         return first, np.where(t % self.input_period, first - 1, t + self.right_context)
 
@@ -140,9 +141,9 @@ class StatisticsPoolingComponent(WindowedComponent):
         if self.num_log_count_features:
             b.map(y.col_range(0, self.num_log_count_features), Op.LOG, counts)
         if self.output_stddevs:
-            mean, spread = self._halves(moments)
-            b.map(spread, Op.MUL, mean, mean, alpha=-1, accumulate=True)
-            b.map(spread, Op.SQRT, b.map(spread, Op.MAX, spread, self.variance_floor))
+            mean, stddev = self._halves(moments)  # the second half starts as the mean square
+            b.map(stddev, Op.MUL, mean, mean, alpha=-1, accumulate=True)
+            b.map(stddev, Op.SQRT, b.map(stddev, Op.MAX, stddev, self.variance_floor))
 
     def backward(self, b: Builder, step: Backward) -> None:
         """The counts are taken as constants, and so get no derivative."""
@@ -155,14 +156,17 @@ class StatisticsPoolingComponent(WindowedComponent):
             b.map(counts, Op.EXP, step.y.col_range(0, 1))
         elif step.x:
             b.emit(SumRanges(counts, step.x.col_range(0, 1), ranges))
-        by_sums = b.map(b.like(dy), Op.DIV, dy, counts)
+        input_derivs = b.map(b.like(dy), Op.DIV, dy, counts)
         if self.output_stddevs and step.y:
             mean, stddev = self._halves(self._moments(step.y))
-            by_sum, by_square = self._halves(by_sums)
-            b.map(by_square, Op.DIV, by_square, stddev, alpha=0.5)
-            b.map(by_sum, Op.MUL, mean, by_square, alpha=-2, accumulate=True)
+            sum_derivs, square_derivs = self._halves(input_derivs)
+            b.map(square_derivs, Op.DIV, square_derivs, stddev, alpha=0.5)
+            b.map(sum_derivs, Op.MUL, mean, square_derivs, alpha=-2, accumulate=True)
         b.emit(
             SumRanges(
-                dx.col_range(1, dy.cols), by_sums, readers_of(ranges, dx.height), accumulate=True
+                dx.col_range(1, dy.cols),
+                input_derivs,
+                readers_of(ranges, dx.height),
+                accumulate=True,
             )
         )

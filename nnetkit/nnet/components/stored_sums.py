@@ -49,6 +49,7 @@ class KeepsStatistics(Component):
         self.absorb_stats({name: factor * getattr(other, name) for name in self.statistic_names})
 
     def absorb_stats(self, sums: Mapping[str, FloatArray]) -> None:
+        """Arrays are replaced and not changed, so a trainer can go back to the old ones."""
         for name, given in sums.items():
             values, old = np.array(given, np.float64), getattr(self, name)
             if not isinstance(old, np.ndarray):

@@ -176,34 +176,37 @@ class TdnnComponent(SplicingComponent, UpdatableComponent):
 
     def backward(self, b: Builder, step: Backward) -> None:
         if step.dx:
-            parts, weights = (
-                self._parts(step.dx, step.dy.rows, step.precomputed),
-                b.parameter("weights"),
-            )
-            taps = [
-                (part, weights.col_range(n * part.cols, part.cols)) for n, part in enumerate(parts)
-            ]
-            if len(taps) > 1 and step.dy.rows >= _ROWS_WORTH_STACKING and parts[0].step == 1:
-                _add_as_splice(b, step.dy, taps)
+            dx_parts = self._parts(step.dx, step.dy.rows, step.precomputed)
+            weights, cols = b.parameter("weights"), self.input_dim
+            blocks = [weights.col_range(number * cols, cols) for number in range(len(dx_parts))]
+            parts_overlap = len(dx_parts) > 1 and dx_parts[0].step == 1
+            if parts_overlap and step.dy.rows >= _ROWS_WORTH_STACKING:
+                _add_input_deriv_as_splice(b, step.dy, dx_parts, blocks)
             else:
-                for part, block in taps:
-                    b.product(part, step.dy, block, transposed=True, accumulate=True)
+                for dx, block in zip(dx_parts, blocks):
+                    b.product(dx, step.dy, block, transposed=True, accumulate=True)
         if step.update and step.x:
             parts = self._parts(step.x, step.dy.rows, step.precomputed)
             b.affine_gradient(parts, step.dy, *self.parameter_names)
 
 
-def _add_as_splice(b: Builder, dy: View, taps: list[tuple[View, View]]) -> None:
-    """Adds dy @ weights to the part of each tap, writing each row only once."""
-    taps = sorted(taps, key=lambda tap: -tap[0].row)
-    stacked = b.temporary(len(taps) * dy.cols, taps[0][1].cols)
-    for number, (_, weights) in enumerate(taps):
-        b.copy(stacked.row_range(number * dy.cols, dy.cols), weights)
-    edges = sorted({edge for part, _ in taps for edge in (part.row, part.row_end)})
+def _add_input_deriv_as_splice(
+    b: Builder, dy: View, dx_parts: Sequence[View], blocks: Sequence[View]
+) -> None:
+    """Adds dy @ blocks[k] to dx_parts[k] for each time offset k, writing each row only once.
+
+    The parts are shifted ranges of the same rows. Where several cover a row, the sum of their
+    products is one product: of shifted rows of dy side by side, and their blocks stacked.
+    """
+    dx_parts, blocks = zip(*sorted(zip(dx_parts, blocks), key=lambda pair: -pair[0].row))
+    stacked = b.temporary(len(blocks) * dy.cols, blocks[0].cols)
+    for number, block in enumerate(blocks):
+        b.copy(stacked.row_range(number * dy.cols, dy.cols), block)
+    edges = sorted({edge for dx in dx_parts for edge in (dx.row, dx.row_end)})
     for start, end in pairwise(edges):
-        reaching = [n for n, (part, _) in enumerate(taps) if part.row <= start < part.row_end]
-        if reaching:
-            out = taps[0][0]._replace(row=start, rows=end - start)
-            spliced = [dy.row_range(start - taps[n][0].row, out.rows) for n in reaching]
-            weights = stacked.row_range(reaching[0] * dy.cols, len(reaching) * dy.cols)
+        covering = [number for number, dx in enumerate(dx_parts) if dx.row <= start < dx.row_end]
+        if covering:
+            out = dx_parts[0]._replace(row=start, rows=end - start)
+            spliced = [dy.row_range(start - dx_parts[number].row, out.rows) for number in covering]
+            weights = stacked.row_range(covering[0] * dy.cols, len(covering) * dy.cols)
             b.product(out, spliced, weights, transposed=True, accumulate=True)

@@ -50,10 +50,10 @@ class TimeGrid(NamedTuple):
 
     def first_row(self, offset: int) -> int:
         """The input row that the first output reads at this offset in time."""
-        group, member = divmod(
+        group, place_in_group = divmod(
             (self.start_out + offset - self.start_in) // self.step_in, self.interleave
         )
-        return group * self.interleave * self.num_images + member
+        return group * self.interleave * self.num_images + place_in_group
 
 
 def _images(indexes: Indexes) -> Indexes:
@@ -63,6 +63,7 @@ def _images(indexes: Indexes) -> Indexes:
 
 
 def _lay_out(images: Indexes, times: IntArray, present: Indexes) -> Indexes:
+    """A row for each image at each time. Those that are not `present` are blank."""
     rows = ix.with_t(images[:, None], times)
     return np.where(ix.contains(ix.unique(present), rows), rows, ix.with_t(rows, ix.NO_TIME))
 
@@ -96,6 +97,7 @@ class SplicingComponent(Component):
         return result
 
     def grid(self, outputs: Indexes) -> TimeGrid:
+        """The coarsest grid that holds these outputs and every input that they read."""
         times = ix.unique(ix.t_of(outputs[~ix.is_blank(outputs)]))
         first, span = int(times[0]), int(times[-1] - times[0])
         low, high = min(self.time_offsets), max(self.time_offsets)

@@ -162,7 +162,7 @@ class TimeHeightConvolutionComponent(SplicingComponent, UpdatableComponent):
         heights = [height for _, height in model.offsets]
         top = (model.height_out - 1) * model.height_subsample + max(heights) + 1
         below, above = max(-min(heights), 0), max(top - model.height_in, 0)
-        if below or above:
+        if below or above:  # heights outside the input count as zero, so it is copied with a margin
             padded = b.temporary(x.rows, (below + above) * width + x.cols)
             col = 0
             for source, cols in ((0.0, below * width), (x, x.cols), (0.0, above * width)):
@@ -170,13 +170,14 @@ class TimeHeightConvolutionComponent(SplicingComponent, UpdatableComponent):
                     b.copy(padded.col_range(col, cols), source)
                 col += cols
             x = padded
-        frames, hop, segments = self._frames(x, rows, indexes), model.height_subsample * width, []
-        places = [(time, height - number) for number, (time, height) in enumerate(model.offsets)]
-        done = 0
-        for (time, _), run in itertools.groupby(places):
-            count, start = len(list(run)), (heights[done] + below) * width
+        frames, hop = self._frames(x, rows, indexes), model.height_subsample * width
+        # Height minus position stays the same along a run of offsets with consecutive heights.
+        run_keys = [(time, height - number) for number, (time, height) in enumerate(model.offsets)]
+        segments, first_offset = [], 0
+        for (time, _), run in itertools.groupby(run_keys):
+            count, start = len(list(run)), (heights[first_offset] + below) * width
             segments.append(frames[time].windows(count * width, model.height_out, hop, start))
-            done += count
+            first_offset += count
         return segments
 
     def forward(self, b: Builder, x: View, y: View, precomputed: Any) -> None:

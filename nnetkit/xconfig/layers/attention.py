@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 
+from nnetkit.xconfig.components import affine, component
 from nnetkit.xconfig.layer import Layer, family
 from nnetkit.xconfig.layers.basic import STEP_OPTIONS, plain_step
 from nnetkit.xconfig.options import SIZE, UNSET, flag, integer, number, positive
-from nnetkit.xconfig.parts import affine, part
 from nnetkit.xconfig.signals import Signal
 
 # In the order that the component's line has them.
@@ -46,7 +46,7 @@ def _attention(layer: Layer) -> Signal:
         options.if_changed("l2-regularize"),
     )
     output_dim = heads * (value + (window if options["output-context"] else 0))
-    attention = part("RestrictedAttention", output_dim, options.pairs(*_ATTENTION_OPTIONS))
+    attention = component("RestrictedAttention", output_dim, options.pairs(*_ATTENTION_OPTIONS))
     x = layer.add("affine", projection, x)
     for step in layer.steps:
         x = layer.add(

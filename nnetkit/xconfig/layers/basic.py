@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from nnetkit.xconfig.components import ComponentSpec, affine, boolean, bottleneck, same_dim
 from nnetkit.xconfig.layer import Layer, family
 from nnetkit.xconfig.options import (
     OPTIONAL_NUMBER,
@@ -12,7 +13,6 @@ from nnetkit.xconfig.options import (
     number,
     proportion,
 )
-from nnetkit.xconfig.parts import Part, affine, boolean, bottleneck, same_dim
 from nnetkit.xconfig.signals import Signal
 
 STEP_OPTIONS = {
@@ -44,13 +44,13 @@ _STEPS = {
 }
 
 
-def plain_step(step: str, dim: int, options: Options, *more: str) -> Part:
+def plain_step(step: str, dim: int, options: Options, *more: str) -> ComponentSpec:
     """The component for a word of a layer's name, with the one option that it takes."""
     kind, key = _STEPS[step]
     return same_dim(kind, dim, options.pairs(key), *more)
 
 
-def _step(step: str, dim: int, options: Options) -> Part:
+def _step(step: str, dim: int, options: Options) -> ComponentSpec:
     if step == "so":
         return same_dim("ScaleAndOffset", dim, "max-change=0.5")
     if step == "renorm":
@@ -67,15 +67,15 @@ def _step(step: str, dim: int, options: Options) -> Part:
 
 def _basic(layer: Layer) -> Signal:
     options, x = layer.options, layer.input
-    dim, narrow = options.size("dim", x.dim), options["bottleneck-dim"]
-    options.require(narrow < dim, "bottleneck-dim", f"less than dim, which is {dim}")
+    dim, bottleneck_dim = options.size("dim", x.dim), options["bottleneck-dim"]
+    options.require(bottleneck_dim < dim, "bottleneck-dim", f"less than dim, which is {dim}")
     if options["add-log-stddev"]:
         can_add = layer.steps[-1] == "renorm"
         options.require(can_add, "add-log-stddev", "false, as the layer does not end in renorm")
         dim -= 1
     rate = options.pairs("max-change", "learning-rate-factor")
-    if narrow > 0:
-        linear = bottleneck(x.dim, narrow, 1.0, options["ng-linear-options"], rate)
+    if bottleneck_dim > 0:
+        linear = bottleneck(x.dim, bottleneck_dim, 1.0, options["ng-linear-options"], rate)
         x = layer.add("linear", linear, x)
     more = options.pairs("bias-stddev", "l2-regularize")
     x = layer.add("affine", affine(x.dim, dim, options["ng-affine-options"], rate, more), x)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
+
 from nnetkit.base.errors import NnetkitError
+from nnetkit.xconfig.components import ComponentSpec, component, same_dim, with_dims
 from nnetkit.xconfig.layer import Layer, LayerType, family
 from nnetkit.xconfig.layers.basic import plain_step
 from nnetkit.xconfig.options import (
@@ -19,7 +22,6 @@ from nnetkit.xconfig.options import (
     positive,
     proportion,
 )
-from nnetkit.xconfig.parts import Part, mapping, part, same_dim
 from nnetkit.xconfig.signals import Signal
 
 MAX_COMBINED_DIM = 1 << 20
@@ -70,31 +72,32 @@ def input_filters(layer: Layer, height_key: str) -> int:
     return int(filters)
 
 
-def per_filter(kind: str, dim: int, filters: int, *options: str) -> Part:
+def per_filter(kind: str, dim: int, filters: int, *options: str) -> ComponentSpec:
     """A component that treats all the heights of a filter alike."""
     return same_dim(kind, dim, f"block-dim={filters}", *options)
 
 
-def image_relu(dim: int, filters: int, options: Options, stage: int | str = "") -> Part:
+def image_relu(dim: int, filters: int, options: Options, stage: int | str = "") -> ComponentSpec:
     threshold = f"self-repair-lower-threshold={options[f'self-repair-lower-threshold{stage}']}"
     return per_filter(
         "RectifiedLinear", dim, filters, options.pairs("self-repair-scale"), threshold
     )
 
 
-def _convolution(options: Options, filters: int) -> Part:
+def _convolution(options: Options, filters: int) -> ComponentSpec:
     for key in ("num-filters-out", "height-out"):
         options.require(options[key] > 0, key, SIZE.expected)
     for key in ("height-offsets", "time-offsets"):
         options.require(options[key], key, OFFSETS.expected)
     height, stride = options["height-in"], options["height-subsample-out"]
-    lowest = max(-((len(options["height-offsets"].split(",")) - height) // stride), 1)
+    kernel_height = len(options["height-offsets"].split(","))
+    lowest = max(math.ceil((height - kernel_height) / stride), 1)
     options.require(
         lowest <= options["height-out"] <= height // stride,
         "height-out",
         f"{lowest} to {height // stride}, for height-in={height} height-subsample-out={stride}",
     )
-    return part(
+    return component(
         "TimeHeightConvolution",
         options["num-filters-out"] * options["height-out"],
         options.pairs(*TRAINING_OPTIONS),
@@ -103,7 +106,7 @@ def _convolution(options: Options, filters: int) -> Part:
     )
 
 
-def _step(step: str, dim: int, filters: int, options: Options) -> Part:
+def _step(step: str, dim: int, filters: int, options: Options) -> ComponentSpec:
     if step == "conv":
         return _convolution(options, filters)
     if step == "relu":
@@ -120,9 +123,8 @@ def _conv_layer(layer: Layer) -> Signal:
     filters = input_filters(layer, "height-in")
     for step in layer.steps:
         if step == "noconv":
-            dim = options.size("height-out", x.dim // filters) * options.size(
-                "num-filters-out", filters
-            )
+            height = options.size("height-out", x.dim // filters)
+            dim = height * options.size("num-filters-out", filters)
             unchanged = f"height-out * num-filters-out to be the input's dimension, {x.dim}"
             options.require(dim == x.dim, "num-filters-out", unchanged)
             continue
@@ -135,7 +137,7 @@ def _conv_layer(layer: Layer) -> Signal:
 def _channel_average(layer: Layer) -> Signal:
     x, dim = layer.input, layer.options["dim"]
     height = input_filters(layer, "dim")
-    return layer.add("", mapping("SumBlock", x.dim, dim, f"scale={1 / height}"), x)
+    return layer.add("", with_dims("SumBlock", x.dim, dim, f"scale={1 / height}"), x)
 
 
 def _combine_feature_maps(layer: Layer) -> Signal:
@@ -156,7 +158,9 @@ def _combine_feature_maps(layer: Layer) -> Signal:
         for start, count in zip(starts, counts)
         for column in range(start + row * count, start + (row + 1) * count)
     )
-    return layer.add("", part("Permute", x.dim, f"column-map={','.join(map(str, columns))}"), x)
+    return layer.add(
+        "", component("Permute", x.dim, f"column-map={','.join(map(str, columns))}"), x
+    )
 
 
 TYPES = {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from nnetkit.xconfig.components import affine, component, same_dim
 from nnetkit.xconfig.layer import Config, Layer, LayerType
 from nnetkit.xconfig.options import (
     OPTIONAL_NUMBER,
@@ -17,7 +18,6 @@ from nnetkit.xconfig.options import (
     number,
     positive,
 )
-from nnetkit.xconfig.parts import affine, part, same_dim
 from nnetkit.xconfig.signals import Signal, offset
 
 _OUTPUT_OPTIONS = {
@@ -53,26 +53,31 @@ def _write_output(layer: Layer, source: Signal) -> None:
 
 
 def _output(layer: Layer) -> None:
-    if layer.options.values["dim"] in (UNSET, layer.input.dim):  # any other is reported as idle
+    """Its dimension is its input's. Any other `dim` is left unread, and so gets a warning."""
+    if layer.options.values["dim"] in (UNSET, layer.input.dim):
         layer.options.size("dim", layer.input.dim)
     _write_output(layer, layer.input)
 
 
 def _output_layer(layer: Layer) -> None:
     options, x = layer.options, layer.input
-    dim, narrow = options.size("dim", x.dim), options["bottleneck-dim"]
+    dim, bottleneck_dim = options.size("dim", x.dim), options["bottleneck-dim"]
     training = options.pairs("learning-rate-factor", "l2-regularize", "max-change")
-    if narrow > 0:
+    if bottleneck_dim > 0:
         limit = min(dim, x.dim)
-        options.require(narrow < limit, "bottleneck-dim", f"less than {limit}, to be a bottleneck")
+        options.require(
+            bottleneck_dim < limit, "bottleneck-dim", f"less than {limit}, to be a bottleneck"
+        )
         constraint = options["orthonormal-constraint"]
         start = f"orthonormal-constraint={constraint} param-stddev={constraint / math.sqrt(x.dim)}"
         # Kaldi states max-change twice here, and the first one counts.
-        shape = f"input-dim={x.dim} output-dim={narrow} max-change=0.75"
-        linear = part("Linear", narrow, start, shape, options["ng-linear-options"], training)
+        shape = f"input-dim={x.dim} output-dim={bottleneck_dim} max-change=0.75"
+        linear = component(
+            "Linear", bottleneck_dim, start, shape, options["ng-linear-options"], training
+        )
         x = layer.add("linear", linear, x)
-    spread = options.pairs("param-stddev", "bias-stddev")
-    x = layer.add("affine", affine(x.dim, dim, options["ng-affine-options"], training, spread), x)
+    stddevs = options.pairs("param-stddev", "bias-stddev")
+    x = layer.add("affine", affine(x.dim, dim, options["ng-affine-options"], training, stddevs), x)
     if options["include-log-softmax"]:
         x = layer.add("log-softmax", same_dim("LogSoftmax", dim), x)
     _write_output(layer, x)

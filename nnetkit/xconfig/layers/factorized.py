@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from nnetkit.xconfig.components import affine, same_dim, with_dims
 from nnetkit.xconfig.layer import Layer, LayerType
 from nnetkit.xconfig.options import SIZE, UNSET, choice, integer, number, proportion
-from nnetkit.xconfig.parts import affine, mapping, same_dim
 from nnetkit.xconfig.signals import Signal, scale, total
 
 _SHARED_OPTIONS = {
@@ -41,16 +41,18 @@ def _relu_batchnorm(layer: Layer, x: Signal, batchnorm_name: str) -> Signal:
 
 def _tdnnf(layer: Layer) -> Signal:
     options, x = layer.options, layer.input
-    dim, narrow, bypass = options["dim"], options["bottleneck-dim"], options["bypass-scale"]
-    options.require(narrow < dim, "bottleneck-dim", f"less than dim, which is {dim}")
+    dim, bottleneck_dim, bypass = options["dim"], options["bottleneck-dim"], options["bypass-scale"]
+    options.require(bottleneck_dim < dim, "bottleneck-dim", f"less than dim, which is {dim}")
     options.require(
         dim == x.dim or not bypass, "dim", f"the input's dimension, {x.dim}, unless bypass-scale=0"
     )
     training = options.pairs("l2-regularize", "max-change")
     first, second = _time_offsets(options["time-stride"], options["context"])
     constrained = f"use-bias=false time-offsets={first} orthonormal-constraint=-1.0"
-    x = layer.add("linear", mapping("Tdnn", x.dim, narrow, training, constrained), x)
-    x = layer.add("affine", mapping("Tdnn", narrow, dim, training, f"time-offsets={second}"), x)
+    x = layer.add("linear", with_dims("Tdnn", x.dim, bottleneck_dim, training, constrained), x)
+    x = layer.add(
+        "affine", with_dims("Tdnn", bottleneck_dim, dim, training, f"time-offsets={second}"), x
+    )
     x = _relu_batchnorm(layer, x, "batchnorm")
     if dropout := options.if_changed("dropout-proportion"):
         x = layer.add("dropout", same_dim("GeneralDropout", dim, dropout, "continuous=true"), x)
@@ -66,7 +68,9 @@ def _prefinal(layer: Layer) -> Signal:
     training = options.pairs("l2-regularize", "max-change")
     x = layer.add("affine", affine(x.dim, big, training), x)
     x = _relu_batchnorm(layer, x, "batchnorm1")
-    x = layer.add("linear", mapping("Linear", big, small, training, "orthonormal-constraint=-1"), x)
+    x = layer.add(
+        "linear", with_dims("Linear", big, small, training, "orthonormal-constraint=-1"), x
+    )
     return layer.add("batchnorm2", same_dim("BatchNorm", small), x)
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 
 from nnetkit.base.errors import NnetkitError
+from nnetkit.xconfig.components import component, same_dim, with_dims
 from nnetkit.xconfig.layer import Config, Layer, LayerType
 from nnetkit.xconfig.layers.single import input_node
 from nnetkit.xconfig.options import FILE_NAME, OPTIONAL_SIZE, flag, integer, number
-from nnetkit.xconfig.parts import mapping, part, same_dim
 from nnetkit.xconfig.signals import Signal, offset
 
 MAX_IDCT_DIM = 1024
@@ -43,13 +43,13 @@ def _fixed_affine(layer: Layer) -> Signal:
     dim, path = options.size("dim", x.dim), options["affine-transform-file"]
     if options["write-init-config"]:
         layer.configs = Config.INIT
-        seen = layer.add("delayed", same_dim("NoOp", x.dim), x) if options["delay"] else x
-        layer.write(f"output-node name=output input={offset(seen, options['delay'])}")
+        delayed = layer.add("delayed", same_dim("NoOp", x.dim), x) if options["delay"] else x
+        layer.write(f"output-node name=output input={offset(delayed, options['delay'])}")
     layer.transform_file = path
     layer.configs = Config.FINAL
-    layer.declare("", part("FixedAffine", dim, matrix_option(path)))
+    layer.declare("", component("FixedAffine", dim, matrix_option(path)))
     layer.configs = Config.REF
-    layer.declare("", mapping("FixedAffine", x.dim, dim))
+    layer.declare("", with_dims("FixedAffine", x.dim, dim))
     layer.configs = Config.NETWORK
     return layer.node("", "", x)
 
@@ -76,7 +76,7 @@ def _idct(layer: Layer) -> Signal:
         raise options.bad_value("cepstral-lifter", "a lifter that can be undone") from None
     if options["include-in-init"]:
         layer.configs = Config.ALL
-    return layer.add("", part("FixedAffine", dim, matrix_option(path)), x)
+    return layer.add("", component("FixedAffine", dim, matrix_option(path)), x)
 
 
 def _spec_augment(layer: Layer) -> Signal:

@@ -6,6 +6,7 @@ normalizes the state and the output.
 
 from __future__ import annotations
 
+from nnetkit.xconfig.components import ComponentSpec, product, same_dim
 from nnetkit.xconfig.layer import Layer, family
 from nnetkit.xconfig.layers.recurrence import (
     GATE_OPTIONS,
@@ -14,7 +15,6 @@ from nnetkit.xconfig.layers.recurrence import (
     dropout_options,
 )
 from nnetkit.xconfig.options import number
-from nnetkit.xconfig.parts import Part, product, same_dim
 from nnetkit.xconfig.signals import Signal, append, total
 
 PROJECTED_OPTIONS = {**GATE_OPTIONS, **PROJECTION_OPTIONS}
@@ -28,10 +28,10 @@ class GruCell(Cell):
         super().__init__(layer)
         self.has_output_gate = "opgru" in layer.steps
         self.is_normalized = "norm" in layer.steps
-        other = {"o": self.dim} if self.has_output_gate else {"r": self.state_dim}
-        self.gates = {"z": self.dim, **other}
+        second_gate = {"o": self.dim} if self.has_output_gate else {"r": self.state_dim}
+        self.gates = {"z": self.dim, **second_gate}
         self.old_state = self.previous_node("s_t", self.state_dim)
-        self.seen = append(layer.input, self.old_state)
+        self.gate_input = append(layer.input, self.old_state)
 
     def _dropout_name(self, gate: str) -> str:
         return "dropout" if self.has_output_gate else f"dropout_{gate}"
@@ -44,18 +44,18 @@ class GruCell(Cell):
 
     def declare_gate_weights(self, pattern: str) -> None:
         for gate, dim in self.gates.items():
-            self.layer.declare(pattern.format(gate), self.affine(self.seen.dim, dim))
+            self.layer.declare(pattern.format(gate), self.affine(self.gate_input.dim, dim))
 
     def declare_sigmoids(self) -> None:
         for gate, dim in self.gates.items():
-            self.layer.declare(gate, self.squash("Sigmoid", dim))
+            self.layer.declare(gate, self.nonlinearity("Sigmoid", dim))
 
     def run_gates(self, weights: str, undropped: str) -> list[Signal]:
         """The two arguments are patterns of names, with `{}` for the gate."""
         return [
             self.gate(
                 gate,
-                self.layer.node(f"{gate}_t_pre", weights.format(gate), self.seen),
+                self.layer.node(f"{gate}_t_pre", weights.format(gate), self.gate_input),
                 undropped.format(gate),
                 self._dropout_name(gate),
             )
@@ -65,10 +65,10 @@ class GruCell(Cell):
     def declare_truncation(self) -> None:
         self.layer.declare("s_r", self.truncation(self.state_dim))
 
-    def renorm(self) -> Part:
+    def renorm(self) -> ComponentSpec:
         return same_dim("Normalize", self.state_dim, "target-rms=1.0")
 
-    def batchnorm(self) -> Part:
+    def batchnorm(self) -> ComponentSpec:
         return same_dim("BatchNorm", self.output_dim, "target-rms=1.0")
 
 
@@ -78,10 +78,10 @@ def _declare(layer: Layer, cell: GruCell) -> None:
         layer.declare("W_h.UW", cell.affine(layer.input.dim, cell.dim))
         layer.declare("W_h.UW_elementwise", cell.diagonal())
     else:
-        layer.declare("W_h.UW", cell.affine(cell.seen.dim, cell.dim))
+        layer.declare("W_h.UW", cell.affine(cell.gate_input.dim, cell.dim))
         cell.declare_dropouts()
     cell.declare_sigmoids()
-    layer.declare("h", cell.squash("Tanh", cell.dim))
+    layer.declare("h", cell.nonlinearity("Tanh", cell.dim))
     if cell.has_output_gate:
         layer.declare("o1", product(cell.dim))
     else:
@@ -93,34 +93,36 @@ def _declare(layer: Layer, cell: GruCell) -> None:
         cell.declare_dropouts()
 
 
-def _memory(layer: Layer, cell: GruCell) -> Signal:
+def _cell_output(layer: Layer, cell: GruCell) -> Signal:
     """The cell's output, before any projection."""
-    update, other = cell.run_gates("W_z.xs_{}", "{}_predrop_t")
-    old = cell.previous_node("y_t", cell.dim) if cell.is_projected else cell.old_state
+    update, second_gate = cell.run_gates("W_z.xs_{}", "{}_predrop_t")
+    previous_c = cell.previous_node("y_t", cell.dim) if cell.is_projected else cell.old_state
     if cell.has_output_gate:
-        fresh = layer.node("h_t_pre", "W_h.UW", layer.input)
-        drive = total(fresh, layer.node("h_t_pre2", "W_h.UW_elementwise", old))
+        from_input = layer.node("h_t_pre", "W_h.UW", layer.input)
+        candidate_input = total(
+            from_input, layer.node("h_t_pre2", "W_h.UW_elementwise", previous_c)
+        )
     else:
-        reset = layer.node("h1_t", "h1", append(other, cell.old_state))
-        drive = layer.node("h_t_pre", "W_h.UW", append(layer.input, reset))
-    candidate = layer.node("h_t", "h", drive)
+        reset = layer.node("h1_t", "h1", append(second_gate, cell.old_state))
+        candidate_input = layer.node("h_t_pre", "W_h.UW", append(layer.input, reset))
+    candidate = layer.node("h_t", "h", candidate_input)
     complement = Signal(f"Sum(Scale(-1.0,{update}), Const(1.0, {cell.dim}))", cell.dim)
     taken = layer.node("y1_t", "y1", append(candidate, complement))
-    kept = layer.node("y2_t", "y2", append(old, update))
+    kept = layer.node("y2_t", "y2", append(previous_c, update))
     mixed = layer.node("y_t", "y", total(taken, kept))
-    return layer.node("y_o_t", "o1", append(other, mixed)) if cell.has_output_gate else mixed
+    return layer.node("y_o_t", "o1", append(second_gate, mixed)) if cell.has_output_gate else mixed
 
 
-def _project(layer: Layer, cell: GruCell, memory: Signal) -> Signal:
+def _project(layer: Layer, cell: GruCell, cell_output: Signal) -> Signal:
     layer.declare("W_s.ys", cell.affine(cell.dim, cell.output_dim))
     cell.declare_truncation()
     if not cell.is_normalized:
-        output = layer.node("sn_t", "W_s.ys", memory)
+        output = layer.node("sn_t", "W_s.ys", cell_output)
         layer.node("s_t", "s_r", layer.columns("s_t_preclip", output, 0, cell.state_dim))
         return output
     layer.declare("batchnorm", cell.batchnorm())
     layer.declare("renorm", cell.renorm())
-    projected = layer.node("sn_nobatchnorm_t", "W_s.ys", memory)
+    projected = layer.node("sn_nobatchnorm_t", "W_s.ys", cell_output)
     # The two variants differ only in the order of their nodes and in one name.
     if cell.has_output_gate:
         output = layer.node("sn_t", "batchnorm", projected)
@@ -136,11 +138,11 @@ def _project(layer: Layer, cell: GruCell, memory: Signal) -> Signal:
 def _gru(layer: Layer) -> Signal:
     cell = GruCell(layer)
     _declare(layer, cell)
-    memory = _memory(layer, cell)
+    cell_output = _cell_output(layer, cell)
     if cell.is_projected:
-        return _project(layer, cell, memory)
+        return _project(layer, cell, cell_output)
     cell.declare_truncation()
-    return layer.node("s_t", "s_r", memory)
+    return layer.node("s_t", "s_r", cell_output)
 
 
 TYPES = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from nnetkit.xconfig.components import product, same_dim
 from nnetkit.xconfig.layer import Layer, family
 from nnetkit.xconfig.layers.recurrence import (
     DECAY_OPTIONS,
@@ -10,7 +11,6 @@ from nnetkit.xconfig.layers.recurrence import (
     Cell,
     dropout_options,
 )
-from nnetkit.xconfig.parts import product, same_dim
 from nnetkit.xconfig.signals import Signal, append, total
 
 _OPTIONS = {**GATE_OPTIONS, **DECAY_OPTIONS}
@@ -24,7 +24,7 @@ def _declare(layer: Layer, cell: Cell) -> None:
         layer.declare(f"w_{gate}.c", cell.diagonal(cell.l2))
     layer.declare("W_c.xr", weights)
     for name in "ifogh":
-        layer.declare(name, cell.squash("Tanh" if name in "gh" else "Sigmoid", cell.dim))
+        layer.declare(name, cell.nonlinearity("Tanh" if name in "gh" else "Sigmoid", cell.dim))
     if cell.dropout_proportion:
         layer.declare("dropout", cell.dropout(cell.dim))
     for name in ("c1", "c2", "m"):
@@ -32,31 +32,31 @@ def _declare(layer: Layer, cell: Cell) -> None:
     layer.declare("c", cell.truncation(cell.dim))
 
 
-def _memory(layer: Layer, cell: Cell) -> Signal:
+def _cell_output(layer: Layer, cell: Cell) -> Signal:
     """The cell's output, before any projection."""
     c = layer.node(
         "c_t", "c", total(layer.signal("c1_t", cell.dim), layer.signal("c2_t", cell.dim))
     )
     old_c = cell.previous(c)
-    seen = append(layer.input, cell.previous_node("r_t", cell.state_dim))
+    gate_input = append(layer.input, cell.previous_node("r_t", cell.state_dim))
 
-    def gate(name: str, peeped: Signal) -> Signal:
-        direct = layer.node(f"{name}1_t", f"W_{name}.xr", seen)
-        peephole = layer.node(f"{name}2_t", f"w_{name}.c", peeped)
+    def gate(name: str, cell_state: Signal) -> Signal:
+        direct = layer.node(f"{name}1_t", f"W_{name}.xr", gate_input)
+        peephole = layer.node(f"{name}2_t", f"w_{name}.c", cell_state)
         return cell.gate(name, total(direct, peephole), f"{name}_t_predrop")
 
-    write, keep, read = gate("i", old_c), gate("f", old_c), gate("o", c)
-    squashed = layer.node("h_t", "h", c)
-    candidate = layer.node("g_t", "g", layer.node("g1_t", "W_c.xr", seen))
-    layer.node("c1_t", "c1", append(keep, old_c))
-    layer.node("c2_t", "c2", append(write, candidate))
-    return layer.node("m_t", "m", append(read, squashed))
+    input_gate, forget_gate, output_gate = gate("i", old_c), gate("f", old_c), gate("o", c)
+    tanh_c = layer.node("h_t", "h", c)
+    candidate = layer.node("g_t", "g", layer.node("g1_t", "W_c.xr", gate_input))
+    layer.node("c1_t", "c1", append(forget_gate, old_c))
+    layer.node("c2_t", "c2", append(input_gate, candidate))
+    return layer.node("m_t", "m", append(output_gate, tanh_c))
 
 
 def _lstm(layer: Layer) -> Signal:
     cell = Cell(layer)
     _declare(layer, cell)
-    output = state = _memory(layer, cell)
+    output = state = _cell_output(layer, cell)
     if cell.is_projected:
         layer.declare("W_rp.m", cell.affine(cell.dim, cell.output_dim))
     layer.declare("r", cell.truncation(cell.state_dim))

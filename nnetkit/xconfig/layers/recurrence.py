@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from nnetkit.xconfig.components import ComponentSpec, affine, boolean, same_dim
 from nnetkit.xconfig.layer import Layer
 from nnetkit.xconfig.options import (
     OPTIONAL_SIZE,
@@ -13,7 +14,6 @@ from nnetkit.xconfig.options import (
     number,
     proportion,
 )
-from nnetkit.xconfig.parts import Part, affine, boolean, same_dim
 from nnetkit.xconfig.signals import Signal, call, offset
 
 CELL_OPTIONS = {
@@ -59,7 +59,7 @@ class Cell:
             self.state_dim = options.size("recurrent-projection-dim", self.dim // 4)
             rest = options.size("non-recurrent-projection-dim", self.state_dim)
             self.output_dim = self.state_dim + rest
-            least = self.output_dim or 4
+            least = self.output_dim or 4  # below 4, the default projections would be empty
             fits = f"at least {least}, to hold the two projections"
             options.require(least <= self.dim, "cell-dim", fits)
         self.l2 = options.if_changed("l2-regularize")
@@ -71,24 +71,24 @@ class Cell:
     def previous_node(self, name: str, dim: int) -> Signal:
         return self.previous(self.layer.signal(name, dim))
 
-    def affine(self, input_dim: int, output_dim: int) -> Part:
+    def affine(self, input_dim: int, output_dim: int) -> ComponentSpec:
         return affine(input_dim, output_dim, self.options["ng-affine-options"], self.l2)
 
-    def diagonal(self, *more: str) -> Part:
+    def diagonal(self, *more: str) -> ComponentSpec:
         given = self.options["ng-per-element-scale-options"]
         stated = "param-mean" in given or "param-stddev" in given
         start = "" if stated else "param-mean=0.0 param-stddev=1.0"
         return same_dim("NaturalGradientPerElementScale", self.dim, given, start, *more)
 
-    def squash(self, kind: str, dim: int) -> Part:
+    def nonlinearity(self, kind: str, dim: int) -> ComponentSpec:
         repair = self.options["self-repair-scale-nonlinearity"]
         return same_dim(kind, dim, f"self-repair-scale={repair:.10f}")
 
-    def dropout(self, dim: int) -> Part:
+    def dropout(self, dim: int) -> ComponentSpec:
         per_frame = boolean("dropout-per-frame", self.options["dropout-per-frame"])
         return same_dim("Dropout", dim, self.dropout_proportion, per_frame)
 
-    def truncation(self, dim: int) -> Part:
+    def truncation(self, dim: int) -> ComponentSpec:
         """It bounds the derivative along the recurrence, and makes the state decay."""
         options, frames = self.options, abs(self.delay)
         limits = options.pairs("clipping-threshold", "zeroing-threshold", "zeroing-interval")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from nnetkit.base.errors import NnetkitError
+from nnetkit.xconfig.components import ComponentSpec, component
 from nnetkit.xconfig.layer import Layer, LayerType
 from nnetkit.xconfig.layers.convolution import (
     TRAINING_OPTIONS,
@@ -23,7 +24,6 @@ from nnetkit.xconfig.options import (
     number,
     proportion,
 )
-from nnetkit.xconfig.parts import Part, part
 from nnetkit.xconfig.signals import Signal, total
 
 _SHARED_OPTIONS = {
@@ -59,14 +59,20 @@ class _Stage(NamedTuple):
 
 
 def _stages(options: Options) -> list[_Stage]:
-    filters, narrow = options["num-filters"], options["num-bottleneck-filters"]
-    if narrow <= 0:
+    filters, bottleneck_dim = options["num-filters"], options["num-bottleneck-filters"]
+    if bottleneck_dim <= 0:
         return [_Stage(1, filters, True), _Stage(2, filters, True)]
-    return [_Stage(1, narrow, False), _Stage(2, narrow, True), _Stage(3, filters, False)]
+    return [
+        _Stage(1, bottleneck_dim, False),
+        _Stage(2, bottleneck_dim, True),
+        _Stage(3, filters, False),
+    ]
 
 
-def _convolution(options: Options, heights: tuple[int, int], filters: int, *shape: str) -> Part:
-    return part(
+def _convolution(
+    options: Options, heights: tuple[int, int], filters: int, *shape: str
+) -> ComponentSpec:
+    return component(
         "TimeHeightConvolution",
         heights[1] * filters,
         f"height-in={heights[0]} height-out={heights[1]}",
@@ -101,7 +107,7 @@ def _res_block(layer: Layer) -> Signal:
         x, filters = layer.add(f"conv{n}", convolution, x), stage.filters
     source = options["bypass-source"]
     if source == "noop":
-        copy = Part(f"dim={x.dim} type=NoOpComponent", x.dim)
+        copy = ComponentSpec(f"dim={x.dim} type=NoOpComponent", x.dim)
         return layer.add("noop", copy, total(layer.input, x))
     return total(x, layer.input if source == "input" else layer.signal(f"{source}1", x.dim))
 
@@ -136,6 +142,7 @@ def _res2_block(layer: Layer) -> Signal:
             f"time-offsets={stage.offsets(period // step)}",
             f"num-filters-in={filters} num-filters-out={stage.filters}",
         ]
+        # Kaldi writes this option in another place in the two kinds of block.
         shape.insert(3 if has_bottleneck else 1, f"height-subsample-out={step}")
         convolution = _convolution(
             options, (height, heights[1]), stage.filters, *shape, _padding(options)

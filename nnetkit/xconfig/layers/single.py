@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from nnetkit.base.errors import NnetkitError, quoted
+from nnetkit.xconfig.components import affine, same_dim, with_dims
 from nnetkit.xconfig.layer import Config, Layer, LayerType
 from nnetkit.xconfig.lines import NAME
 from nnetkit.xconfig.options import (
@@ -19,7 +20,6 @@ from nnetkit.xconfig.options import (
     number,
     positive,
 )
-from nnetkit.xconfig.parts import affine, mapping, same_dim
 from nnetkit.xconfig.signals import Signal
 
 _MAX_CHANGE = {"max-change": number(0.75)}
@@ -39,7 +39,7 @@ def _wrapper(
         if options.if_changed("include-in-init"):
             layer.configs = Config.ALL
         if "dim" in options:
-            return layer.add("", mapping(kind, x.dim, options["dim"], options.pairs(*passed)), x)
+            return layer.add("", with_dims(kind, x.dim, options["dim"], options.pairs(*passed)), x)
         return layer.add("", same_dim(kind, x.dim, options.pairs(*passed)), x)
 
     return LayerType(build, passed | (own or {}))

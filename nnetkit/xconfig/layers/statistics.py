@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
+from nnetkit.xconfig.components import boolean, component
 from nnetkit.xconfig.layer import Layer, LayerType
 from nnetkit.xconfig.options import OPTIONAL_SIZE, Option
-from nnetkit.xconfig.parts import boolean, part
 from nnetkit.xconfig.signals import Signal, call
 
 _FRAMES = r"(-?[0-9]{1,9})"
@@ -31,13 +31,13 @@ def _stats(layer: Layer) -> Signal:
     moments = x.dim * (2 if stddev else 1)
     dim = moments + bool(count)
     options.require(options.size("dim", dim) == dim, "dim", f"{dim}, for these statistics")
-    extraction = part(
+    extraction = component(
         "StatisticsExtraction",
         moments + 1,
         f"input-dim={x.dim} input-period={step} output-period={period}",
         boolean("include-variance", stddev),
     )
-    pooling = part(
+    pooling = component(
         "StatisticsPooling",
         dim,
         f"input-dim={moments + 1} input-period={period} left-context={-first} right-context={last}",
