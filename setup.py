@@ -25,7 +25,7 @@ def extension(source: str) -> Extension:
     return Extension(
         source.removesuffix(".pyx").replace(os.sep, "."),
         [source, *builds],
-        include_dirs=[native],
+        include_dirs=[native, os.path.join("nnetkit", "fst", "native")],
         depends=sorted(glob(os.path.join(native, "*"))),
         extra_compile_args=[*flags, "-std=c++17"] if is_cpp else flags,
     )

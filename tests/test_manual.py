@@ -43,7 +43,6 @@ KALDI = os.environ.get("KALDI_BIN")
 # These run only where the machine has what they need.
 RUN_IF = {
     "|".join(KALDI_PROGRAMS): KALDI,
-    "nnet-decode|nnet-transcribe|HCLG": all(map(find_spec, ("kaldifst", "kaldi_decoder", "soxr"))),
     r"\.onnx": find_spec("onnx"),
     r"\.safetensors": find_spec("safetensors"),
     "nnet-plot-metrics": find_spec("matplotlib"),

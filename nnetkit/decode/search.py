@@ -1,8 +1,10 @@
-"""The best path through a graph, found by kaldi-decoder's beam search as frames arrive."""
+"""The beam search through a graph, which takes scores as they arrive. native/ does the work."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,11 +12,12 @@ import numpy as np
 
 from nnetkit.base.arrays import FloatArray, IntArray
 from nnetkit.base.errors import NnetkitError, UsageError
-from nnetkit.base.extras import import_extra
 from nnetkit.base.options import option
+from nnetkit.decode import _search
 from nnetkit.decode.graph import Graph
+from nnetkit.lattice.lattice import ARC, Lattice
 
-_BLOCK_SCORES = 1 << 18  # handed to the library at once; it copies them
+_FRAMES_AT_ONCE = 1000  # between these, Python gets the chance to see Ctrl-C
 
 
 @dataclass
@@ -50,15 +53,21 @@ class Decoder:
 
     def __init__(self, graph: Graph, pdf_of_transition: IntArray, options: SearchOptions) -> None:
         options.check()
-        if graph.highest_input >= len(pdf_of_transition):
+        transitions = np.flatnonzero(~graph.is_epsilon)
+        if transitions.max(initial=0) >= len(pdf_of_transition):
             raise NnetkitError(
-                f"{graph.source} has input label {graph.highest_input}, but the model has "
+                f"{graph.source} has input label {transitions[-1]}, but the model has "
+                f"{len(pdf_of_transition) - 1} transitions; the graph was made for another model"
+            )
+        if graph.is_epsilon[1 : len(pdf_of_transition)].any():
+            raise NnetkitError(
+                f"the disambiguation labels of {graph.source} are among the model's "
                 f"{len(pdf_of_transition) - 1} transitions; the graph was made for another model"
             )
         self.graph, self.options = graph, options
         self.num_pdfs = int(pdf_of_transition[1:].max(initial=0)) + 1
-        # The library reads column `label - 1`.
-        self.columns = pdf_of_transition[1 : max(graph.highest_input, 1) + 1].astype(np.intp)
+        self.pdf_of_label = np.full(len(graph.is_epsilon), self.num_pdfs, np.int32)
+        self.pdf_of_label[transitions] = pdf_of_transition[transitions]
 
     def decode(self, scores: FloatArray) -> BestPath | None:
         search = Search(self)
@@ -67,30 +76,33 @@ class Decoder:
 
 
 class Search:
-    """One utterance. Call `accept` with any number of frames, and `best_path` at any time."""
+    """One utterance, for one thread at a time. Results may be asked for between any two frames.
 
-    def __init__(self, decoder: Decoder) -> None:
+    It remembers the paths within `lattice_beam` of the best. With 0 that is about 50 bytes a frame.
+    """
+
+    def __init__(self, decoder: Decoder, lattice_beam: float = 0.0) -> None:
+        if not lattice_beam >= 0:
+            raise UsageError("--lattice-beam cannot be negative")
         self.frames = 0
-        self._decoder, self._library = decoder, import_extra("kaldi_decoder", "decode")
-        options = decoder.options
-        fewest = min(options.min_active, options.max_active - 1)
-        config = self._library.FasterDecoderOptions(
-            options.beam, options.max_active, fewest, options.beam_delta
-        )
-        self._search = self._library.FasterDecoder(decoder.graph.fst, config)
-        self._search.init_decoding()
+        self._decoder = decoder
+        with self._naming_the_graph():
+            self._native = _search.Search(
+                decoder.graph.native,
+                decoder.pdf_of_label,
+                decoder.num_pdfs,
+                decoder.options,
+                lattice_beam,
+            )
 
     def accept(self, scores: FloatArray) -> None:
         """`scores` has a row of log-likelihoods for each new frame, and a column for each pdf."""
-        if not len(scores):
-            return
-        self._check(scores)
-        columns, scale = self._decoder.columns, np.float32(self._decoder.options.acoustic_scale)
-        step = max(_BLOCK_SCORES // len(columns), 1)
-        for first in range(0, len(scores), step):
-            block = (scores[first : first + step] * scale).take(columns, axis=1)
-            self._search.advance_decoding(self._library.DecodableCtc(block, self.frames))
-            self.frames += len(block)
+        for first in range(0, len(scores), _FRAMES_AT_ONCE):
+            rows = np.ascontiguousarray(scores[first : first + _FRAMES_AT_ONCE], np.float32)
+            self._check(rows)
+            with self._naming_the_graph():
+                self._native.accept(rows)
+            self.frames += len(rows)
 
     def _check(self, scores: FloatArray) -> None:
         if scores.shape[1] != self._decoder.num_pdfs:
@@ -103,20 +115,59 @@ class Search:
             place = f"row {self.frames + row}, column {column}"
             raise NnetkitError(f"the scores hold {scores[row, column]} at {place}")
 
+    def final_relative_cost(self) -> float:
+        """How much more the best path to a final state costs than the best path. Infinite if no
+        path is in a final state. Endpoint rules ask for it.
+        """
+        costs, final_costs = self._native.last_frame()
+        with np.errstate(over="ignore"):
+            return float((costs + final_costs).min() - costs.min()) if len(costs) else math.inf
+
     def best_path(self, at_end: bool = True) -> BestPath | None:
         """None if no path is left. At the end, paths in final states come before all others."""
-        found, lattice = self._search.get_best_path(at_end)
-        if not found or lattice.start < 0:
+        totals, final_costs, is_complete = self._ends(at_end)
+        if not len(totals):
             return None
-        _, ids, words, weight = import_extra("kaldifst", "decode").get_linear_symbol_sequence(
-            lattice
+        best = int(totals.argmin())
+        with self._naming_the_graph():
+            arcs = self._native.path_to(len(totals) - best, ARC)
+        takes_frame, has_word = arcs["transition"] != 0, arcs["word"] != 0
+        frame_of_arc = takes_frame.cumsum() - takes_frame
+        cost = arcs["graph_cost"].sum(dtype=float) + arcs["acoustic_cost"].sum(dtype=float)
+        return BestPath(
+            arcs["word"][has_word].tolist(),
+            frame_of_arc[has_word].tolist(),
+            arcs["transition"][takes_frame],
+            float(cost + final_costs[best]),
+            is_complete,
         )
-        # The library shows a lattice's arcs, and so where its words lie, only as text.
-        word_frames, frame = [], 0
-        for line in lattice.to_str().splitlines():
-            match line.split():
-                case [_, _, transition, word, *_]:
-                    word_frames += [frame] * (word != "0")
-                    frame += transition != "0"
-        alignment, cost = np.array(ids, np.int32), weight.value1 + weight.value2
-        return BestPath(words, word_frames, alignment, cost, self._search.reached_final())
+
+    def lattice(self, at_end: bool = True) -> Lattice | None:
+        """The paths within the lattice beam, with scaled acoustic costs. None if none is left."""
+        totals, final_costs, _ = self._ends(at_end)
+        if not len(totals):
+            return None
+        with self._naming_the_graph():
+            arcs, graph_costs = self._native.lattice(final_costs, ARC)
+        acoustic_costs = np.where(graph_costs < np.inf, np.float32(0), np.float32(np.inf))
+        return Lattice(arcs, np.column_stack((graph_costs, acoustic_costs)))
+
+    def _ends(self, at_end: bool) -> tuple[FloatArray, FloatArray, bool]:
+        """For each token of the last frame, its total if the path ends there, and the final cost
+        in that. Then whether any is in a final state; if none is, all may end for free.
+        """
+        costs, final_costs = self._native.last_frame()
+        with np.errstate(over="ignore", invalid="ignore"):
+            totals = costs + final_costs
+        is_final = np.isfinite(totals)
+        if at_end and is_final.any():
+            totals[~is_final] = final_costs[~is_final] = np.inf
+            return totals, final_costs, True
+        return costs, np.zeros_like(costs), bool(is_final.any())
+
+    @contextmanager
+    def _naming_the_graph(self) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            raise NnetkitError(f"{self._decoder.graph.source}: {error}") from None

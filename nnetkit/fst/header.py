@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Mapping
+from enum import IntEnum
 from typing import NamedTuple
 
 from nnetkit.fst.symbols import Symbols, read_binary_symbols
@@ -15,12 +17,40 @@ _WHAT = "an FST"
 _FIELDS = struct.Struct("<iiQqqq")  # version, flags, properties, start, states, arcs
 _HAS_INPUT_SYMBOLS, _HAS_OUTPUT_SYMBOLS, _IS_ALIGNED = 1, 2, 4
 _MAX_NAME_BYTES = 1 << 16
+_STATES_ARE_STORED = 1  # the property of every FST in a file
+
+
+class Property(IntEnum):
+    """A fact about an FST: the bit that says it holds. The next bit says that it does not."""
+
+    ACCEPTOR = 16
+    INPUT_DETERMINISTIC = 18
+    OUTPUT_DETERMINISTIC = 20
+    EPSILONS = 22
+    INPUT_EPSILONS = 24
+    OUTPUT_EPSILONS = 26
+    INPUT_SORTED = 28
+    OUTPUT_SORTED = 30
+    WEIGHTED = 32
+    CYCLIC = 34
+    CYCLIC_AT_START = 36
+    TOPOLOGICALLY_SORTED = 38
+    ACCESSIBLE = 40
+    COACCESSIBLE = 42
+    ONE_PATH = 44
+    WEIGHTED_CYCLES = 46
+
+    @staticmethod
+    def bits(facts: Mapping[Property, object]) -> int:
+        """A header's properties. A fact that is left out counts as unknown."""
+        known = sum(1 << (bit if holds else bit + 1) for bit, holds in facts.items())
+        return known | _STATES_ARE_STORED
 
 
 class Header(NamedTuple):
     fst_type: str  # how the states are stored: "vector", "const", "ngram"...
     arc_type: str  # what a weight is: "standard", "lattice4", "compactlattice44"
-    properties: int  # OpenFst's bits: a pair, yes and no, for each fact about the FST
+    properties: int  # see Property
     start: int  # -1 in an empty FST
     num_states: int  # -1 in a vector FST that was written to a pipe; it ends with the file
     num_arcs: int  # not all types fill it in

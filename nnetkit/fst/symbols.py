@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
+from nnetkit.base.arrays import IntArray
 from nnetkit.base.errors import NnetkitError, quoted
+from nnetkit.fst.records import RecordLayout, Records, read_records
 from nnetkit.io.files import input_name
 from nnetkit.io.text import read_lines
 from nnetkit.io.tokens import Reader
 
+_MAGIC = 2125658996
+_ENTRY = RecordLayout(head=4, counter=4, item=1, tail=8)  # the name's length, the name, its number
+
 
 class Symbols(NamedTuple):
-    names: dict[int, str]
+    names: Mapping[int, str]
     source: str
 
     def look_up(self, numbers: Sequence[int]) -> list[str]:
@@ -42,13 +48,41 @@ def read_symbols(rxfilename: str, allow_commands: bool = True) -> Symbols:
 
 def read_binary_symbols(reader: Reader) -> Symbols:
     """A table inside an FST's file."""
+    what = "the FST's symbol table"
+    magic, name_size = struct.unpack("<iI", reader.take(8, what))
+    if magic != _MAGIC:
+        raise reader.error(f"{what} is damaged")
+    reader.take(name_size, what)
+    _, count = struct.unpack("<qQ", reader.take(16, what))
+    return Symbols(
+        _StoredNames(read_records(reader, min(count, 2**62), _ENTRY, what)), reader.source
+    )
 
-    def read_name() -> str:
-        size = int.from_bytes(reader.take(4), "little")
-        return reader.take(size).decode("utf-8", "surrogateescape")
 
-    reader.take(4)
-    read_name()
-    _, count = struct.unpack("<qq", reader.take(16))
-    pairs = ((read_name(), int.from_bytes(reader.take(8), "little")) for _ in range(count))
-    return Symbols({number: name for name, number in pairs}, reader.source)
+class _StoredNames(Mapping[int, str]):
+    """Decodes a name when it is asked for: a dict of half a million words takes long to make."""
+
+    def __init__(self, entries: Records) -> None:
+        self._entries = entries
+
+    @cached_property
+    def _index(self) -> tuple[IntArray, IntArray]:
+        """The numbers in order, and the entry that holds each."""
+        numbers = self._entries.values_at(self._entries.bounds[1:] - _ENTRY.tail, "<i8")
+        order = numbers.argsort(kind="stable")
+        return numbers[order], order
+
+    def __getitem__(self, number: int) -> str:
+        numbers, entries = self._index
+        position = int(numbers.searchsorted(number))
+        if position == len(numbers) or numbers[position] != number:
+            raise KeyError(number)
+        start, end = self._entries.bounds[entries[position] :][:2]
+        name = self._entries.data[start + _ENTRY.head : end - _ENTRY.tail]
+        return name.tobytes().decode("utf-8", "surrogateescape")
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._index[0].tolist())
+
+    def __len__(self) -> int:
+        return len(self._entries.bounds) - 1

@@ -1,5 +1,3 @@
-import sys
-
 import numpy as np
 import pytest
 
@@ -93,11 +91,6 @@ def test_inputs_that_do_not_fit(folder, error_of):
     assert "an acoustic model" in error_of("nnet-decode", ARGUMENTS[0], *ARGUMENTS[::2], "ark:-")
     toy.write_graph(folder / "HCLG.fst", text="0 0 7 0\n0\n")
     assert "input label 7, but the model has 6" in error_of("nnet-decode", *ARGUMENTS)
-
-
-def test_missing_library_names_the_extra(folder, error_of, monkeypatch):
-    monkeypatch.setitem(sys.modules, "kaldifst", None)
-    assert "pip install 'nnetkit[decode]'" in error_of("nnet-decode", *ARGUMENTS)
 
 
 def test_symbols_from_windows(tmp_path):

@@ -157,10 +157,7 @@ copy-vector ark:vad.ark ark:out
 feat-to-dim scp:feats.scp ark:out
 feat-to-len scp:feats.scp ark:out
 """
-_DECODING = ("kaldifst", "kaldi_decoder", "soxr")
 _NEEDS = {
-    "nnet-decode": _DECODING,
-    "nnet-transcribe": _DECODING,
     "nnet-plot-metrics": ["matplotlib"],
 }
 
@@ -204,8 +201,7 @@ def fill():
     write_table("scp:wav.scp", WAVE, *[Wave(1000 * frames(1, dim=2400), 8000)] * 2)
     toy.write_model(Path("final.mdl"))
     toy.write_audio("talk.wav", "low high")
-    if find_spec("kaldifst"):
-        toy.write_graph(Path("HCLG.fst"))
+    toy.write_graph(Path("HCLG.fst"))
     _write_chain_files()
     for line in _MAKING.splitlines():
         run_tool(*shlex.split(line))

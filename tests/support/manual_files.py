@@ -3,7 +3,6 @@
 import gzip
 import shlex
 import shutil
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -117,10 +116,9 @@ def furnish():
     write_table("ark,scp:clean.ark,clean.scp", holders.MATRIX, *targets, keys=KEYS)
     Path("ali.1.gz").write_bytes(gzip.compress(b"a 1 2\n"))
     toy.write_model(Path("final.mdl"))
-    if find_spec("kaldifst"):
-        toy.write_graph(Path("HCLG.fst"))
-        for folder in ("MODEL_DIR", "exp/chain/tdnn_online"):
-            toy.write_folder(Path(folder))
+    toy.write_graph(Path("HCLG.fst"))
+    for folder in ("MODEL_DIR", "exp/chain/tdnn_online"):
+        toy.write_folder(Path(folder))
     _run(_MAKING)
     for source, targets in _COPIES.items():
         _copy(source, targets)

@@ -6,6 +6,7 @@ from nnetkit.hmm.topology import HmmState, Topology
 from nnetkit.hmm.transitions import TransitionModel
 from nnetkit.nnet.loading import save_model
 from nnetkit.nnet.model_file import Acoustic, Model
+from tests.support.fsts import compile_fst, fst_bytes
 from tests.support.networks import nnet_from_config
 
 BINS = 3
@@ -45,13 +46,9 @@ def write_model(path, ivector_dim=0, priors=()):
 
 
 def write_graph(path, kind="vector", text=GRAPH, with_words=False):
-    import kaldifst
-
-    fst = kaldifst.compile(text, keep_state_numbering=True)
-    if with_words:
-        fst.output_symbols = kaldifst.SymbolTable.from_str(WORDS)
     path.parent.mkdir(parents=True, exist_ok=True)
-    (kaldifst.StdConstFst(fst) if kind == "const" else fst).write(str(path))
+    symbols = [line.split()[0] for line in WORDS.splitlines()] if with_words else None
+    path.write_bytes(fst_bytes(compile_fst(text), kind, symbols))
 
 
 def write_text(path, text):

@@ -1,0 +1,31 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+from nnetkit.base.arrays import FloatArray
+from nnetkit.fst.fst import Fst, ReachSets
+
+class WholeGraph:
+    def __init__(self, fst: Fst) -> None: ...
+
+class Lexicon:
+    def __init__(self, hcl: Fst, reach: ReachSets, is_epsilon: NDArray[Any]) -> None: ...
+
+class ComposedGraph:
+    def __init__(self, lexicon: Lexicon, grammar: Fst) -> None: ...
+
+class Search:
+    def __init__(
+        self,
+        graph: WholeGraph | ComposedGraph,
+        pdf_of_label: NDArray[Any],
+        num_pdfs: int,
+        options: Any,
+        lattice_beam: float,
+    ) -> None: ...
+    def accept(self, scores: FloatArray) -> None: ...
+    def last_frame(self) -> tuple[FloatArray, FloatArray]: ...
+    def path_to(self, from_end: int, arc_type: Any) -> NDArray[Any]: ...
+    def lattice(
+        self, final_costs: FloatArray, arc_type: Any
+    ) -> tuple[NDArray[Any], FloatArray]: ...
