@@ -56,6 +56,11 @@ def launch(cmd: str, count: int, describe: Callable[[str], tuple[Path, Sequence[
         runner = []
     if not runner:
         raise UsageError(f"bad value in {quoted('--cmd=' + cmd)}: expected a command")
+    if runner[0].endswith(".pl") and re.search(r"[^\w./,:=+@%-]", str(log_path)):
+        raise NnetkitError(
+            f"{runner[0]} would hand the name {quoted(str(log_path), 200)} to a shell without "
+            "quotes; use a folder with a plain name, or nnet-jobs"
+        )
     line = [*runner, f"{name}=1:{count}", str(log_path), *pipefail, *map(_literal, words)]
     environment = {**os.environ, "PATH": _search_path()}
     if not shutil.which(runner[0], path=environment["PATH"]):

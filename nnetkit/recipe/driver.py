@@ -58,8 +58,9 @@ def _run_to_resume(task: Task, folder: RunFolder, wanted: Record) -> Record | No
     """The settings of the folder's run, or None if a new run can begin and nothing is lost."""
     stored = folder.read_settings()
     if not stored:
-        if in_the_way := folder.files_of(task.name, task.input_files(folder)):
-            raise NnetkitError(f"{folder} holds another {in_the_way[0].name}; {_REMEDY}")
+        for path in folder.files_of(task.name, task.input_files(folder)):
+            if path.is_file() or any(each.is_file() for each in path.rglob("*")):
+                raise NnetkitError(f"{folder} holds another {path.name}; {_REMEDY}")
         return None
     if stored["task"] != task.name:
         raise NnetkitError(f"{folder} holds a run of the task {stored['task']!r:.20}; {_REMEDY}")

@@ -7,6 +7,15 @@ fail() {
   exit 1
 }
 
+# plain_paths <variable>...: makes sure that no tool takes their values for pipes or options.
+plain_paths() {
+  local name
+  for name; do
+    [[ ${!name} != *'|'* ]] || fail "--${name//_/-} cannot contain '|', which the tools take for a pipe"
+    [[ ${!name} != -* ]] || printf -v "$name" %s "./${!name}"
+  done
+}
+
 script_head() { sed -n '2,/parse_options\.sh/p' "$0" | sed '$d'; }
 
 while [ $# -gt 0 ]; do

@@ -10,8 +10,10 @@ stage=1           # 1 trains without him, 2 fine-tunes, 3 decodes
 epochs=15         # of the training without him
 config=           # its experiment, instead of conf/digits.yaml
 finetune_config=  # the fine-tuning, instead of conf/digits_finetune.yaml
+restart=false     # true discards a model that was fine-tuned with other options
 . "$here/../common/parse_options.sh"
 [ $# -eq 0 ] || fail "unexpected argument '$1'; --help lists the options"
+plain_paths dir config finetune_config
 . "$here/../common/path.sh"
 . "$here/../common/cmd.sh"
 train=$dir/data/train strings=$dir/data/strings out=$dir/finetune-$speaker
@@ -37,7 +39,7 @@ if [ "$stage" -le 1 ]; then
 fi
 
 if [ "$stage" -le 2 ]; then
-  nnet-train-recipe --cmd="$train_cmd" --restart --init.model="$out/base/final.raw" \
+  nnet-train-recipe --cmd="$train_cmd" --restart="$restart" --init.model="$out/base/final.raw" \
     "${finetune_config:-$nnetkit_root/conf/digits_finetune.yaml}" "$out/own" "$out/tuned"
 fi
 

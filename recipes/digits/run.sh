@@ -16,6 +16,7 @@ train_options=  # more options for the trainer, as "--train.epochs=20 --train.jo
 nj=2            # jobs for features and decoding
 . "$here/../common/parse_options.sh"
 [ $# -eq 0 ] || fail "unexpected argument '$1'; --help lists the options"
+plain_paths corpus dir config
 [[ $score_on =~ ^(test|dev)$ ]] || fail "bad value '$score_on' for --score-on: expected test or dev"
 [[ $model =~ ^(ctc|attention)$ ]] || fail "bad value '$model' for --model: expected ctc or attention"
 . "$here/../common/path.sh"

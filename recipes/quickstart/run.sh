@@ -7,8 +7,10 @@ dir=$here/exp  # where everything goes
 stage=0        # 0 makes the audio, 1 trains, 2 decodes, 3 compares the optimizer's settings
 messages=900   # training messages, of one or two words
 epochs=6       # passes over them
+restart=false  # true discards a model that was trained with other options
 . "$here/../common/parse_options.sh"
 [ $# -eq 0 ] || fail "unexpected argument '$1'; --help lists the options"
+plain_paths dir
 . "$here/../common/path.sh"
 . "$here/../common/cmd.sh"
 mkdir -p "$dir/log"
@@ -21,7 +23,7 @@ fi
 
 if [ "$stage" -le 1 ]; then
   echo "== Training"
-  nnet-train-recipe --print-args=false --restart --cmd="$train_cmd" --nj=1 \
+  nnet-train-recipe --print-args=false --restart="$restart" --cmd="$train_cmd" --nj=1 \
     --train.epochs="$epochs" "$nnetkit_root/conf/morse.yaml" "$dir/data/train" "$dir/model"
 fi
 

@@ -13,6 +13,7 @@ config=                # the experiment, instead of conf/translate.yaml
 train_options=         # more options for nnet-seq-train, as "--train.epochs=20"
 . "$here/../common/parse_options.sh"
 [ $# -eq 0 ] || fail "unexpected argument '$1'; --help lists the options"
+plain_paths corpus dir config
 [ -n "$corpus" ] || fail "--corpus is needed: the folder data/task1/tok of github.com/multi30k/dataset"
 
 text() { echo "$corpus/$1.lc.norm.tok.$2"; }

@@ -126,8 +126,9 @@ def test_the_tasks_do_not_share_a_folder(train, translate):
 
 def test_files_of_no_run_are_not_overwritten(train):
     Path("exp/checkpoints/best").mkdir(parents=True)
+    Path("exp/checkpoints/best/weights").touch()
     assert "exp holds another checkpoints;" in train("exp", code=1)
-    assert Path("exp/checkpoints/best").exists()
+    assert Path("exp/checkpoints/best/weights").exists()
 
 
 def test_a_finished_run_without_its_checkpoints_is_kept(train):

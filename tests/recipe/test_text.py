@@ -73,6 +73,13 @@ def test_both_unicode_forms_get_the_ids_of_the_stored_one(subwords, stored_decom
             assert vocabulary.encode(unicodedata.normalize(form, line)) == ids
 
 
+def test_of_two_stored_spellings_the_more_frequent_is_used():
+    vocabulary = Words.learn([decomposed("fünf fünf"), "fünf männer"], 1)
+    expected = vocabulary.look_up(decomposed("fünf") + " männer")
+    assert vocabulary.encode("fünf männer") == expected
+    assert vocabulary.encode(decomposed("fünf männer")) == expected
+
+
 def test_ctc_units_are_composed_and_decomposed_ones_can_be_fine_tuned(task, train):
     text = task / "data/text"
     mixed = text.read_text().replace("high", "höch", 5).replace("high", decomposed("höch"))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-import shutil
 from abc import abstractmethod
 from contextlib import closing
 from dataclasses import dataclass
@@ -20,6 +18,7 @@ from nnetkit.recipe.acoustic import parallel
 from nnetkit.recipe.acoustic.corpus import SpeechCorpus, write_corpus
 from nnetkit.recipe.acoustic.digests import version_1_digest
 from nnetkit.recipe.acoustic.inputs import SpeechInputs
+from nnetkit.recipe.acoustic.kept_models import KeptModels
 from nnetkit.recipe.acoustic.learner import MODEL, JobResult, Learner, read_nnet, write_nnet
 from nnetkit.recipe.acoustic.minibatches import Minibatches, Supervisor
 from nnetkit.recipe.acoustic.settings import AcousticExperiment
@@ -30,15 +29,12 @@ from nnetkit.recipe.run_folder import RunFolder
 from nnetkit.recipe.settings_file import SettingsFile
 from nnetkit.recipe.task import Iteration, ReportProgress, Task
 from nnetkit.runtime.backends import GpuOptions
-from nnetkit.train.combining import add_to_average
 from nnetkit.train.evaluation import recompute_stats
 from nnetkit.train.objectives.objective import Objective, Score
 from nnetkit.train.runner import Runner, RunOptions
 from nnetkit.train.schedules import DropoutSchedule
 
-_EPOCH_AVERAGE, _PREVIOUS_MODEL = "average.raw", "previous.raw"  # in a checkpoint
 _STATISTICS_MINIBATCHES = 50  # give the final model its batch norm statistics
-_DIVERGED_LOSS = 20  # times that of guessing
 
 
 @dataclass
@@ -109,7 +105,7 @@ class AcousticTask(Task, Supervisor):
 
     def upgrade(self, folder: RunFolder, stored: Record) -> Record:
         if stored.pop("data", None) != version_1_digest(self._inputs.data):
-            return stored  # without today's digests, so the data counts as changed
+            return stored  # without the present digests, so the data counts as changed
         return stored | self.data_digests()
 
     def prepare(self, folder: RunFolder, checkpoint: Path) -> None:
@@ -135,13 +131,10 @@ class AcousticTask(Task, Supervisor):
 
     def open(self, folder: RunFolder) -> None:
         self._open_corpus(folder)
-        train = self.experiment.train
-        self._learner = self._new_learner(job=1) if train.jobs == 1 else None
+        self._learner = self._new_learner(job=1) if self.experiment.train.jobs == 1 else None
         nnet = self._learner.nnet if self._learner else read_nnet(self._checkpoints.latest / MODEL)
         self._validation_runner = Runner(nnet, self._own_device)
-        # The models of the epochs before more were added are gone, so the average starts after.
-        added_at = folder.read_settings().get("epochs-added-at", 0)
-        self._first_averaged_epoch = max(added_at, train.epochs - train.average_epochs)
+        self._kept = KeptModels(folder, self.experiment, self._untrained)
 
     def close(self) -> None:
         self._corpus.close()
@@ -168,8 +161,7 @@ class AcousticTask(Task, Supervisor):
                 nnet, iteration, self._folder, options.cmd, train.jobs, options.use_gpu
             )
         metrics = self._training_metrics(iteration, results)
-        self._carry_average(iteration, checkpoint)
-        shutil.copyfile(self._checkpoints.latest / MODEL, checkpoint / _PREVIOUS_MODEL)
+        self._kept.carry_over(iteration, checkpoint)
         return metrics
 
     def run_job(self, folder: RunFolder, iteration_number: int, job: int) -> None:
@@ -188,45 +180,16 @@ class AcousticTask(Task, Supervisor):
         skipped = [name for each in results for name in each.skipped]
         for result in results:
             if result.diverged:
-                raise self._diverged(epoch, result.diverged)
+                raise self._kept.diverged(epoch, result.diverged)
         if len(skipped) == iteration.epoch_length:
-            raise self._diverged(epoch, "every minibatch had NaN or infinity")
-        self._check_loss(epoch, score)
+            raise self._kept.diverged(epoch, "every minibatch had NaN or infinity")
+        self._kept.check_loss(epoch, score)
         return {
             "learning_rate": train.learning_rate(iteration.epochs_done / train.epochs),
             "train_loss": -score.mean if score.weight else None,
             "output_frames": int(score.weight),
             "skipped": skipped,
         }
-
-    def _check_loss(self, epoch: int, score: Score) -> None:
-        outputs = self._untrained.node_dim(self._untrained.node_index("output"))
-        if -score.mean > _DIVERGED_LOSS * math.log(outputs):
-            raise self._diverged(epoch, f"the loss per frame rose to {-score.mean:.3g}")
-
-    def _diverged(self, epoch: int, reason: str) -> NnetkitError:
-        """The latest model may be the one that broke, but a good iteration began with the last."""
-        name = _PREVIOUS_MODEL if self._checkpoints.number else MODEL
-        nnet, kept = read_nnet(self._checkpoints.latest / name), self._folder / "last_good.raw"
-        thaw(nnet, self.experiment.init.freeze, self._untrained)
-        write_nnet(nnet, kept)
-        return NnetkitError(
-            f"training diverged in epoch {epoch}: {reason}; the last good model is {kept}; "
-            "check the features, or lower train.initial-rate or train.max-param-change"
-        )
-
-    def _carry_average(self, iteration: Iteration, checkpoint: Path) -> None:
-        """Each checkpoint has the average so far of the models that the last epochs ended with."""
-        earlier, average = self._checkpoints.latest / _EPOCH_AVERAGE, checkpoint / _EPOCH_AVERAGE
-        epochs_in_earlier = iteration.epoch - self._first_averaged_epoch
-        if iteration.ends_epoch and epochs_in_earlier == 0:
-            shutil.copyfile(checkpoint / MODEL, average)
-        elif iteration.ends_epoch and epochs_in_earlier > 0:
-            nnet = read_nnet(earlier)
-            add_to_average(nnet, read_nnet(checkpoint / MODEL), epochs_in_earlier + 1)
-            write_nnet(nnet, average)
-        elif epochs_in_earlier > 0:
-            shutil.copyfile(earlier, average)
 
     # The validation
 
@@ -252,14 +215,14 @@ class AcousticTask(Task, Supervisor):
 
     def final_network(self) -> Nnet:
         """The average of the last epochs, with batch norm statistics of its own."""
-        nnet, train = read_nnet(self._checkpoints.latest / _EPOCH_AVERAGE), self.experiment.train
+        nnet, train = self._kept.average(), self.experiment.train
         DropoutSchedule(train.dropout_schedule).apply(nnet, 1.0)
         batches = self.minibatches.of_epoch(train.epochs)[:_STATISTICS_MINIBATCHES]
         minibatches = map(self.minibatches.load, batches)
         totals = recompute_stats(Runner(nnet, self._own_device), self.objective(nnet), minibatches)
         if not totals.scores:
-            raise self._diverged(train.epochs, "the final model gives NaN or infinity")
-        self._check_loss(train.epochs, totals.scores["output"])
+            raise self._kept.diverged(train.epochs, "the final model gives NaN or infinity")
+        self._kept.check_loss(train.epochs, totals.scores["output"])
         if metrics := self.score_held_out(Runner(nnet, self._own_device)):
             log.info(f"the final model has {self.describe(metrics)}")
         thaw(nnet, self.experiment.init.freeze, self._untrained)

@@ -26,15 +26,26 @@ class Vocabulary(ABC):
     data: bytes  # all that a model file needs
 
     def encode(self, line: str) -> list[int]:
-        """The ids of the line, in whichever of its Unicode forms the vocabulary knows best.
+        """The ids of a line, which are the same for all of its Unicode forms."""
+        if not line.isascii():
+            line = " ".join(map(self._best_spelling, line.split()))
+        return self.look_up(line)
 
-        We learn vocabularies from composed text, but a stored one may hold any form.
+    def _best_spelling(self, word: str) -> str:
+        """We learn vocabularies from composed text, but a stored one may hold any form, or several.
+
+        The best has the fewest unknown pieces, then the fewest pieces, then the most frequent
+        ones, whose ids are the lowest.
         """
-        if line.isascii():
-            return self.look_up(line)
-        composed, decomposed = (unicodedata.normalize(form, line) for form in ("NFC", "NFD"))
-        choices = map(self.look_up, dict.fromkeys([composed, decomposed, line]))
-        return min(choices, key=lambda ids: (ids.count(UNKNOWN), len(ids)))
+        if word.isascii():
+            return word
+
+        def cost(spelling: str) -> tuple[int, int, int]:
+            ids = self.look_up(spelling)
+            return ids.count(UNKNOWN), len(ids), sum(ids)
+
+        composed, decomposed = (unicodedata.normalize(form, word) for form in ("NFC", "NFD"))
+        return min(dict.fromkeys([composed, decomposed, word]), key=cost)
 
     @abstractmethod
     def look_up(self, line: str) -> list[int]:

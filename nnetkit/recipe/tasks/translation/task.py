@@ -47,6 +47,9 @@ class TranslationTask(Task):
         self._experiment, self.settings = experiment, settings
         self._corpus, self._held_out_corpus = corpus, held_out
         self._backend, self._programs_folder = backend, programs_folder
+        self._front = None  # the untrained network that reads features
+        if path := experiment.model.network:
+            self._front = load_model_or_config(path, experiment.train.seed, False).nnet
         self._planned: dict[int, list[list[Pair]]] = {}  # the batches of the latest epoch
 
     # The corpus
@@ -70,10 +73,8 @@ class TranslationTask(Task):
         """The untrained model has random weights, and the vocabularies of the corpus."""
         shape, seed, corpus = self._experiment.model, self._experiment.train.seed, self._corpus
         target = learn_vocabulary(corpus.targets, shape.target_subwords, shape.min_count)
-        model = Seq2SeqModel(shape, Network(seed), target)
-        if shape.network:
-            model.front = load_model_or_config(shape.network, seed, allow_commands=False).nnet
-        else:
+        model = Seq2SeqModel(shape, Network(seed), target, front=self._front)
+        if self._front is None:
             source = learn_vocabulary(corpus.sources, shape.source_subwords, shape.min_count)
             model.source_vocabulary = source
         model.forced()  # describing the model is what makes its weights
