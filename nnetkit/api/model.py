@@ -4,24 +4,24 @@ from __future__ import annotations
 
 import os
 import re
-import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nnetkit.api.arrays import as_floats, as_frames, check_integers, is_batch, placed
-from nnetkit.backends.interface import GPU_BATCH_FRAMES, Backend, as_device, working
+from nnetkit.api.snapshot import BackendSettings, Snapshot
+from nnetkit.backends.interface import GPU_BATCH_FRAMES, Backend, working
 from nnetkit.base.devices import on_device, to_host
 from nnetkit.base.errors import NnetkitError, quoted
+from nnetkit.base.forks import ForkSafeLock
 from nnetkit.nnet import model_file
 from nnetkit.nnet.loading import load_model_or_config, save_model
-from nnetkit.nnet.network import Nnet, NodeKind
-from nnetkit.nnet.surgery import with_output
+from nnetkit.nnet.network import NodeKind
 from nnetkit.nnet.weights import get_weights, set_weights, sharing_weights
-from nnetkit.runtime.backends import MAX_GPU_BATCH_FRAMES, make_backend
+from nnetkit.runtime.backends import MAX_GPU_BATCH_FRAMES
 from nnetkit.runtime.inference import ChunkOptions, Inference, screen_together
 from nnetkit.runtime.planner import CompileOptions
 from nnetkit.runtime.utterance import UtteranceIo
@@ -30,7 +30,6 @@ from nnetkit.runtime.xvectors import XvectorExtractor, XvectorOptions
 if TYPE_CHECKING:
     from nnetkit.api.stream import Stream
 
-T = TypeVar("T")
 Array = NDArray[np.float32]
 
 
@@ -57,34 +56,8 @@ def load(
     return Model(stored, precision, str(device), gpu_batch_frames)
 
 
-class _Settings(NamedTuple):
-    device: str
-    precision: str
-    gpu_batch_frames: int
-
-
-class _Snapshot:
-    """One version of the weights in test mode, with all that has been compiled for it."""
-
-    def __init__(self, nnet: Nnet, settings: _Settings) -> None:
-        self.nnet = sharing_weights(nnet)
-        self.nnet.set_test_mode(True)
-        remedy = "pass fewer utterances, or lower gpu_batch_frames in nnetkit.load"
-        self.backend = make_backend(self.nnet, *settings, remedy)
-        self._made: dict[object, Any] = {}
-        self._lock = threading.Lock()
-
-    def runner(self, node: str, key: object, make: Callable[[Nnet], T]) -> T:
-        with self._lock:
-            if (node, key) not in self._made:
-                nnet = self.nnet if node == "output" else with_output(self.nnet, node)
-                self._made[node, key] = make(nnet)
-            made: T = self._made[node, key]
-            return made
-
-
 class Model:
-    """A network, made by `load`. Any number of threads may use one at the same time."""
+    """A network, made by `load`. Any number of threads may use one, and it can be pickled."""
 
     def __init__(
         self,
@@ -93,11 +66,18 @@ class Model:
         device: str = "cpu",
         gpu_batch_frames: int = GPU_BATCH_FRAMES,
     ) -> None:
-        settings = _Settings(device, precision, gpu_batch_frames)
-        self._stored, self._snapshot = stored, _Snapshot(stored.nnet, settings)
-        gpu = as_device(self._snapshot.backend)
-        self._settings = settings._replace(device=f"cuda:{gpu.device}") if gpu else settings
-        self._lock = threading.Lock()
+        self._snapshot = Snapshot(stored, BackendSettings(device, precision, gpu_batch_frames))
+        self._lock = ForkSafeLock()
+
+    def __getstate__(self) -> Snapshot:
+        return self._snapshot
+
+    def __setstate__(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._lock = snapshot, ForkSafeLock()
+
+    @property
+    def _stored(self) -> model_file.Model:
+        return self._snapshot.stored
 
     def __repr__(self) -> str:
         count = sum(each.num_parameters for each in self._stored.nnet.components)
@@ -199,20 +179,13 @@ class Model:
         fbank_config: str | os.PathLike[str] | None = None,
     ) -> Stream:
         """A new stream on the present weights. With a .conf file it takes samples too."""
-        from nnetkit.api.stream import Stream, extractor_from
-        from nnetkit.compiler.looped import stream_layout
-        from nnetkit.runtime.streaming.stream import StreamNetwork
+        from nnetkit.api.stream import Stream, extractor_from, stream_network
 
-        snapshot = self._snapshot
-        settings = (frames_per_chunk, frame_subsampling_factor, extra_left_context_initial)
-        check_integers(*settings)
-
-        def make(nnet: Nnet) -> StreamNetwork:
-            layout = stream_layout(nnet, *settings)
-            return StreamNetwork.of_model(model_file.Model(nnet), snapshot.backend, layout)
-
-        network = snapshot.runner(node, settings, make)
-        return Stream(network, extractor_from(mfcc_config, fbank_config, network.dims[0]))
+        layout = (frames_per_chunk, frame_subsampling_factor, extra_left_context_initial)
+        check_integers(*layout)
+        network = stream_network(snapshot := self._snapshot, node, layout)
+        extractor = extractor_from(mfcc_config, fbank_config, network.dims[0])
+        return Stream(snapshot, node, layout, extractor)
 
     def get_weights(self) -> dict[str, Array]:
         """Copies of the weights, under names such as `tdnn1.affine.weights`."""
@@ -224,8 +197,7 @@ class Model:
         with self._lock:
             nnet = sharing_weights(self._stored.nnet)
             set_weights(nnet, {name: to_host(values) for name, values in weights.items()})
-            self._stored = replace(self._stored, nnet=nnet)
-            self._snapshot = _Snapshot(nnet, self._settings)
+            self._snapshot = Snapshot(replace(self._stored, nnet=nnet), self._snapshot.settings)
 
     def save(self, path: str | os.PathLike[str], *, binary: bool = True) -> None:
         """Write the model in Kaldi's format: .mdl if it was read from one, and otherwise .raw."""

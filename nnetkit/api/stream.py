@@ -5,24 +5,30 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nnetkit.api.arrays import as_floats, as_frames, placed
+from nnetkit.api.arrays import as_floats, as_frames, placed, samples_from_bytes
+from nnetkit.api.snapshot import Snapshot
 from nnetkit.backends.interface import as_device, working
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.devices import to_host
 from nnetkit.base.errors import NnetkitError
+from nnetkit.compiler.looped import stream_layout
 from nnetkit.features.spectral import Fbank, FbankOptions, Mfcc, MfccOptions, SpectralFeatures
 from nnetkit.features.stream import FeatureStream
 from nnetkit.io.conf_file import ConfFile
+from nnetkit.nnet.model_file import Model
+from nnetkit.nnet.network import Nnet
 from nnetkit.runtime.inference import check_input
 from nnetkit.runtime.streaming.saving import restore_stream, save_stream
 from nnetkit.runtime.streaming.stream import StreamNetwork, StreamState, step_streams
 from nnetkit.runtime.utterance import UtteranceIo
 
 Array = NDArray[np.float32]
+LayoutOptions = tuple[int, int, int]  # frames per chunk, subsampling, extra initial left context
 
 
 def extractor_from(
@@ -41,15 +47,35 @@ def extractor_from(
     return extractor
 
 
+def stream_network(snapshot: Snapshot, node: str, layout: LayoutOptions) -> StreamNetwork:
+    def make(nnet: Nnet) -> StreamNetwork:
+        return StreamNetwork.of_model(Model(nnet), snapshot.backend, stream_layout(nnet, *layout))
+
+    return snapshot.runner(node, layout, make)
+
+
 class Stream:
     """Made by `Model.stream`. Its outputs, joined, equal one pass over the whole utterance.
 
     One thread at a time may use a stream; different streams may run on different threads.
     """
 
-    def __init__(self, network: StreamNetwork, extractor: SpectralFeatures | None) -> None:
-        self._network, self._extractor = network, extractor
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        node: str,
+        layout: LayoutOptions,
+        extractor: SpectralFeatures | None,
+    ) -> None:
+        self._arguments = snapshot, node, layout, extractor
+        self._network, self._extractor = stream_network(snapshot, node, layout), extractor
         self._state, self._audio = self._new()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Stream, self._arguments, self.save()
+
+    def __setstate__(self, saved: bytes) -> None:
+        self.restore(saved)
 
     def _new(self) -> tuple[StreamState, FeatureStream | None]:
         audio = FeatureStream(self._extractor) if self._extractor else None
@@ -70,7 +96,8 @@ class Stream:
     def feed(self, data: ArrayLike) -> Array:
         """Take frames (a matrix) or samples (a vector), and return the outputs that are ready.
 
-        Samples are on the 16-bit scale, at the rate of the stream's feature config.
+        Samples are on the 16-bit scale, at the rate of the stream's feature config. Bytes, as
+        a microphone gives them, are little-endian 16-bit samples.
         """
         return feed_streams({self: data})[self]
 
@@ -88,7 +115,7 @@ class Stream:
         self._state, self._audio = state, audio
 
     def _checked(self, data: ArrayLike) -> FloatArray:
-        values, state = as_floats("the input", data), self._state
+        values, state = as_floats("the input", samples_from_bytes(data)), self._state
         is_audio = values.ndim == 1
         values = to_host(values) if is_audio else placed(self._network.stepper.backend, values)
         if is_audio and not self._audio:

@@ -2,43 +2,24 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import sys
-from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
-from importlib import import_module
-from numbers import Integral, Real
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NoReturn
 
-import numpy as np
-
+from nnetkit.api.table_kinds import check_value, holder_of
 from nnetkit.base.devices import to_host
-from nnetkit.base.errors import NnetkitError, quoted, suggestion
+from nnetkit.base.errors import NnetkitError
+from nnetkit.base.forks import ForkSafeLock
 from nnetkit.io import tables
-from nnetkit.io.files import is_specifier
-from nnetkit.io.holders import ObjectHolder
+from nnetkit.io.files import input_name, is_command, is_regular_file, is_specifier, split_offset
+from nnetkit.io.specifiers import parse_rspecifier
 
 _DISCARDED = "it was discarded when a write failed"
-_HOLDERS = {
-    "matrix": "holders.STORED_MATRIX",
-    "vector": "holders.STORED_VECTOR",
-    "int-vector": "holders.INT_VECTOR",
-    "int": "holders.INT",
-    "float": "holders.FLOAT",
-    "token": "holders.TOKEN",
-    "tokens": "holders.TOKEN_VECTOR",
-    "posterior": "holders.POSTERIOR",
-    "wave": "audio.WAVE",
-}
-
-
-def _holder(kind: str) -> ObjectHolder[Any]:
-    if kind not in _HOLDERS:
-        nearest = suggestion(kind, _HOLDERS) or f"; the kinds are {', '.join(_HOLDERS)}"
-        raise NnetkitError(f"there is no kind of table {quoted(kind)}{nearest}")
-    module, name = _HOLDERS[kind].split(".")
-    holder: ObjectHolder[Any] = getattr(import_module(f"nnetkit.io.{module}"), name)
-    return holder
+# Readers that a forked child may not use. It may not close them either, as a thread that it
+# lacks may hold their files' locks.
+_inherited: list[object] = []
 
 
 def _specifier(given: str | os.PathLike[str]) -> str:
@@ -49,61 +30,15 @@ def _specifier(given: str | os.PathLike[str]) -> str:
     return f"{'scp' if name.endswith('.scp') else 'ark'}:{name}"
 
 
-def _is_array(value: Any, dimensions: tuple[int, ...], kinds: str = "fiub") -> bool:
-    array = np.asarray(value)
-    return array.ndim in dimensions and (array.dtype.kind in kinds or not array.size)
-
-
-def _is_pair(label: Any, weight: Any) -> bool:
-    return isinstance(label, Integral) and isinstance(weight, Real)
-
-
-# For each kind, what its values are, and a test that may also raise an error for a wrong one.
-_VALUES: dict[str, tuple[str, Callable[[Any], bool]]] = {
-    "matrix": ("a matrix of numbers", lambda value: _is_array(value, (2,))),
-    "vector": ("a vector of numbers", lambda value: _is_array(value, (1,))),
-    "int-vector": ("a vector of integers", lambda value: _is_array(value, (1,), "iu")),
-    "int": ("an integer", lambda value: _is_array(value, (0,), "iu")),
-    "float": ("a number", lambda value: _is_array(value, (0,))),
-    "token": ("a word", lambda value: isinstance(value, str)),
-    "tokens": (
-        "a list of words",
-        lambda value: _is_list(value) and all(isinstance(word, str) for word in value),
-    ),
-    "posterior": (
-        "a list of (label, weight) for each frame",
-        lambda value: (
-            _is_list(value)
-            and all(_is_list(frame) and all(_is_pair(*pair) for pair in frame) for frame in value)
-        ),
-    ),
-    "wave": (
-        "an object with .samples and .rate",
-        lambda value: _is_array(value.samples, (1, 2)) and isinstance(value.rate, Real),
-    ),
-}
-
-
-def _is_list(value: Any) -> bool:
-    return isinstance(value, Collection) and not isinstance(value, str)
-
-
-def _check_value(key: str, value: Any, kind: str) -> None:
-    expected, fits = _VALUES[kind]
-    with suppress(TypeError, ValueError, AttributeError):
-        if fits(value):
-            return
-    found = type(value).__name__
-    if isinstance(value, np.ndarray):
-        found = f"an array of {value.dtype} and shape {value.shape}"
-    raise NnetkitError(f"key {quoted(str(key))}: a {kind} table takes {expected}, not {found}")
-
-
 class TableReader:
     """Iterate for (key, value) in the table's order, or index by key.
 
+    Threads and forked processes may share a reader, and it can be pickled.
     Commands in the table's name or in its script lines run only with `allow_commands`.
     """
+
+    _unread: tables.TableReader[Any] | None  # opened, for the first pass
+    _lookup: tables.RandomAccessReader[Any] | None
 
     def __init__(
         self,
@@ -112,41 +47,82 @@ class TableReader:
         *,
         allow_commands: bool = False,
     ) -> None:
-        self._arguments = _specifier(rspecifier), _holder(kind)
-        self._allow_commands = allow_commands
-        self._unread: tables.TableReader[Any] | None = self._open()  # a bad name fails here
-        self._lookup: tables.RandomAccessReader[Any] | None = None
+        self._configure(_specifier(rspecifier), kind, allow_commands)
+        self._unread = self._open(tables.TableReader)  # a bad name fails here
 
-    def _open(self) -> tables.TableReader[Any]:
-        return tables.TableReader(*self._arguments, allow_commands=self._allow_commands)
+    def _configure(self, rspecifier: str, kind: str, allow_commands: bool) -> None:
+        self._rspecifier, self._kind, self._allow_commands = rspecifier, kind, allow_commands
+        specifier = parse_rspecifier(rspecifier)
+        self._name, self._is_script = input_name(specifier.filename), specifier.is_script
+        self._is_file = is_regular_file(split_offset(specifier.filename)[0])
+        self._can_reopen = self._is_file or is_command(specifier.filename)
+        self._is_consumed = False
+        self._unread = None
+        self._lookup = None
+        self._lock, self._process = ForkSafeLock(), os.getpid()
+
+    def __getstate__(self) -> tuple[str, str, bool]:
+        if not self._can_reopen:
+            raise NnetkitError(f"cannot pickle a reader of {self._name}: it is no file or command")
+        return self._rspecifier, self._kind, self._allow_commands
+
+    def __setstate__(self, state: tuple[str, str, bool]) -> None:
+        self._configure(*state)
+
+    def _open(self, reader_class: Any) -> Any:
+        if self._is_consumed and not self._can_reopen:
+            raise NnetkitError(
+                f"{self._name} can be read only once, and by one process; save it to a file"
+            )
+        holder = holder_of(self._kind)
+        return reader_class(self._rspecifier, holder, allow_commands=self._allow_commands)
+
+    def _notice_fork(self) -> None:
+        """A child goes on with what is in files or in memory. A pipe stays its parent's."""
+        if self._process == os.getpid():
+            return
+        self._process, self._is_consumed = os.getpid(), True
+        _inherited.append(self._unread)
+        self._unread = None
+        if self._lock.was_held_at_fork or not (self._is_file or self._is_script):
+            _inherited.append(self._lookup)
+            self._lookup = None
 
     def __iter__(self) -> Iterator[tuple[str, Any]]:
-        reader, self._unread = self._unread or self._open(), None
-        with reader:
-            yield from reader
+        with self._lock:
+            self._notice_fork()
+            reader, self._unread = self._unread or self._open(tables.TableReader), None
+            self._is_consumed = True
+        return _Entries(reader, self._is_file)
 
     def _by_key(self) -> tables.RandomAccessReader[Any]:
+        self._notice_fork()
         if self._lookup is None:
-            self.close()
-            self._lookup = tables.RandomAccessReader(
-                *self._arguments, allow_commands=self._allow_commands
-            )
+            # Opened first, since the writer of a named pipe dies if it has no reader for a moment.
+            self._lookup, self._is_consumed = self._open(tables.RandomAccessReader), True
+            if self._unread is not None:
+                self._unread.close()
+                self._unread = None
         return self._lookup
 
     def __contains__(self, key: str) -> bool:
-        return key in self._by_key()
+        with self._lock:
+            return key in self._by_key()
 
     def __getitem__(self, key: str) -> Any:
-        value = self._by_key().get(key)
+        with self._lock:
+            value = self._by_key().get(key)
         if value is None:
             raise KeyError(key)
-        return value.copy() if isinstance(value, np.ndarray) else value
+        return copy.deepcopy(value)  # the reader may hand the same object out again
 
     def close(self) -> None:
-        opened, self._unread, self._lookup = (self._unread, self._lookup), None, None
-        for each in opened:
-            if each is not None:
-                each.close()
+        with self._lock:
+            self._notice_fork()
+            opened, self._unread, self._lookup = (self._unread, self._lookup), None, None
+            for each in opened:
+                if each is not None:
+                    each.close()
 
     def __enter__(self) -> TableReader:
         return self
@@ -155,8 +131,37 @@ class TableReader:
         self.close()
 
 
+class _Entries:
+    """One pass over a table. Threads that share it get each entry once between them."""
+
+    def __init__(self, reader: tables.TableReader[Any], is_file: bool) -> None:
+        self._name, self._is_file = reader.name, is_file
+        self._entries = self._read(reader)
+        self._lock, self._process = ForkSafeLock(), os.getpid()
+
+    @staticmethod
+    def _read(reader: tables.TableReader[Any]) -> Iterator[tuple[str, Any]]:
+        with reader:  # also closes it when a loop is left early
+            yield from reader
+
+    def __iter__(self) -> _Entries:
+        return self
+
+    def __next__(self) -> tuple[str, Any]:
+        with self._lock:
+            if self._lock.was_held_at_fork or not (self._is_file or self._process == os.getpid()):
+                raise NnetkitError(
+                    f"this pass over {self._name} belongs to the parent process; "
+                    "iterate over the reader anew"
+                )
+            return next(self._entries)
+
+
 class TableWriter:
-    """Files take their names on `close`, or when a `with` block ends without an exception."""
+    """Files take their names on `close`, or when a `with` block ends without an exception.
+
+    Threads may share a writer. Processes may not.
+    """
 
     def __init__(
         self,
@@ -165,23 +170,36 @@ class TableWriter:
         *,
         allow_commands: bool = False,
     ) -> None:
-        self._kind, self._ended = kind, ""
+        self._kind = kind
+        self._why_ended = ""
         self._writer = tables.TableWriter(
-            _specifier(wspecifier), _holder(kind), allow_commands=allow_commands
+            _specifier(wspecifier), holder_of(kind), allow_commands=allow_commands
         )
+        self._lock, self._process = ForkSafeLock(), os.getpid()
+
+    def _refuse_other_process(self) -> NoReturn:
+        raise NnetkitError(
+            f"only the process that opened {self._writer.name} can write to it; "
+            "send that process the values, or give each worker a table of its own"
+        )
+
+    __getstate__ = _refuse_other_process
 
     def write(self, key: str, value: Any) -> None:
         """A value of the wrong type is only refused. Any other failure discards the table."""
-        if self._ended:
-            raise NnetkitError(f"cannot write to {self._writer.name}: {self._ended}")
-        value = to_host(value)
-        _check_value(key, value, self._kind)
-        try:
-            self._writer.write(key, value)
-        except BaseException:  # half an entry may have gone out, and would swallow the next
-            self.__exit__(*sys.exc_info())
-            self._ended = _DISCARDED
-            raise
+        if self._process != os.getpid():
+            self._refuse_other_process()
+        with self._lock:
+            if self._why_ended:
+                raise NnetkitError(f"cannot write to {self._writer.name}: {self._why_ended}")
+            value = to_host(value)
+            check_value(key, value, self._kind)
+            try:
+                self._writer.write(key, value)
+            except BaseException:  # half an entry may have gone out, and would swallow the next
+                self._why_ended = _DISCARDED
+                self._writer.__exit__(*sys.exc_info())
+                raise
 
     __setitem__ = write
 
@@ -192,7 +210,10 @@ class TableWriter:
         return self
 
     def __exit__(self, *failure: object) -> None:
-        if self._ended == _DISCARDED and not failure[0]:
-            raise NnetkitError(f"{self._writer.name} is not complete: {_DISCARDED}")
-        self._ended = self._ended or "it is closed"
-        self._writer.__exit__(*failure)
+        if self._process != os.getpid():
+            return
+        with self._lock:
+            if self._why_ended == _DISCARDED and not failure[0]:
+                raise NnetkitError(f"{self._writer.name} is not complete: {_DISCARDED}")
+            self._why_ended = self._why_ended or "it is closed"
+            self._writer.__exit__(*failure)

@@ -61,6 +61,9 @@ class SpectralFeatures:
         self._floors = np.full(options.mel.num_mel_bins + 1, _LOG_FLOOR, np.float32)
         self._floors[-1] = max(options.energy_floor, _LOG_FLOOR)
 
+    def __reduce__(self) -> tuple[type, tuple[SpectralOptions]]:
+        return type(self), (self._options,)
+
     def __call__(
         self, samples: np.ndarray, rate: float, key: str = "", warp: float = 1.0
     ) -> np.ndarray:

@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
-import errno
-import io
 import os
 import re
-import stat
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from typing import Any, BinaryIO
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import BinaryIO
 
 from nnetkit.base.errors import NnetkitError, quoted
-from nnetkit.io.publishing import publish
+from nnetkit.io.disk_files import file_input, file_output
 
-_BUFFER_BYTES = 1 << 16
 _NAME_LIMIT = 400
 _NO_COMMANDS = "NNETKIT_NO_COMMANDS"
 _SPECIFIER = re.compile(r"(?:\w{1,3},)*(?:ark|scp)(?:,\w{1,3})*:")
-_DESCRIPTOR_PATHS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")
 
 
 def is_specifier(name: str) -> bool:
@@ -29,6 +24,12 @@ def is_specifier(name: str) -> bool:
 
 def is_command(name: str) -> bool:
     return name.rstrip().endswith("|") or name.lstrip().startswith("|")
+
+
+def is_regular_file(rxfilename: str) -> bool:
+    """Whether it can be read again, and at any offset."""
+    is_descriptor = rxfilename.startswith(("/dev/stdin", "/dev/fd/", "/proc/"))
+    return rxfilename != "-" and not is_descriptor and os.path.isfile(rxfilename)
 
 
 def split_offset(rxfilename: str) -> tuple[str, int | None]:
@@ -108,7 +109,7 @@ def open_input(rxfilename: str, allow_commands: bool = True) -> AbstractContextM
 
 def _open_file(path: str, offset: int | None) -> BinaryIO:
     try:
-        stream = open(path, "rb", _BUFFER_BYTES)  # noqa: SIM115
+        stream = file_input(path)
     except OSError as error:
         hint = "; a command must end with '|'" if "|" in path or " -" in path else ""
         raise NnetkitError(f"cannot read {_printable(path)}: {error.strerror}{hint}") from None
@@ -137,80 +138,16 @@ def open_output(wxfilename: str, allow_commands: bool = True) -> AbstractContext
         raise NnetkitError(f"cannot write {name}: an output pipe starts with '|'")
     if split_offset(wxfilename)[1] is not None:
         raise NnetkitError(f"cannot write {name}: a name that ends in ':number' means an offset")
-    return _file_output(wxfilename)
-
-
-@contextmanager
-def _naming_failures(name: str) -> Iterator[None]:
-    try:
-        yield
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        if error.filename is not None and name == "-":
-            raise  # about some other file
-        raise NnetkitError(f"cannot write {output_name(name)}: {error.strerror}") from None
+    return file_output(wxfilename, name)
 
 
 @contextmanager
 def _standard_output() -> Iterator[BinaryIO]:
-    with _naming_failures("-"):
+    try:
         sys.stdout.flush()
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
-
-
-class _NamedFile(io.FileIO):
-    """Says which output a failed write belongs to, since several may be open."""
-
-    final_name = ""
-
-    def write(self, data: Any) -> int:
-        try:
-            return super().write(data)
-        except OSError:
-            with _naming_failures(self.final_name):
-                raise
-
-
-@contextmanager
-def _buffered(path: str, mode: str, final_name: str) -> Iterator[BinaryIO]:
-    with _naming_failures(final_name):
-        raw = _NamedFile(path, mode)
-    raw.final_name = final_name
-    stream = io.BufferedWriter(raw, _BUFFER_BYTES)
-    try:
-        yield stream
-        with _naming_failures(final_name):
-            stream.close()
-    finally:
-        with suppress(OSError, NnetkitError):
-            stream.close()
-
-
-@contextmanager
-def _file_output(path: str) -> Iterator[BinaryIO]:
-    old_mode = None
-    with _naming_failures(path), suppress(FileNotFoundError):
-        old_mode = os.stat(path).st_mode
-        if not os.access(path, os.W_OK):
-            raise OSError(errno.EACCES, os.strerror(errno.EACCES))
-    special = old_mode is not None and not stat.S_ISREG(old_mode)
-    if special or path.startswith(_DESCRIPTOR_PATHS) or path.endswith("/"):
-        with _buffered(path, "a", path) as stream:
-            yield stream
-        return
-    target = os.path.realpath(path)  # recipes link archives into storage folders
-    folder, name = os.path.split(target)
-    temporary = os.path.join(folder, f".{name[:50]}.{os.urandom(4).hex()}.tmp")
-    try:
-        with _buffered(temporary, "x", path) as stream:
-            yield stream
-        with _naming_failures(path):
-            if old_mode is not None:
-                os.chmod(temporary, stat.S_IMODE(old_mode))
-            publish(temporary, target)
-    except BaseException:
-        with suppress(OSError):
-            os.unlink(temporary)
-        raise
+    except OSError as error:
+        if isinstance(error, BrokenPipeError) or error.filename is not None:
+            raise  # the reader has had enough, or the error is about some other file
+        raise NnetkitError(f"cannot write standard output: {error.strerror}") from None

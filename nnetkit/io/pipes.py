@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
 from nnetkit.base.errors import NnetkitError, quoted
+from nnetkit.base.forks import keep_from_children
 
 _BUFFER_BYTES = 1 << 16
 _SHOWN_LENGTH = 400
@@ -33,6 +34,7 @@ def _has_no_writer(pipe: BinaryIO) -> bool:
 def command_output(command: str) -> Iterator[BinaryIO]:
     process: Any = subprocess.Popen(command, shell=True, stdout=subprocess.PIPE)
     pipe = process.stdout
+    keep_from_children(pipe)
     # A command that we stop listening to fails through no fault of its own.
     ran_to_end = False
     try:
@@ -54,6 +56,7 @@ def command_output(command: str) -> Iterator[BinaryIO]:
 def command_input(command: str) -> Iterator[BinaryIO]:
     sys.stdout.flush()
     process: Any = subprocess.Popen(command, _BUFFER_BYTES, shell=True, stdin=subprocess.PIPE)
+    keep_from_children(process.stdin)
     try:
         yield process.stdin
         process.stdin.close()

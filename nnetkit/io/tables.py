@@ -5,7 +5,6 @@ With `allow_commands=False`, a pipe in a table's name or in a script line is an 
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Any, BinaryIO, Generic, TypeVar
@@ -14,7 +13,7 @@ from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.io._small_values import key_as_bytes
 from nnetkit.io.archives import archive_entries, encode_key
-from nnetkit.io.files import input_name, open_input, open_output, output_name
+from nnetkit.io.files import input_name, is_regular_file, open_input, open_output, output_name
 from nnetkit.io.holders import TOKEN, ObjectHolder
 from nnetkit.io.lookup import ArchiveLookup
 from nnetkit.io.publishing import publish_withheld
@@ -142,7 +141,7 @@ class RandomAccessReader(_Table, Generic[T]):
             else:
                 reader = TableReader(rspecifier, holder, allow_commands=allow_commands)
                 resources.enter_context(reader)
-                rereadable = holder is not TOKEN and _is_regular_file(specifier.filename)
+                rereadable = holder is not TOKEN and is_regular_file(specifier.filename)
                 self._archive = ArchiveLookup(reader, self._loader if rereadable else None)
             self._resources = resources.pop_all()
 
@@ -173,10 +172,6 @@ class RandomAccessReader(_Table, Generic[T]):
             whose = f"{quoted(self._speakers[key])}, the speaker of " if self._speakers else ""
             raise NnetkitError(f"{self.name} has no entry for {whose}{quoted(key)}")
         return value
-
-
-def _is_regular_file(name: str) -> bool:
-    return name != "-" and not name.startswith(("/dev/", "/proc/")) and os.path.isfile(name)
 
 
 def _is_stream(wxfilename: str, output: BinaryIO) -> bool:

@@ -141,3 +141,20 @@ def test_a_long_stream_holds_no_more_than_a_short_one(model_file, name):
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert held < 50 * piece.nbytes
+
+
+def test_bytes_are_16_bit_samples(model_file, tmp_path):
+    (tmp_path / "fbank.conf").write_text(f"--num-mel-bins={frames(1).shape[1]}\n")
+    stream = nnetkit.load(model_file("tdnnf")).stream(fbank_config=tmp_path / "fbank.conf")
+    samples = np.random.default_rng(0).integers(-3000, 3000, 8000).astype("<i2")
+    data = samples.tobytes()
+    expected = np.vstack([stream.feed(samples), stream.flush()])
+    for given in (data, bytearray(data), memoryview(data), memoryview(samples)):
+        assert_array_equal(np.vstack([stream.feed(given), stream.flush()]), expected)
+    for wrong, cause in [
+        (data[:-1], "no whole number"),
+        (samples.view(np.uint8), "16-bit scale"),
+        (b"OggS" + data, "Ogg audio"),
+    ]:
+        with pytest.raises(nnetkit.NnetkitError, match=cause):
+            stream.feed(wrong)
