@@ -107,9 +107,8 @@ class _Emitter:
         if data is None:
             return 0
         expandable = ix.n_of(step.indexes[-1]) == 1
-        self.computation.precomputed.append(
-            PrecomputedEntry(data, inputs, step.indexes) if expandable else PrecomputedEntry(data)
-        )
+        kept = (inputs, step.indexes) if expandable else (ix.EMPTY, ix.EMPTY)
+        self.computation.precomputed.append(PrecomputedEntry(data, *kept, step.indexes))
         return len(self.computation.precomputed) - 1
 
     def _commands(self) -> Iterator[Command]:

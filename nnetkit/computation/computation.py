@@ -41,6 +41,7 @@ class PrecomputedEntry(NamedTuple):
     data: Precomputed | None
     input_indexes: Indexes = EMPTY
     output_indexes: Indexes = EMPTY
+    output_frames: Indexes = EMPTY  # the same, but always there after compiling, and in no file
 
 
 @dataclass(eq=False)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
+from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.compiler.looped import stream_layout
 from nnetkit.compiler.requests import check_simple
+from nnetkit.compiler.time_use import time_use
 from nnetkit.export import framing
 from nnetkit.export.onnx_model import onnx_model
 from nnetkit.export.verify import largest_error
@@ -27,28 +29,36 @@ def pools_whole_utterances(nnet: Nnet) -> bool:
     return split is not None and split.max_frames >= _WHOLE_UTTERANCE_FRAMES
 
 
-def export_onnx(nnet: Nnet, step: int, streaming: bool, min_frames: int, check: bool) -> bytes:
-    """With `min_frames`, the graph gives one embedding. The network is put in test mode."""
+def export_onnx(
+    nnet: Nnet, step: int, streaming: bool, min_frames: int, check: bool, end_input: bool = False
+) -> bytes:
+    """With `min_frames`, the graph gives one embedding. The network is put in test mode.
+
+    With `end_input`, a streaming graph has an input that tells it where the utterance ends.
+    """
     check_simple(nnet)
     ChunkOptions(step).check()
     nnet.set_test_mode(True)
-    unsure_tail = 0
     if streaming:
-        framed, layout = framing.stream(nnet, step), stream_layout(nnet, 1, step)
-        if layout.right > layout.required_right:
-            unsure_tail = -(-(layout.right - layout.required_right) // step)
-            log.warn(f"lookahead is optional here, so the last {unsure_tail} outputs will differ")
+        layout = stream_layout(nnet, 1, step)
+        if layout.right > layout.required_right and not end_input:
+            raise NnetkitError(
+                f"node {quoted(time_use(nnet).furthest_ahead)} looks ahead to frames that may not "
+                "be there, so a streaming graph must be told where the utterance ends; "
+                "--end-input gives it an input for that"
+            )
+        framed = framing.stream(nnet, step, end_input)
     elif min_frames:
         framed = framing.embedding(nnet, min_frames)
     else:
         framed = framing.whole_utterance(nnet, step)
     data: bytes = onnx_model(nnet, framed, step).SerializeToString()
     if check:
-        _check(nnet, data, step, min_frames, unsure_tail)
+        _check(nnet, data, step, min_frames)
     return data
 
 
-def _check(nnet: Nnet, data: bytes, step: int, min_frames: int, unsure_tail: int) -> None:
+def _check(nnet: Nnet, data: bytes, step: int, min_frames: int) -> None:
     backend, compiling, ivector_dim = make_backend(nnet), CompileOptions(), input_dims(nnet)[1]
 
     def expected(frames: FloatArray, ivector: FloatArray | None) -> FloatArray:
@@ -62,7 +72,7 @@ def _check(nnet: Nnet, data: bytes, step: int, min_frames: int, unsure_tail: int
         inference = Inference(nnet, backend, ChunkOptions(step, len(frames)), compiling)
         return next(inference.compute([utterance])).output
 
-    error = largest_error(data, expected, unsure_tail)
+    error = largest_error(data, expected)
     if error is None:
         log.info("ONNX Runtime is not installed, so the export was not run")
     else:

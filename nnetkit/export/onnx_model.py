@@ -13,7 +13,7 @@ from nnetkit.export.graph import FLOAT, Body, Shapes
 from nnetkit.export.rnn_state import RnnState, consumed
 from nnetkit.nnet.network import Nnet
 
-OPSET, IR_VERSION, FORMAT_VERSION = 17, 8, 1
+OPSET, IR_VERSION = 17, 8
 _MAX_BYTES = 2**31 - 2**24
 
 
@@ -65,6 +65,8 @@ def onnx_model(nnet: Nnet, framed: Framed, step: int) -> Any:
     outputs: Shapes = {"output": ["output_frames", dim("output")]}
     if "ivector" in used:
         inputs["ivector"] = [1, dim("ivector")]
+    if framed.end_input:
+        inputs["padding_frames"] = [1, 1]
     for state in states:
         inputs[state.state_array] = shapes[state.state_array]
         outputs[state.back_edge_source_array] = shapes[state.state_array]
@@ -79,7 +81,8 @@ def onnx_model(nnet: Nnet, framed: Framed, step: int) -> Any:
         producer_name="nnetkit",
         producer_version=__version__,
     )
-    metadata = {"nnetkit_format": str(FORMAT_VERSION), "frame_subsampling_factor": str(step)}
+    version = 2 if framed.end_input else 1  # the lowest whose programs can drive the graph
+    metadata = {"nnetkit_format": str(version), "frame_subsampling_factor": str(step)}
     if states:
         records = b"".join(state.encode_length_delimited() for state in states)
         metadata |= {"rnn_states": base64.b64encode(records).decode()}

@@ -34,15 +34,18 @@ def run_stream(session: Any, pieces: Sequence[FloatArray], more: dict[str, Any])
     names, outputs = ["output", *(each.back_edge_source_array for each in states)], []
     ending = pieces[-1][-1:].repeat(int(metadata["lookahead"]), axis=0)
     for piece in filter(len, [*pieces, ending]):
-        output, *sources = session.run(names, {"input": piece, **feed, **more})
+        given = {"input": piece, **feed, **more}
+        if metadata["nnetkit_format"] == "2":
+            given["padding_frames"] = np.full((1, 1), len(ending) if piece is ending else 0, "f")
+        output, *sources = session.run(names, given)
         feed = dict(zip(feed, sources))
         outputs.append(output)
     count = -(-sum(map(len, pieces)) // int(metadata["frame_subsampling_factor"]))
     return np.concatenate(outputs)[:count]
 
 
-def largest_error(data: bytes, expected: Expected, unsure_tail: int = 0) -> float | None:
-    """None without ONNX Runtime. The last `unsure_tail` outputs are not compared."""
+def largest_error(data: bytes, expected: Expected) -> float | None:
+    """Relative to the largest output, on random frames. None without ONNX Runtime."""
     try:
         import onnxruntime
     except ImportError:
@@ -66,9 +69,9 @@ def largest_error(data: bytes, expected: Expected, unsure_tail: int = 0) -> floa
         else:
             (got,) = session.run(None, {"input": frames, **more})
         wanted = expected(frames, ivector)
-        sure, error = max(len(wanted) - unsure_tail, 0), np.inf
+        error = np.inf
         if got.shape == wanted.shape:
-            error = np.abs(got - wanted)[:sure].max(initial=0) / max(np.abs(wanted).max(), 1)
+            error = np.abs(got - wanted).max(initial=0) / max(np.abs(wanted).max(), 1)
         if not error <= _TOLERANCE:
             raise NnetkitError(
                 f"on {length} frames ONNX Runtime differs from nnetkit by {error:.3g}"

@@ -70,12 +70,7 @@ def _rewritten(primitive: Any, copies: Copies) -> list[Primitive]:
             primitive = primitive._replace(accumulate=False)
     kind = type(primitive)
     if kind is Product:
-        segments = tuple(
-            Segment(rows, segment.weight_col + col)
-            for segment in primitive.segments
-            for rows, col in _pieces(segment.rows, primitive.out, copies, True)
-        )
-        return [primitive._replace(segments=segments) if segments else primitive]
+        return [_rewritten_product(primitive, copies)]
     if kind is Outer and primitive.out.blocks == 1:
         a = _original(primitive.a, primitive.out, copies)
         return [
@@ -90,6 +85,19 @@ def _rewritten(primitive: Any, copies: Copies) -> list[Primitive]:
     if hasattr(primitive, "source"):
         return [primitive._replace(source=_original(primitive.source, primitive.out, copies))]
     return [primitive]
+
+
+def _rewritten_product(product: Product, copies: Copies) -> Product:
+    segments: list[Segment] = []
+    for segment in product.segments:
+        pieces = [
+            Segment(rows, segment.weight_col + col)
+            for rows, col in _pieces(segment.rows, product.out, copies, True)
+        ]
+        is_whole = [each.rows.view.cols for each in pieces] == [segment.rows.view.cols]
+        # Pairs need one segment for each frame, even if that means reading the copy.
+        segments += pieces if is_whole or product.pairs is None else [segment]
+    return product._replace(segments=tuple(segments)) if segments else product
 
 
 def _rewritten_map(primitive: Map, copies: Copies) -> list[Primitive]:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from nnetkit.computation.commands import Command
 from nnetkit.computation.computation import NnetComputation
 from nnetkit.lowering.arena import place
 from nnetkit.lowering.epilogues import fuse_epilogues
 from nnetkit.lowering.forwarding import forward_copies
 from nnetkit.lowering.liveness import remove_dead_writes
+from nnetkit.lowering.pairs import FramePairing
 from nnetkit.lowering.stacking import stack_splices
 from nnetkit.lowering.translate import Translator
 from nnetkit.nnet.network import Nnet
@@ -15,15 +18,20 @@ from nnetkit.plan.plan import Plan, Section
 from nnetkit.plan.views import Buffer
 
 
-def lower(nnet: Nnet, computation: NnetComputation, fuse: bool = True) -> Plan:
-    """The plan of a checked computation: a forward section, and a backward one if it has any."""
-    translator = Translator(nnet, computation)
+def lower(
+    nnet: Nnet, computation: NnetComputation, fuse: bool = True, pairing: FramePairing | None = None
+) -> Plan:
+    """The plan of a checked computation: a forward section, and a backward one if it has any.
+
+    With `pairing`, a frame's result has the same bits whatever else the plan computes.
+    """
+    translator = Translator(nnet, computation, pairing)
     translator.translate(computation.commands)
     buffers, sections = translator.builder.buffers, translator.builder.sections
     last = sections[-1]
     if len(sections) > 1 and not (last.primitives or last.inputs or last.outputs):
         sections.pop()
-    return finish(buffers, sections, fuse)
+    return replace(finish(buffers, sections, fuse), fixed_pairs=pairing is not None)
 
 
 def state_name(matrix: int) -> str:
@@ -37,14 +45,15 @@ def lower_segment(
     commands: list[Command],
     taken: list[int],
     given: list[int],
+    pairing: FramePairing,
 ) -> Plan:
     """One segment of a loop. The matrices that it takes and gives are inputs and outputs."""
-    translator = Translator(nnet, computation)
+    translator = Translator(nnet, computation, pairing)
     section = translator.builder.sections[0]
     section.inputs.update({state_name(matrix): translator.fresh(matrix) for matrix in taken})
     translator.translate(commands)
     section.outputs.update({state_name(matrix): translator.bound[matrix] for matrix in given})
-    return finish(translator.builder.buffers, [section])
+    return replace(finish(translator.builder.buffers, [section]), fixed_pairs=True)
 
 
 def finish(buffers: list[Buffer], sections: list[Section], fuse: bool = True) -> Plan:

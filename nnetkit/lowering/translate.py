@@ -9,11 +9,12 @@ from nnetkit.computation.commands import Command
 from nnetkit.computation.commands import CommandType as Type
 from nnetkit.computation.computation import NnetComputation
 from nnetkit.lowering import rows
+from nnetkit.lowering.pairs import FramePairing
 from nnetkit.nnet.component import Backward, Component, Property
 from nnetkit.nnet.network import Nnet
 from nnetkit.plan.builder import Builder
 from nnetkit.plan.plan import Section
-from nnetkit.plan.primitives import Compress, Expand, SumRanges, compressed_cols
+from nnetkit.plan.primitives import Compress, Expand, Product, SumRanges, compressed_cols
 from nnetkit.plan.views import View
 
 _BACKPROPS = (Type.BACKPROP, Type.BACKPROP_NO_MODEL_UPDATE)
@@ -22,11 +23,14 @@ _BACKPROPS = (Type.BACKPROP, Type.BACKPROP_NO_MODEL_UPDATE)
 class Translator:
     """A marker ends a section. `bound` maps each live matrix to its buffer."""
 
-    def __init__(self, nnet: Nnet, computation: NnetComputation) -> None:
+    def __init__(
+        self, nnet: Nnet, computation: NnetComputation, pairing: FramePairing | None = None
+    ) -> None:
         components = dict(zip(nnet.component_names, nnet.components))
         self.builder = Builder(lambda owner, name: components[owner].tensor(name))
         self.bound: dict[int, View] = {}
         self._nnet, self._computation = nnet, computation
+        self._pairing = pairing
         self._memos: dict[int, Any] = {}
         self._packed: dict[int, tuple[View, int, float]] = {}
 
@@ -83,10 +87,26 @@ class Translator:
         b, y = self.builder, self._view(command.arg4)
         x = self._view(command.arg3) if command.arg3 else b.temporary(0, component.input_dim)
         memo = component.forward(b, x, y, precomputed)
+        self._fix_pairs(command)
         if command.arg5 > 0:
             self._memos[command.arg5] = memo
         if command.arg6 > 0:
             component.store_stats(b, None if x == y else x, y, memo)
+
+    def _fix_pairs(self, command: Command) -> None:
+        """Give its pairs to the product that a propagate command has just ended with."""
+        if not (self._pairing and self._pairing.has_pairs(command.arg1)):
+            return
+        primitives, computation = self.builder.sections[-1].primitives, self._computation
+        # The optimizer may merge a result into its reader's matrix, whose labels have other
+        # times. That leaves the frames of a component's own record, or those of an Append.
+        entry = computation.precomputed[command.arg2]
+        indexes = entry.output_frames
+        if not indexes.size and computation.row_labels:
+            part = computation.submatrices[command.arg4 if entry.data else command.arg3]
+            indexes = computation.row_labels[part.matrix].indexes[part.row : part.row + part.rows]
+        if primitives and type(product := primitives[-1]) is Product:
+            primitives[-1] = self._pairing.paired(product, command.arg1, indexes)
 
     def updates(self, command: Command, component: Component) -> bool:
         """Whether a backprop command adds to the component's gradients and statistics."""

@@ -117,6 +117,13 @@ def _product(p: prim.Product) -> None:
         _shape(f"the {name}", getattr(p, name), 1, width)
     if p.bypass:
         _rows("the bypass", p.bypass, p.out.height, width)
+    if p.pairs is not None:
+        widths = [rows.view.cols for rows, _ in p.segments]
+        is_splice = len(widths) in (2, 3) and len(set(widths)) == 1
+        _require(is_splice, "pairs need two or three segments of one width")
+        listed = np.sort(p.pairs[p.pairs != -1])
+        is_complete = p.pairs.shape[1:] == (2,) and np.array_equal(listed, range(p.out.height))
+        _require(is_complete, "its pairs do not hold each row once")
 
 
 def _outer(p: prim.Outer) -> None:

@@ -41,7 +41,7 @@ def encode_plan(plan: Plan) -> bytes:
         for each in plan.sections
     ]
     placements = [[number, *place] for number, place in plan.placements.items()]
-    whole = [plan.buffers, sections, placements, plan.arena_size]
+    whole = [plan.buffers, sections, placements, plan.arena_size, plan.fixed_pairs]
     text = json.dumps(whole, separators=(",", ":"), default=int).encode()
     body = b"".join([text, *tables])
     return _HEADER.pack(zlib.crc32(body), len(text)) + body
@@ -72,7 +72,7 @@ def decode_plan(data: bytes) -> Plan | None:
 
     try:
         table = np.frombuffer(body[length:], "<i4").astype(np.int32)
-        buffers, sections, placements, arena_size = json.loads(body[:length])
+        buffers, sections, placements, arena_size, fixed_pairs = json.loads(body[:length])
         return Plan(
             [Buffer(rows, cols, Role(role), *names) for rows, cols, role, *names in buffers],
             [
@@ -81,6 +81,7 @@ def decode_plan(data: bytes) -> Plan | None:
             ],
             {number: Placement(*place) for number, *place in placements},
             arena_size,
+            fixed_pairs,
         )
     except (ValueError, TypeError, LookupError, AttributeError):
         return None

@@ -45,3 +45,4 @@ class Plan:
     sections: list[Section]
     placements: dict[int, Placement]  # for each temporary buffer in use
     arena_size: int
+    fixed_pairs: bool = False  # if so, rows may be paired only as their product's `pairs` say

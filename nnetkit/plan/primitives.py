@@ -36,6 +36,10 @@ class Product(NamedTuple):
     W is `weights`, or its transpose with `transposed`. The epilogue runs in the order of the
     fields: add the old `out`, add the bias, rectify, scale, offset, add the scaled bypass.
     Bias, scale and offset are single rows. The bypass may be `out` itself.
+
+    `pairs` changes only the rounding, and a back end may ignore it. It lists rows of `out` as
+    (first, second), with -1 for none, for a product whose two or three segments are frames of a
+    splice. See lowering/pairs.py.
     """
 
     out: View
@@ -50,6 +54,7 @@ class Product(NamedTuple):
     offset: View | None = None
     bypass: Rows | None = None
     bypass_scale: float = 1.0
+    pairs: IntArray | None = None
 
 
 class Outer(NamedTuple):

@@ -83,7 +83,7 @@ class DeviceEngine(Engine):
         with self._device.working():
             if on_device(first.features):
                 return _Started(super().run(batch), None, None)
-            plan, executable = self._loaded(batch.shape)
+            plan, executable = loaded = self._loaded(batch.shape)
             inputs = plan.sections[0].inputs
             with self._lock:
                 transfers = self._idle.pop() if self._idle else self._device.new_transfers()
@@ -91,7 +91,7 @@ class DeviceEngine(Engine):
             self._fill(batch, {name: transfers.outgoing(name, shapes[name]) for name in inputs})
             for name, view in inputs.items():
                 transfers.send(name, executable.array(view))
-            output = self._compute(executable, plan.sections[0])
+            output = self._compute(loaded)
             if not first.pooled:
                 return _Started(batch, transfers, transfers.fetch("output", output))
             self._deliver(batch, output)

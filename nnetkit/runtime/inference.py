@@ -17,6 +17,7 @@ from nnetkit.base.options import option
 from nnetkit.compiler.context import MAX_CONTEXT, network_context
 from nnetkit.compiler.requests import check_simple, frames_request
 from nnetkit.compiler.time_use import time_use, with_ivector_period
+from nnetkit.lowering.pairs import FramePairing
 from nnetkit.nnet.network import Nnet
 from nnetkit.plan.plan import Plan
 from nnetkit.runtime.batching.chunking import Chunker, Chunking
@@ -104,13 +105,14 @@ def checked(nnet: Nnet, utterances: Iterable[U | None]) -> Iterator[U | None]:
 
 
 def _plan(planner: Planner, for_joined: Planner | None, shape: BatchShape) -> Plan:
-    request = frames_request(planner.nnet, *shape[:3])
+    request = frames_request(planner.nnet, shape.inputs, shape.outputs, shape.sequences)
+    step = shape.outputs.step
     if shape.pads_itself:
-        return planner.plan(request, (len(shape.inputs), shape.outputs.step))
+        return planner.plan(request, step, edges=(len(shape.inputs), step))
     if for_joined and len(request.inputs) > 1:
         request.inputs[1].indexes = ix.grid(shape.inputs, shape.sequences)
-        return for_joined.plan(request)
-    return planner.plan(request)
+        return for_joined.plan(request, step)
+    return planner.plan(request, step)
 
 
 def frames_per_batch(backend: Backend) -> int:
@@ -147,6 +149,10 @@ class Inference:
             self.context = int(use.left), int(use.right)
         else:
             self.context = network_context(nnet)
+        self._alignment = 1  # of utterances that are joined, in outputs; a GPU has no pairs
+        if use.finite and not as_device(backend):
+            step = options.frame_subsampling_factor
+            self._alignment = FramePairing(nnet, step).period // step
         self._engine = make_engine(nnet, backend, compiling, use.finite)
 
     def compute(
@@ -160,7 +166,7 @@ class Inference:
     def _joiner(self) -> Joiner:
         step = self.options.frame_subsampling_factor
         frames = max(self._batch_frames, 4 * sum(self.context))
-        return Joiner(self.context, step, -(-frames // step), self.output_dim)
+        return Joiner(self.context, step, -(-frames // step), self.output_dim, self._alignment)
 
     def _batcher(self) -> Batcher:
         step, context = self.options.frame_subsampling_factor, sum(self.context)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from nnetkit.base import log
 from nnetkit.base.options import option, option_group
 from nnetkit.computation.request import ComputationRequest
+from nnetkit.lowering.pairs import FramePairing
 from nnetkit.nnet.network import Nnet
 from nnetkit.optimize.options import OptimizeOptions
 from nnetkit.plan.plan import Plan
@@ -72,22 +73,38 @@ class Planner:
     def _digest(self) -> str:
         return network_digest(self.nnet)
 
-    def plan(self, request: ComputationRequest, edges: tuple[int, int] | None = None) -> Plan:
-        """`edges` are the arguments of `with_clamped_edges`, if the input has no context."""
+    def plan(
+        self,
+        request: ComputationRequest,
+        subsampling: int | None = None,
+        edges: tuple[int, int] | None = None,
+    ) -> Plan:
+        """With `subsampling`, the step between output times, a frame gets the same bits from all
+        such plans. `edges` are the arguments of `with_clamped_edges`, if the input has no context.
+        """
         options = self.options
         digest = self._digest if cache_folder() else ""
-        key = (digest, options.optimization, options.use_shortcut, request.key(), edges)
+        key = (
+            digest,
+            options.optimization,
+            options.use_shortcut,
+            request.key(),
+            subsampling,
+            edges,
+        )
         plan = None if self._debug else load_plan(key)
         if plan is None:
             start = time.perf_counter()
-            plan = self._compile(request, edges)
+            plan = self._compile(request, subsampling, edges)
             seconds = time.perf_counter() - start
             log.detail(1, f"Compiled {request.outputs[0].indexes.size} rows in {seconds:.3f} s")
             if seconds > _WORTH_STORING_S:
                 store_plan(key, plan)
         return plan
 
-    def _compile(self, request: ComputationRequest, edges: tuple[int, int] | None) -> Plan:
+    def _compile(
+        self, request: ComputationRequest, subsampling: int | None, edges: tuple[int, int] | None
+    ) -> Plan:
         from nnetkit.compiler.edges import with_clamped_edges
         from nnetkit.lowering.lower import lower
 
@@ -96,4 +113,5 @@ class Planner:
         computation = optimized_computation(
             nnet, request, options.optimization, options.use_shortcut, self._debug
         )
-        return lower(nnet, computation)
+        pairing = FramePairing(self.nnet, subsampling) if subsampling else None
+        return lower(nnet, computation, pairing=pairing)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nnetkit.backends.interface import Backend
+from nnetkit.backends.interface import Backend, as_device
 from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.devices import beside, namespace, on_device
@@ -25,6 +25,9 @@ from nnetkit.runtime.pooling import PoolingSplit, split_at_pooling
 from nnetkit.runtime.utterance import UtteranceIo
 
 _SEGMENTS_PER_BATCH = 32
+# Frames are summed in runs of this many from the start of their chunk, wherever batches cut it.
+# It is a multiple of the period of every FramePairing.
+_FRAMES_PER_SUM = 48
 
 
 @dataclass
@@ -32,6 +35,15 @@ class XvectorOptions:
     chunk_size: int = option(-1, "Average the embeddings of chunks this long; -1 takes all frames")
     min_chunk_size: int = option(100, "A shorter chunk is padded or skipped")
     pad_input: bool = option(True, "Pad a short chunk with its edge frames; if false, skip it")
+
+
+def _sums_and_squares(rows: FloatArray) -> FloatArray:
+    """Eight rows at a time, which rounds less. A variance is a small difference of these sums."""
+    if len(rows) % 8:
+        rows = np.concatenate([rows, np.zeros((-len(rows) % 8, rows.shape[1]), rows.dtype)])
+    eights = rows.reshape(-1, 8, rows.shape[1])
+    parts = eights.sum(axis=1), np.einsum("aij,aij->aj", eights, eights)
+    return np.concatenate([part.sum(axis=0) for part in parts])
 
 
 class _Chunk(UtteranceIo):
@@ -50,7 +62,8 @@ class _SummedChunk(_Chunk):
         self.sums: dict[int, FloatArray] = {}
 
     def receive(self, first: int, rows: FloatArray) -> None:
-        self.sums[first] = np.concatenate([rows.sum(axis=0), np.einsum("ij,ij->j", rows, rows)])
+        for start in range(0, len(rows), _FRAMES_PER_SUM):
+            self.sums[first + start] = _sums_and_squares(rows[start : start + _FRAMES_PER_SUM])
 
     def statistics(self, squares: bool) -> FloatArray:
         if on_device(row := self.output):
@@ -94,6 +107,7 @@ class XvectorExtractor:
         self._nnet, self._options = nnet, options
         self._dim = nnet.node_dim(nnet.node_index("output"))
         self._batch_frames = frames_per_batch(backend)
+        self._alignment = 1 if as_device(backend) else _FRAMES_PER_SUM  # a GPU sums by itself
         self._split = split = split_at_pooling(nnet)
         if not split and (use := time_use(nnet)).finite and use.left > 0:
             raise NnetkitError(
@@ -136,7 +150,7 @@ class XvectorExtractor:
         self, split: PoolingSplit, chunks: Iterable[_Chunk | None], threads: int
     ) -> Iterator[_Chunk]:
         dim = split.frames.node_dim(split.frames.node_index("output"))
-        joiner = Joiner(split.context, 1, self._batch_frames, dim, padded=False)
+        joiner = Joiner(split.context, 1, self._batch_frames, dim, self._alignment, padded=False)
 
         def pooled() -> Iterator[_Chunk | None]:
             for chunk in self._engines[0].with_pauses(joiner, chunks, threads):

@@ -52,6 +52,36 @@ def test_pairs_differ_in_rounding_only_and_can_be_turned_off(isa, taps, monkeypa
     assert_array_equal(results_of(spliced(taps), isa)[0], singly)
 
 
+@pytest.mark.parametrize("isa", available_isas())
+@pytest.mark.parametrize("count", [2, 3])
+def test_a_row_keeps_the_bits_of_its_place_without_its_partner(isa, count):
+    def whole_with(pairs, wanted=None):
+        case, whole, _ = spliced(count)
+        primitives = case.builder.sections[0].primitives
+        primitives[0] = primitives[0]._replace(pairs=np.array(pairs))
+        executable = case.load(CpuBackend(case.tensor_of, isa))
+        executable.run(0, wanted=None if wanted is None else (whole, wanted))
+        return executable.array(whole)
+
+    pairs = [(row, row + 1) for row in range(0, 100, 2)]
+    paired = whole_with(pairs)
+    apart = [each for first, second in pairs for each in ((first, -1), (-1, second))]
+    assert_array_equal(whole_with(apart), paired)
+    strangers = [(first, 100 - second) for first, second in pairs]  # they share no input
+    assert_array_equal(whole_with(strangers), paired)
+    wanted = np.random.default_rng(0).random(100) < 0.6
+    assert_array_equal(whole_with(pairs, wanted), paired * wanted[:, None])
+    assert (whole_with([pair[::-1] for pair in apart]) != paired).any(axis=1).all()
+
+
+def test_pairs_that_name_no_row_are_refused():
+    case, *_ = spliced(2)
+    primitives = case.builder.sections[0].primitives
+    primitives[0] = primitives[0]._replace(pairs=np.array([[99, 100]]))
+    with pytest.raises(NnetkitError, match="its pairs do not hold each row once"):
+        case.load(CpuBackend(case.tensor_of))
+
+
 @pytest.mark.parametrize("heights", [(5, 100), (100, 5)])
 def test_plans_with_and_without_pairs_share_their_weights(heights):
     plans = [cases.Case(height) for height in heights]

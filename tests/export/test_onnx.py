@@ -28,6 +28,9 @@ component name=c type=TanhComponent dim=8
 component-node name=a component=c input=Sum(Offset(input, 1), IfDefined(Offset(a, -1)))
 output-node name=output input=a
 """
+FROZEN_2 = """input-node name=input dim=8
+output-node name=output input=Sum(input, IfDefined(Offset(input, 3)))
+"""
 
 
 def session_of(tool, model, *options):
@@ -77,6 +80,36 @@ def test_the_frozen_stream_of_version_1_has_todays_layout(tool):
     assert_allclose(run_stream(old, pieces, {}), run_stream(new, pieces, {}), atol=1e-6)
 
 
+@pytest.mark.parametrize("step", [1, 2, 3])
+@pytest.mark.parametrize("name", ["padded-cnn", "windowed-stats", "lstm"])
+def test_a_stream_that_is_told_of_the_end_gives_the_right_last_frames(tool, model_file, name, step):
+    options = "--streaming", "--end-input", f"--frame-subsampling-factor={step}"
+    session = session_of(tool, model_file(name), *options)
+    for length in (1, 2, 3, 4, 48, 49, 50):
+        for size in (1, 7):
+            got = run_stream(session, np.split(frames(length), range(size, length, size)), {})
+            assert_allclose(got, expected(name, length, step), atol=1e-4)
+
+
+def test_optional_lookahead_is_refused_without_the_end_input(error_of, model_file, tmp_path):
+    line = error_of("nnet-export", "--streaming", model_file("padded-cnn"), "out.onnx")
+    assert "node 'a.conv' looks ahead" in line and "--end-input" in line
+    assert not (tmp_path / "out.onnx").exists()
+
+
+def test_the_frozen_stream_of_version_2_has_todays_layout(tool):
+    old = onnxruntime.InferenceSession(str(Path(__file__).with_name("data") / "stream-v2.onnx"))
+    Path("frozen.config").write_text(FROZEN_2)
+    tool("nnet-init", "frozen.config", "frozen.raw")
+    options = "--streaming", "--end-input", "--frame-subsampling-factor=2"
+    new = session_of(tool, "frozen.raw", *options)
+    assert [each.name for each in old.get_inputs()] == [each.name for each in new.get_inputs()]
+    wanted = one_pass(nnet_from_config(FROZEN_2), frames(10), 2)
+    for session in (old, new):
+        assert session.get_modelmeta().custom_metadata_map["nnetkit_format"] == "2"
+        assert_allclose(run_stream(session, np.split(frames(10), [2, 7]), {}), wanted, atol=1e-6)
+
+
 def test_the_xvector_export_pads_as_the_tool_does(tool, model_file):
     session, model = session_of(tool, model_file("xvector")), nnetkit.load("xvector.raw")
     for length in (1, 50, 301):
@@ -104,7 +137,9 @@ def test_every_descriptor_function_is_exported(descriptor):
 
 
 def test_every_component_of_kaldis_cases_is_exported(shared):
-    for path in sorted(shared.glob("kaldi-cases/zoo/*/model.raw")):
+    paths = sorted(shared.glob("kaldi-cases/zoo/*/model.raw"))
+    assert paths
+    for path in paths:
         assert export_onnx(load_model(str(path)).nnet, 1, False, 0, check=True)
 
 

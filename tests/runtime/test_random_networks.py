@@ -5,7 +5,7 @@ from itertools import count, islice
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 from nnetkit import Model, NnetkitError
 from nnetkit.compiler.looped import stream_layout
@@ -28,50 +28,80 @@ def fits_the_tools(seed):
     return "aux" not in config and ", 0, 1)" not in config
 
 
-@pytest.fixture(params=sorted({114, *islice(filter(fits_the_tools, count()), HOW_MANY)}))
+# Kaldi pads an utterance by the context that it measures in the middle of one, which these few
+# networks outreach at the edges. Any other refusal is a failure.
+OUTREACH_THEIR_PADDING = (60, 111, 115, 276)
+OPTIONAL_LOOKAHEAD = (47, 90, 121)
+_FIRST = islice(filter(fits_the_tools, count()), HOW_MANY)
+SEEDS = sorted({114, *OPTIONAL_LOOKAHEAD, *_FIRST}.difference(OUTREACH_THEIR_PADDING))
+
+
+def network_for(seed):
+    config = random_case(seed)[0].replace("output0", "output")
+    nnet = network_of(config.replace("speaker", "ivector"))
+    nnet.set_test_mode(True)
+    return nnet
+
+
+def features_for(nnet):
+    return [frames(n, dim=nnet.node_dim(nnet.node_index("input"))) for n in LENGTHS]
+
+
+@pytest.fixture(params=SEEDS)
 def case(request):
     """The network, its subsampling, and pairs of features and output."""
-    config = random_case(request.param)[0].replace("output0", "output")
-    nnet, step = network_of(config.replace("speaker", "ivector")), 1 + request.param % 3
-    nnet.set_test_mode(True)
-    features = [frames(n, dim=nnet.node_dim(nnet.node_index("input"))) for n in LENGTHS]
-    try:
-        return nnet, step, [(x, one_pass(nnet, x, step, IVECTOR)) for x in features]
-    except NnetkitError as error:
-        pytest.skip(f"Kaldi's edge padding does not suffice for it: {error}")
+    nnet, step = network_for(request.param), 1 + request.param % 3
+    return nnet, step, [(x, one_pass(nnet, x, step, IVECTOR)) for x in features_for(nnet)]
 
 
 def assert_close(got, expected):
     assert_allclose(got, expected, atol=1e-4 * max(np.abs(expected).max(), 1))
 
 
-def can_stream(nnet):
+def layout_of(nnet):
+    """None for a network that cannot stream."""
     try:
-        layout = stream_layout(nnet, 1, 1)
+        return stream_layout(nnet, 1, 1)
     except NnetkitError as error:
         assert "cannot stream: node" in str(error)
         return None
-    return "exactly" if layout.right == layout.required_right else "with an ending"
 
 
-def test_calls_and_streams(case):
+def test_the_seeds_cover_each_way_of_streaming():
+    layouts = [layout_of(network_for(seed)) for seed in SEEDS]
+    optional_lookahead = [each.right > each.required_right for each in layouts if each]
+    assert None in layouts
+    assert optional_lookahead.count(True) >= 2 and optional_lookahead.count(False) >= 2
+
+
+def test_calls(case):
     nnet, step, pairs = case
     model, features = Model(model_file.Model(nnet), "fp32"), [x for x, _ in pairs]
     options = {"frame_subsampling_factor": step, "frames_per_chunk": 60}
-    for got, (_, expected) in zip(model(features, ivectors=[IVECTOR] * 3, **options), pairs):
+    together = model(features, ivectors=[IVECTOR] * 3, **options)
+    for got, (x, expected) in zip(together, pairs, strict=True):
         assert_close(got, expected)
-    stream = can_stream(nnet) and model.stream(2, frame_subsampling_factor=step)
-    for x, expected in pairs if stream else ():
+        assert_array_equal(got, model(x, ivectors=IVECTOR, **options))
+
+
+def test_streams_and_looped_programs(case):
+    nnet, step, pairs = case
+    model = Model(model_file.Model(nnet), "fp32")
+    if not layout_of(nnet):
+        with pytest.raises(NnetkitError, match="cannot stream"):
+            model.stream(2, frame_subsampling_factor=step)
+        return
+    stream = model.stream(2, frame_subsampling_factor=step)
+    for x, expected in pairs:
         stream.set_ivector(IVECTOR)
         assert_close(np.concatenate([stream.feed(x), stream.flush()]), expected)
-    if can_stream(nnet) == "exactly":
-        program = compile_looped(model_file.Model(nnet), stream_layout(nnet, 3, step))
-        optimize(program.model.nnet, program.computation, OptimizeOptions())
-        program.check()
-        network = StreamNetwork.of_program(program, make_backend(nnet))
-        done = stream_all(network, [UtteranceIo("", x, IVECTOR[None]) for x in features])
-        for utterance, (_, expected) in zip(done, pairs):
-            assert_close(utterance.output, expected)
+    program = compile_looped(model_file.Model(nnet), stream_layout(nnet, 3, step))
+    optimize(program.model.nnet, program.computation, OptimizeOptions())
+    program.check()
+    network = StreamNetwork.of_program(program, make_backend(nnet))
+    done = stream_all(network, [UtteranceIo("", x, IVECTOR[None]) for x, _ in pairs])
+    for utterance, (_, expected) in zip(done, pairs, strict=True):
+        assert_close(utterance.output, expected)
 
 
 def test_exports(case):
@@ -79,15 +109,17 @@ def test_exports(case):
     from nnetkit.export.exporting import export_onnx
     from nnetkit.export.verify import run_stream
 
+    def session_of(streaming, end_input=False):
+        data = export_onnx(nnet, step, streaming, 0, False, end_input)
+        session = onnxruntime.InferenceSession(data)
+        names = [each.name for each in session.get_inputs()]
+        return session, {"ivector": IVECTOR[None]} if "ivector" in names else {}
+
     nnet, step, pairs = case
-    for streaming in {False, can_stream(nnet) == "exactly"}:
-        try:
-            session = onnxruntime.InferenceSession(export_onnx(nnet, step, streaming, 0, False))
-        except NnetkitError as error:
-            pytest.skip(str(error))
-        more = {each.name: IVECTOR[None] for each in session.get_inputs() if each.name == "ivector"}
+    session, more = session_of(streaming=False)
+    for x, expected in pairs:
+        assert_close(session.run(None, {"input": x, **more})[0], expected)
+    if layout := layout_of(nnet):
+        session, more = session_of(True, end_input=layout.right > layout.required_right)
         for x, expected in pairs:
-            if streaming:
-                assert_close(run_stream(session, np.split(x, range(4, len(x), 4)), more), expected)
-            else:
-                assert_close(session.run(None, {"input": x, **more})[0], expected)
+            assert_close(run_stream(session, np.split(x, range(4, len(x), 4)), more), expected)

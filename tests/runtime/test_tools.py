@@ -9,10 +9,15 @@ import pytest
 from numpy.testing import assert_allclose
 
 import nnetkit
+from nnetkit.compiler.compile import compile_computation
 from nnetkit.compiler.context import network_context
+from nnetkit.compiler.requests import chunk_request
+from nnetkit.computation.program import Program
 from nnetkit.nnet.loading import load_model_to_run
 from nnetkit.runtime import inference
+from nnetkit.runtime.backends import make_backend
 from nnetkit.runtime.batching import short_utterances
+from nnetkit.runtime.program_runner import ProgramRunner
 from tests.support.networks import IVECTOR_DIM, frames, one_pass, plainly, small_model
 
 LENGTHS = [1, 2, 49, 50, 51, 52, 130, 7, 1700]
@@ -111,8 +116,33 @@ def test_the_piped_tools_equal_nnet_compute(tool, shell, model_file, name, optio
     assert_all_close(read("piped.ark"), read())
 
 
+@pytest.mark.parametrize("options", [[], ["--num-sequences=3", "--training"]])
+@pytest.mark.parametrize("step", [1, 3])
+@pytest.mark.parametrize("name", ["blstm", "padded-cnn", "windowed-stats"])
+def test_a_program_that_looks_ahead_sees_where_the_utterance_ends(
+    tool, model_file, name, step, options
+):
+    lengths, nnet = [1, 12, 13, 40, 7, 25, 13], small_model(name).nnet
+    write("feats.ark", map(frames, lengths))
+    sizes = "--num-frames=12", f"--frame-subsampling-factor={step}", "--extra-right-context=1"
+    tool("nnet-compile", *sizes, *options, model_file(name), "program")
+    tool("nnet-run", "--profile", "program", *TABLES)
+    assert_all_close(read(), [chunk_by_chunk(nnet, frames(n), 12, step, (0, 1)) for n in lengths])
+
+
+def test_a_program_whose_chunk_breaks_the_networks_period_is_refused():
+    model = small_model("windowed-stats")
+    request = chunk_request(model.nnet, 10)
+    program = Program(model, request, compile_computation(model.nnet, request), 1)
+    with pytest.raises(nnetkit.NnetkitError, match="modulo 3, but the program's chunk has 10"):
+        ProgramRunner(program, make_backend(model.nnet))
+
+
 @pytest.mark.parametrize(("size", "step"), [(1, 1), (6, 3)])
-@pytest.mark.parametrize("name", ["tdnnf", "lstm", "gru", "cnn", "late-recurrence", "framewise"])
+@pytest.mark.parametrize(
+    "name",
+    ["tdnnf", "lstm", "gru", "cnn", "late-recurrence", "framewise", "padded-cnn", "windowed-stats"],
+)
 def test_a_looped_program_equals_one_pass(tool, model_file, name, size, step):
     write("feats.ark", map(frames, [1, 8, 61]))
     expected = [one_pass(small_model(name).nnet, frames(n), step) for n in [1, 8, 61]]

@@ -37,7 +37,7 @@ cdef extern from "engine.h" nogil:
         double limit
         View out
         View operands "in"[7]
-        Index index
+        Index index, pairs
         const Segment *segments
         int32_t segment_count, packed, lag, combined, number, joined
         const Multiplier *multiplier
@@ -70,6 +70,7 @@ cdef extern from "engine.h" nogil:
         const Kernels *kernels
 
     int64_t product_depth(const Step *)
+    int has_pairs(const Step *)
 
 
 cdef extern from "cpu.c" nogil:
@@ -151,7 +152,7 @@ cdef class Program:
     cdef const Build *build
     cdef const Build *narrow_build
     cdef object keep_float, buffers
-    cdef bint pair_rows
+    cdef bint pair_rows, fixed_pairs
     cdef int64_t mark_count
     cdef list memory, starts, bound
     cdef dict indexes, packings, packing_steps
@@ -162,7 +163,7 @@ cdef class Program:
     def __init__(
         self, plan, int build, int narrow_build, keep_float, int64_t cache, bint pair_rows
     ):
-        self.pair_rows = pair_rows
+        self.pair_rows, self.fixed_pairs = pair_rows, plan.fixed_pairs
         self.build, self.narrow_build = &nnetkit_builds[build], &nnetkit_builds[narrow_build]
         self.keep_float, self.buffers = keep_float, plan.buffers
         self.context.cache = cache
@@ -351,6 +352,8 @@ cdef class Program:
                 columns.append(to.weight_col)
             columns.append(<int64_t>to.weight_col + to.view.cols)
             to += 1
+        if p[12] is not None:
+            self.encode_index(p[12], &step.pairs, (2,))
         step.multiplier = self.build.multiplier
         if self.locate(weights, &step.operands[<int>WEIGHTS]).read_only:
             self.share_packing(step, weights, tuple(columns))
@@ -361,7 +364,10 @@ cdef class Program:
 
     cdef int find_pairs(self, Step *step) except -1:
         require(nnetkit_step_is_safe(step))
-        step.lag = nnetkit_pair_lag(step) if self.pair_rows else 0
+        if not (self.pair_rows and step.multiplier.pairing):
+            step.pairs.values = NULL
+        elif not (self.fixed_pairs or step.pairs.values):
+            step.lag = nnetkit_pair_lag(step)
         return 0
 
     cdef int share_packing(self, Step *step, weights, tuple columns) except -1:
@@ -374,9 +380,9 @@ cdef class Program:
         key = (buffer, weights[1:], step.variant, columns)
         self.find_pairs(step)
         step.packed = self.packing(step, key, step.multiplier.packed_size(step))
-        if step.lag:
-            taps = [step.segments[n].weight_col for n in range(step.segment_count)]
-            key = (key, step.segments[0].view.cols, *taps)
+        if has_pairs(step):
+            starts = [step.segments[n].weight_col for n in range(step.segment_count)]
+            key = (key, step.segments[0].view.cols, *starts)
             step.combined = self.packing(step, key, step.multiplier.pairing.combined_size(step))
         return 0
 

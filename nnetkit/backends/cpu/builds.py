@@ -42,7 +42,7 @@ def choose_isa(isa: str | None) -> str:
 
 
 def pairs_rows() -> bool:
-    """Pairs are faster, but a row's last bits then depend on its place in the batch."""
+    """Winograd's pairs are on, unless someone wants to measure what they save."""
     wanted = os.environ.get("NNETKIT_PAIR_ROWS") or "on"
     if wanted not in ("on", "off"):
         raise NnetkitError(f"NNETKIT_PAIR_ROWS must be on or off, not {quoted(wanted)}")

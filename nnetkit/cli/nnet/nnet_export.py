@@ -19,6 +19,9 @@ class Options:
     )
     frame_subsampling_factor: int = option(1, "Frames for each output; 3 for chain models")
     streaming: bool = option(False, "Make each state an input and an output of the graph")
+    end_input: bool = option(
+        False, "With --streaming, add an input that tells the graph where the utterance ends"
+    )
     xvector: str = option(
         "auto",
         "Give one embedding, as nnet-xvector-compute does; auto goes by the network",
@@ -48,6 +51,8 @@ def main(arguments: list[str], options: Options) -> None:
     xvector = options.xvector == "true"
     if options.streaming + xvector + (form != "onnx") > 1:
         raise UsageError("--streaming and --xvector are for ONNX, and exclude each other")
+    if options.end_input and not options.streaming:
+        raise UsageError("--end-input is for a streaming graph; add --streaming")
     if step != 1 and (xvector or form != "onnx"):
         raise UsageError("--frame-subsampling-factor applies only to a graph that gives frames")
     nnet = load_model(source).nnet
@@ -58,7 +63,9 @@ def main(arguments: list[str], options: Options) -> None:
             if options.xvector == "auto" and step == 1 and not options.streaming:
                 xvector = pools_whole_utterances(nnet)
             min_frames = max(options.min_chunk_size, 1) if xvector else 0
-            data = export_onnx(nnet, step, options.streaming, min_frames, options.check)
+            data = export_onnx(
+                nnet, step, options.streaming, min_frames, options.check, options.end_input
+            )
     else:
         from nnetkit.export.weight_files import encode_weights
         from nnetkit.nnet.weights import get_weights

@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-
 from nnetkit.backends.interface import Backend
 from nnetkit.base import log
 from nnetkit.base.errors import UsageError, located
@@ -24,6 +22,7 @@ from nnetkit.computation.program import Program, read_program
 from nnetkit.io.files import input_name
 from nnetkit.report.profile import profile_lines
 from nnetkit.runtime.backends import DeviceOptions, chosen_backend
+from nnetkit.runtime.engine import Profile
 from nnetkit.runtime.program_runner import ProgramRunner
 from nnetkit.runtime.utterance import UtteranceIo
 
@@ -50,7 +49,8 @@ def main(
 ) -> None:
     """Run a program's computation over utterances of any length, chunk by chunk.
 
-    Nothing is compiled: an utterance's last chunk is filled up with its last frame.
+    An utterance's last chunk is filled up with its last frame. Only where the network would see
+    that, as a backward recurrence does, is a shorter computation compiled for it.
     """
     program_name, rspecifier, wspecifier = arguments
     if options.profile and device.num_threads != 1:
@@ -79,9 +79,9 @@ def _chunked(program: Program, backend: Backend, profile: bool, threads: int) ->
         log.warn("the program has derivatives; only its forward part is run")
 
     def profiled(source: UtteranceSource) -> Iterator[UtteranceIo]:
-        section = runner.plan.sections[0]
-        seconds = runner.engine.seconds = np.zeros(len(section.primitives))
+        times = runner.engine.profile = Profile(runner.plan)
         yield from runner.compute(source, threads)
-        print(*profile_lines(section, seconds, runner.engine.runs), sep="\n", file=sys.stderr)
+        lines = profile_lines(runner.plan.sections[0], times.seconds, times.runs)
+        print(*lines, sep="\n", file=sys.stderr)
 
     return profiled if profile else lambda source: runner.compute(source, threads)

@@ -139,7 +139,7 @@ def read_precomputed_entries(reader: Reader) -> list[PrecomputedEntry]:
 
 def write_precomputed_entries(writer: Writer, entries: list[PrecomputedEntry]) -> None:
     fields.write_list_start(writer, *_PRECOMPUTED_TAGS, len(entries))
-    for data, inputs, outputs in entries:
+    for data, inputs, outputs, _ in entries:
         if data is not None:
             data.write(writer)
             write_indexes(writer, inputs)

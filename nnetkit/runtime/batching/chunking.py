@@ -1,4 +1,4 @@
-"""Batches for networks whose answer depends on the chunking: Kaldi's chunks, run in batches."""
+"""Batches for networks whose answer depends on the chunking: Kaldi's chunks, side by side."""
 
 from __future__ import annotations
 
@@ -12,23 +12,33 @@ from nnetkit.runtime.utterance import UtteranceIo
 
 _BATCHES_HELD = 6  # a batch that is not full runs once this many batches' chunks came after it
 
-_Kind = tuple[int, int, int]  # the left and right context, and the outputs or 0 for any number
-
 
 class Chunking(NamedTuple):
+    """How utterances are cut. Contexts count input frames."""
+
     outputs: int  # of a full chunk
     subsampling: int
     left: int
     right: int
-    first_left: int  # the context of an utterance's first chunk
-    last_right: int
+    first_left: int  # the left context of an utterance's first chunk
+    last_right: int  # the right context of its last chunk
+
+
+class _ChunkKind(NamedTuple):
+    """What the chunks of one batch have in common."""
+
+    left: int
+    right: int
+    outputs: int | None  # None for any number, if short chunks may be padded
 
 
 class Chunker:
-    """With `paddable`, frames after a chunk cannot change it, so a short one joins any batch.
+    """Gathers up to `sequences` chunks, from any utterances, in a batch.
 
-    With `fixed`, every batch has the full length and number of sequences. A `joiner` takes the
-    chunks that are so short that they cost less in a row than padded.
+    With `paddable`, frames after a chunk cannot change it, so a short one joins any batch.
+    With `fixed`, a batch has the full length and number of sequences, unless its chunks are short
+    and cannot be padded. A `joiner` takes the chunks that are so short that they cost less end to
+    end than padded.
     """
 
     def __init__(
@@ -40,34 +50,35 @@ class Chunker:
         fixed: bool = False,
         joiner: Joiner | None = None,
     ) -> None:
-        self._joiner = joiner
         self._chunking, self._sequences, self._output_dim = chunking, sequences, output_dim
-        self._paddable, self._fixed = paddable or fixed, fixed
-        self._lines: WaitingLines[_Kind, Piece] = WaitingLines()
-        self._count = 0  # times are counted in chunks
+        self._paddable, self._fixed, self._joiner = paddable, fixed, joiner
+        self._lines: WaitingLines[_ChunkKind, Piece] = WaitingLines()
+        self._chunks_seen = 0  # the clock by which chunks wait
 
     def add(self, utterance: UtteranceIo) -> Iterator[PieceBatch]:
-        full, step, *_ = chunking = self._chunking
+        chunking = self._chunking
+        full, step = chunking.outputs, chunking.subsampling
         total = -(-len(utterance.features) // step)
         utterance.expect(total, self._output_dim)
         for first in range(0, total, full):
             count = min(full, total - first)
             left = chunking.left if first else chunking.first_left
             right = chunking.right if first + count < total else chunking.last_right
-            ivector = utterance.ivector_at(first * step + (count - 1) * step // 2)
-            self._count += 1
+            middle = first * step + (count - 1) * step // 2
+            ivector = utterance.ivector_at(middle)
+            self._chunks_seen += 1
+            now = self._chunks_seen
             if self._joiner and (full - count) * step > left + right:
-                rest = range(first, total)
-                yield from self._joiner.add_outputs(utterance, rest, ivector, self._count)
+                yield from self._joiner.add_outputs(utterance, range(first, total), ivector, now)
             else:
                 piece = Piece(utterance, first, count, first * step - left, 0, ivector)
-                kind = left, right, 0 if self._paddable else count
-                if self._lines.join(kind, piece, self._count) == self._sequences:
+                kind = _ChunkKind(left, right, None if self._paddable else count)
+                if self._lines.join(kind, piece, now) == self._sequences:
                     yield self._batch(kind, self._lines.take(kind))
-            yield from self._release(self._count - _BATCHES_HELD * self._sequences)
+            yield from self._release(now - _BATCHES_HELD * self._sequences)
 
     def flush(self) -> Iterator[PieceBatch]:
-        yield from self._release(self._count + 1)
+        yield from self._release(self._chunks_seen + 1)
 
     def _release(self, before: int) -> Iterator[PieceBatch]:
         for kind, pieces in self._lines.overdue(before):
@@ -75,15 +86,14 @@ class Chunker:
         if self._joiner:
             yield from self._joiner.release(before)
 
-    def _batch(self, kind: _Kind, pieces: list[Piece]) -> PieceBatch:
-        left, right, outputs = kind
-        sequences, step = self._sequences, self._chunking.subsampling
-        if self._fixed:
-            outputs = self._chunking.outputs
+    def _batch(self, kind: _ChunkKind, pieces: list[Piece]) -> PieceBatch:
+        full, step = self._chunking.outputs, self._chunking.subsampling
+        if self._fixed and kind.outputs in (None, full):
+            sequences, outputs = self._sequences, full
         else:
-            sequences = _halved(sequences, len(pieces))
-            outputs = outputs or _halved(self._chunking.outputs, max(p.outputs for p in pieces))
-        inputs = range(-left, (outputs - 1) * step + right + 1)
+            sequences = _halved(self._sequences, len(pieces))
+            outputs = kind.outputs or _halved(full, max(piece.outputs for piece in pieces))
+        inputs = range(-kind.left, (outputs - 1) * step + kind.right + 1)
         shape = BatchShape(inputs, range(0, outputs * step, step), sequences)
         placed = [each._replace(inputs=len(inputs), sequence=n) for n, each in enumerate(pieces)]
         return PieceBatch(shape, placed)

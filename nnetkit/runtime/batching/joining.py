@@ -18,10 +18,14 @@ def rounded_up(count: int, per_octave: int = 2) -> int:
 
 
 class Joiner:
-    """Each utterance is padded by its context, so nobody wants the outputs between two.
+    """Lays utterances end to end in one sequence of up to `capacity` outputs.
 
-    With `fixed`, every batch has `capacity` outputs. Without `padded`, an utterance brings its own
-    context, and has that many fewer outputs.
+    Each utterance is padded by its context, and nobody wants the outputs between two. Without
+    `padded`, an utterance brings its own context, and has that many fewer outputs. With `fixed`,
+    every batch has `capacity` outputs, even the last.
+
+    Utterances start and are cut only at multiples of `alignment` outputs. So a frame's place in
+    the batch and in its utterance are the same modulo that, as FramePairing needs.
     """
 
     def __init__(
@@ -30,23 +34,27 @@ class Joiner:
         subsampling: int,
         capacity: int,
         output_dim: int,
+        alignment: int = 1,
         fixed: bool = False,
         padded: bool = True,
     ) -> None:
         self._left, self._right = context
-        self._step, self._capacity, self._output_dim = subsampling, capacity, output_dim
-        self._fixed, self._padded = fixed, padded
+        self._step, self._output_dim = subsampling, output_dim
+        self._alignment, self._fixed, self._padded = alignment, fixed, padded
+        self._usable = max(capacity - capacity % alignment, alignment)
+        self._capacity = capacity if fixed else self._usable
         self._pieces: list[Piece] = []
         self._opened_at = 0  # the caller's `now` when the first of them came
 
-    def _span(self, outputs: int) -> int:
+    def _input_frames(self, outputs: int) -> int:
         return self._left + (outputs - 1) * self._step + self._right + 1
 
     def _next_row(self) -> int:
+        """The output row at which the next piece can start."""
         if not self._pieces:
             return 0
-        last = self._pieces[-1]
-        return -(-(last.input_row + last.inputs) // self._step)
+        last, unit = self._pieces[-1], self._alignment
+        return -(-(last.input_row + last.inputs) // (unit * self._step)) * unit
 
     def add(self, utterance: UtteranceIo, now: int = 0) -> Iterator[PieceBatch]:
         step, frames = self._step, len(utterance.features)
@@ -59,19 +67,27 @@ class Joiner:
     def add_outputs(
         self, utterance: UtteranceIo, outputs: range, ivector: FloatArray | None, now: int
     ) -> Iterator[PieceBatch]:
-        step, start = self._step, -self._left if self._padded else 0
-        done, total = outputs.start, outputs.stop
-        while done < total:
+        """Add some of an utterance's output frames, and yield the batches that this fills."""
+        first_frame = -self._left if self._padded else 0
+        done = outputs.start
+        while done < outputs.stop:
             if not self._pieces:
                 self._opened_at = now
             row = self._next_row()
-            count = min(total - done, self._capacity - row)
-            first, span = start + done * step, self._span(count)
-            self._pieces.append(
-                Piece(utterance, done, count, first, span, ivector, 0, row, row * step)
+            count = min(outputs.stop - done, self._usable - row)
+            piece = Piece(
+                utterance,
+                first_output=done,
+                outputs=count,
+                first_input=first_frame + done * self._step,
+                inputs=self._input_frames(count),
+                ivector=ivector,
+                output_row=row,
+                input_row=row * self._step,
             )
+            self._pieces.append(piece)
             done += count
-            if self._next_row() >= self._capacity:
+            if self._next_row() >= self._usable:
                 yield self._batch(self._capacity)
 
     def release(self, before: int) -> Iterator[PieceBatch]:
@@ -87,5 +103,5 @@ class Joiner:
 
     def _batch(self, outputs: int) -> PieceBatch:
         pieces, self._pieces = self._pieces, []
-        inputs = range(-self._left, self._span(outputs) - self._left)
+        inputs = range(-self._left, self._input_frames(outputs) - self._left)
         return PieceBatch(BatchShape(inputs, range(0, outputs * self._step, self._step)), pieces)

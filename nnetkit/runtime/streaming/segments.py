@@ -13,6 +13,7 @@ from nnetkit.computation.commands import CommandType
 from nnetkit.computation.loop import first_time, loop_of, states_by_segment
 from nnetkit.computation.program import Program
 from nnetkit.lowering.lower import lower_segment, state_name
+from nnetkit.lowering.pairs import FEWEST_ROWS_WORTH_PAIRING, FramePairing
 from nnetkit.plan.plan import Plan
 from nnetkit.plan.primitives import Gather, Product, Rows, overwrites, read_views
 
@@ -34,7 +35,13 @@ class BackEdge(NamedTuple):
 
 
 class Segments:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, sequences: int = 1) -> None:
+        # Whether a product has pairs goes by the rows of one stream, whatever it is batched with.
+        self._pairing = FramePairing(
+            program.model.nnet,
+            program.frame_subsampling_factor,
+            FEWEST_ROWS_WORTH_PAIRING * sequences,
+        )
         self.nnet, self.computation = program.model.nnet, program.computation
         self.loop = loop_of(self.computation)
         self.taken = states_by_segment(self.nnet, self.computation, self.loop)
@@ -50,7 +57,9 @@ class Segments:
 
     def _plan(self, segment: int) -> Plan:
         commands, given = self.loop.segments[segment], list(self.following(segment)[1].values())
-        return lower_segment(self.nnet, self.computation, commands, self.taken[segment], given)
+        return lower_segment(
+            self.nnet, self.computation, commands, self.taken[segment], given, self._pairing
+        )
 
     def _rows_read(self, segment: int) -> dict[int, BoolArray]:
         section = self.plan(segment).sections[0]

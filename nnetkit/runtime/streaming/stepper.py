@@ -84,7 +84,7 @@ class Stepper:
 
     def _compile(self, segment: int, lanes: int) -> _Compiled:
         if self._compile_for and lanes not in self._batched:
-            self._batched[lanes] = Segments(self._compile_for(lanes))
+            self._batched[lanes] = Segments(self._compile_for(lanes), lanes)
         following, given = self.segments.following(segment)
         before, after = self.segments.states(segment), self.segments.states(following)
         return _Compiled(self._batched[lanes].plan(segment), before, after, given)

@@ -12,15 +12,18 @@ from nnetkit.base import indexes as ix
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.devices import beside, namespace
 from nnetkit.base.errors import NnetkitError, located, quoted
-from nnetkit.compiler.looped import StreamLayout
+from nnetkit.compiler.context import network_context
+from nnetkit.compiler.looped import StreamLayout, stream_layout
 from nnetkit.compiler.requests import check_simple
+from nnetkit.compiler.time_use import time_use
 from nnetkit.computation.program import Program
 from nnetkit.nnet.model_file import Model
+from nnetkit.nnet.network import Nnet
 from nnetkit.runtime.batching.pieces import BatchShape, Piece, PieceBatch, copy_clamped
 from nnetkit.runtime.engine import Engine
 from nnetkit.runtime.inference import checked, input_dims, make_engine
 from nnetkit.runtime.planner import CompileOptions
-from nnetkit.runtime.streaming.compiling import compile_looped
+from nnetkit.runtime.streaming.compiling import compile_looped, with_one_ivector
 from nnetkit.runtime.streaming.stepper import Chunk, Stepper
 from nnetkit.runtime.utterance import UtteranceIo
 
@@ -43,10 +46,8 @@ class StreamNetwork:
     @classmethod
     def of_model(cls, model: Model, backend: Backend, layout: StreamLayout) -> StreamNetwork:
         compile_for = partial(compile_looped, model, layout)
-        endings = None
-        if layout.right > layout.required_right:
-            endings = make_engine(model.nnet, backend, CompileOptions())
-        return cls(layout, Stepper(compile_for(1), backend, compile_for), endings)
+        stepper = Stepper(compile_for(1), backend, compile_for)
+        return cls(layout, stepper, _endings(model.nnet, backend, layout))
 
     @classmethod
     def of_program(cls, program: Program, backend: Backend) -> StreamNetwork:
@@ -63,7 +64,21 @@ class StreamNetwork:
             or min(left, right) < 0
         ):
             raise NnetkitError("the loop does not take one chunk of frames at a time")
-        return cls(StreamLayout(chunk, step, left, right, right, 0, 0), stepper, None)
+        nnet = with_one_ivector(program.model.nnet)
+        if time_use(nnet).right <= network_context(nnet)[1]:
+            return cls(StreamLayout(chunk, step, left, right, right, 0, 0), stepper, None)
+        layout = stream_layout(nnet, chunk, step)._replace(chunk=chunk, left=left)
+        if layout.right != right:
+            raise NnetkitError(
+                f"the network looks {layout.right} frames ahead, but the loop waits for {right}; "
+                "nnet-compile --looped makes one that fits"
+            )
+        return cls(layout, stepper, _endings(nnet, backend, layout))
+
+
+def _endings(nnet: Nnet, backend: Backend, layout: StreamLayout) -> Engine | None:
+    has_optional_lookahead = layout.right > layout.required_right
+    return make_engine(nnet, backend, CompileOptions()) if has_optional_lookahead else None
 
 
 class StreamState:

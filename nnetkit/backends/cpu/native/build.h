@@ -59,7 +59,7 @@ USE_TARGET(TARGET)
 #include "sums.h"
 
 #include "outer.h"
-#include "taps.h"
+#include "winograd.h"
 
 #define PAIRING &pairing
 

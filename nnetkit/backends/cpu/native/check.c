@@ -20,6 +20,14 @@ static int gives_rows(View view, Index index, int32_t height) {
   return index.values ? picks(index, height, view.height) : view.height == height;
 }
 
+static int pairs_are_safe(const Step *step) {
+  const int32_t *rows = step->pairs.values;
+  if (!is_splice(step) || step->pairs.length % 2) return 0;
+  for (int64_t i = 0; i < step->pairs.length; i++)
+    if (rows[i] < NO_ROW || rows[i] >= step->out.height) return 0;
+  return 1;
+}
+
 static int product_is_safe(const Step *step) {
   View weights = step->in[WEIGHTS], bypass = step->in[BYPASS];
   int32_t width = step->variant ? weights.cols : weights.height;
@@ -30,6 +38,7 @@ static int product_is_safe(const Step *step) {
     if (!gives_rows(segment.view, segment.index, step->out.height)) return 0;
     if (segment.weight_col < 0 || segment.weight_col > depth - segment.view.cols) return 0;
   }
+  if (step->pairs.values && !pairs_are_safe(step)) return 0;
   for (int row = BIAS; row <= OFFSET; row++)
     if (!absent_or_shaped(step->in[row], 1, width)) return 0;
   return !bypass.blocks ||

@@ -54,7 +54,8 @@ typedef struct {
   const Segment *segments;
   int32_t segment_count;
   int32_t packed; /* the base that holds packed weights; 0 if they are packed in each run */
-  int32_t lag;    /* if not 0, how far apart the rows are that may be computed in pairs */
+  Index pairs;    /* the RowPairs that the plan has fixed, if any */
+  int32_t lag;    /* else, if not 0, how far apart the rows are that may be computed in pairs */
   int32_t combined; /* the base that holds the extra weights of pairs */
   int32_t number;   /* in its section, from 1 */
   int32_t joined;   /* if not 0, how many steps from this one on are taken strip by strip */
@@ -76,13 +77,20 @@ typedef struct {
   int32_t count;
 } RowList;
 
+/* Two rows of a product's output. One of them may be NO_ROW. */
+typedef struct {
+  int32_t first, second;
+} RowPair;
+
+enum { NO_ROW = -1 };
+
 /* A way to compute two rows of a splice together, with fewer multiplications. */
 typedef struct {
   int64_t (*combined_size)(const Step *);
   int64_t (*scratch_size)(const Step *, int64_t cache);
   void (*combine)(const Step *, const float *packed, float *combined);
   void (*multiply)(const Step *, const Context *, const float *packed, const float *combined,
-                   RowList firsts);
+                   const RowPair *pairs, int32_t count);
 } Pairing;
 
 typedef void Kernel(const Step *, const Context *);
@@ -131,5 +139,15 @@ static inline int64_t product_depth(const Step *step) {
   for (int s = 0; s < step->segment_count; s++) depth += step->segments[s].view.cols;
   return depth;
 }
+
+/* Whether a product has two or three segments of one width, as pairs need. */
+static inline int is_splice(const Step *step) {
+  if (step->segment_count < 2 || step->segment_count > 3) return 0;
+  for (int s = 1; s < step->segment_count; s++)
+    if (step->segments[s].view.cols != step->segments[0].view.cols) return 0;
+  return 1;
+}
+
+static inline int has_pairs(const Step *step) { return step->pairs.values || step->lag; }
 
 #endif

@@ -34,22 +34,23 @@ static double now(void) {
 }
 
 /* For a list of single rows and one of pairs, in whole cache lines. */
-static int64_t row_lists_size(const Step *step) { return (step->out.height / 8 + 1) * (int64_t)16; }
+static int64_t row_lists_size(const Step *step) { return (step->out.height / 16 + 1) * (int64_t)48; }
 
 int64_t nnetkit_scratch_size(const Kernels *kernels, const Step *step, int64_t cache) {
   if (step->kind != PRODUCT) return kernels->scratch_size(step, cache);
   const Multiplier *multiplier = step->multiplier;
   int64_t size = multiplier->scratch_size(step, cache);
-  if (step->lag && multiplier->pairing->scratch_size(step, cache) > size)
+  if (has_pairs(step) && multiplier->pairing->scratch_size(step, cache) > size)
     size = multiplier->pairing->scratch_size(step, cache);
   if (!step->packed) size += multiplier->packed_size(step);
-  if (!step->packed && step->lag) size += multiplier->pairing->combined_size(step);
+  if (!step->packed && has_pairs(step)) size += multiplier->pairing->combined_size(step);
   return size + row_lists_size(step);
 }
 
 static void run_product(const Step *step, const Context *context) {
   const Multiplier *multiplier = step->multiplier;
-  int32_t *rows = (int32_t *)context->scratch, *firsts = rows + step->out.height;
+  int32_t *rows = (int32_t *)context->scratch;
+  RowPair *pairs = (RowPair *)(rows + step->out.height);
   float *packed = context->bases[step->packed], *combined = context->bases[step->combined];
   Context rest = *context;
   rest.scratch += row_lists_size(step);
@@ -58,17 +59,17 @@ static void run_product(const Step *step, const Context *context) {
     rest.scratch += multiplier->packed_size(step);
     multiplier->pack(step, &rest, packed);
   }
-  if (!step->packed && step->lag) {
+  if (!step->packed && has_pairs(step)) {
     combined = rest.scratch;
     rest.scratch += multiplier->pairing->combined_size(step);
     multiplier->pairing->combine(step, packed, combined);
   }
   RowList singles = {NULL, step->out.height};
-  if (context->marks || step->lag) {
+  if (context->marks || has_pairs(step)) {
     for (int32_t row = 0; row < step->out.height; row++)
       rows[row] = is_wanted(step, context->marks, row);
-    const RowList pairs = {firsts, step->lag ? take_pairs(step, rows, firsts) : 0};
-    if (pairs.count) multiplier->pairing->multiply(step, &rest, packed, combined, pairs);
+    const int32_t pair_count = take_pairs(step, rows, pairs);
+    if (pair_count) multiplier->pairing->multiply(step, &rest, packed, combined, pairs, pair_count);
     singles.count = 0;
     for (int32_t row = 0; row < step->out.height; row++)
       if (rows[row]) rows[singles.count++] = row;

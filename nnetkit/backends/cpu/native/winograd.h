@@ -1,13 +1,16 @@
-/* Winograd's minimal filtering, for two rows of a splice whose taps are one apart.
+/* Winograd's minimal filtering, for two rows of a splice whose input frames are one apart.
  *
  * With inputs d0, d1, ... and weights g0, g1, ..., the rows are y = g0 d0 + g1 d1 + ... and
- * z = g0 d1 + g1 d2 + .... Two taps take three products in place of four, and three take four in
- * place of six:
+ * z = g0 d1 + g1 d2 + .... A splice of two frames takes three products in place of four, and one
+ * of three frames takes four in place of six:
  *
- *   two taps     s = (g0 + g1) d1                     y = s + g0 (d0 - d1)
+ *   two frames   s = (g0 + g1) d1                     y = s + g0 (d0 - d1)
  *                                                     z = s + g1 (d2 - d1)
- *   three taps   s = (g0 + g1 + g2) / 2 (d2 + d1)     y = s + t + g0 (d0 - d2)
+ *   three frames s = (g0 + g1 + g2) / 2 (d2 + d1)     y = s + t + g0 (d0 - d2)
  *                t = (g0 - g1 + g2) / 2 (d2 - d1)     z = s - t + g2 (d3 - d1)
+ *
+ * Each of y and z rests on its own inputs alone, so a row without a partner can be computed by its
+ * half of the formulas, with the same bits and at the cost of the plain product.
  *
  * Larger forms save more, but they mix inputs into rows that do not depend on them, so that a NaN
  * or an outlier would spread to the next utterance.
@@ -24,12 +27,13 @@ typedef struct {
 
 typedef struct {
   Multiplication m;
-  int taps, lag, phase_count;
+  int frames, phase_count;
   int64_t depth, stride;
   Rows inputs[3];
   Phase phases[MAX_PHASES];
-  const int32_t *firsts;
+  const RowPair *pairs;
   float *mixed, *waiting;
+  float *discarded; /* the output row of a partner that is not there */
 } Filter;
 
 /* The pairs, columns and phases that are done together. */
@@ -38,11 +42,11 @@ typedef struct {
   int64_t col, col_end;
 } Pass;
 
-INLINE int64_t tap_depth(const Step *step) { return step->segments[0].view.cols; }
-INLINE int64_t mixed_stride(const Step *step) { return round_up(tap_depth(step), LINE) | LINE; }
+INLINE int64_t frame_width(const Step *step) { return step->segments[0].view.cols; }
+INLINE int64_t mixed_stride(const Step *step) { return round_up(frame_width(step), LINE) | LINE; }
 
 INLINE Panels combined_panels(const Step *step, const float *combined) {
-  return (Panels){(float *)combined, step->out.cols, (step->segment_count - 1) * tap_depth(step)};
+  return (Panels){(float *)combined, step->out.cols, (step->segment_count - 1) * frame_width(step)};
 }
 
 static int64_t combined_size(const Step *step) {
@@ -51,17 +55,17 @@ static int64_t combined_size(const Step *step) {
 
 static void combine_weights(const Step *step, const float *packed, float *combined) {
   const Panels from = panels_of(step, packed), to = combined_panels(step, combined);
-  const Segment *taps = step->segments;
+  const Segment *frames = step->segments;
   for (int64_t col = 0; col < to.cols; col += PANEL) {
-    const int64_t size = tap_depth(step) * panel_width(&to, col);
-    const float *g0 = panel_place(&from, taps[0].weight_col, col);
-    const float *g1 = panel_place(&from, taps[1].weight_col, col);
+    const int64_t size = frame_width(step) * panel_width(&to, col);
+    const float *g0 = panel_place(&from, frames[0].weight_col, col);
+    const float *g1 = panel_place(&from, frames[1].weight_col, col);
     float *sum = panel_place(&to, 0, col);
     if (step->segment_count == 2) {
       for (int64_t i = 0; i < size; i += LANES) store(sum + i, load(g0 + i) + load(g1 + i));
       continue;
     }
-    const float *g2 = panel_place(&from, taps[2].weight_col, col);
+    const float *g2 = panel_place(&from, frames[2].weight_col, col);
     for (int64_t i = 0; i < size; i += LANES) {
       const vec outer = load(g0 + i) + load(g2 + i);
       store(sum + i, 0.5f * (outer + load(g1 + i)));
@@ -70,15 +74,15 @@ static void combine_weights(const Step *step, const float *packed, float *combin
   }
 }
 
-/* Shallow taps go through all phases tile by tile. Deep ones take a pass for each phase, so that
+/* Narrow frames go through all phases tile by tile. Wide ones take a pass for each phase, so that
  * more panels fit in the cache and share the mixing of an input. */
 INLINE int phases_in_pass(const Step *step, int64_t cache) {
   const int phases = step->segment_count + 1;
-  return phases * tap_depth(step) * least(step->out.cols, 256) <= cache / 2 ? phases : 1;
+  return phases * frame_width(step) * least(step->out.cols, 256) <= cache / 2 ? phases : 1;
 }
 
 INLINE int64_t cols_in_pass(const Step *step, int64_t cache) {
-  const int64_t panel_size = PANEL * tap_depth(step) * phases_in_pass(step, cache);
+  const int64_t panel_size = PANEL * frame_width(step) * phases_in_pass(step, cache);
   return PANEL * even_part(parts(step->out.cols, PANEL), cache / 2 / panel_size, 1);
 }
 
@@ -88,12 +92,32 @@ INLINE int64_t waiting_size(const Step *step, int64_t cache) {
 }
 
 static int64_t pairs_scratch_size(const Step *step, int64_t cache) {
-  return MAX_PHASES * TILE_ROWS * mixed_stride(step) + 2 * waiting_size(step, cache);
+  return MAX_PHASES * TILE_ROWS * mixed_stride(step) + 2 * waiting_size(step, cache) +
+         round_up(step->out.cols, LINE);
 }
 
-INLINE const float *tap_input(const Filter *f, int pair, int d) {
-  const int last = f->taps - 1, row = f->firsts[pair];
-  return d <= last ? picked_row(&f->inputs[d], row) : picked_row(&f->inputs[last], row + f->lag);
+/* The input d0, d1, ... of a pair. Any row will do for one that only an absent partner reads. */
+INLINE const float *pair_input(const Filter *f, int pair, int d) {
+  const RowPair rows = f->pairs[pair];
+  if (rows.first != NO_ROW && d < f->frames) return picked_row(&f->inputs[d], rows.first);
+  if (rows.second != NO_ROW && d > 0) return picked_row(&f->inputs[d - 1], rows.second);
+  return picked_row(&f->inputs[0], rows.first != NO_ROW ? rows.first : rows.second);
+}
+
+/* Points `ends` at the output rows of a tile's pairs. Returns the phases that they need, as bits. */
+INLINE int aim_at_rows(const Filter *f, int pair, int height, Tile *ends) {
+  const int shared = f->frames - 1;
+  int phases = (1 << shared) - 1;
+  for (int i = 0; i < height; i++) {
+    const int32_t rows[2] = {f->pairs[pair + i].first, f->pairs[pair + i].second};
+    for (int end = 0; end < 2; end++) {
+      const int is_there = rows[end] != NO_ROW, row = rows[is_there ? end : !end];
+      phases |= is_there << (shared + end);
+      ends[end].out[i] = is_there ? row_of(&f->m.out.matrix, row) : f->discarded;
+      if (f->m.bypass.matrix.data) ends[end].bypass[i] = picked_row(&f->m.bypass, row);
+    }
+  }
+  return phases;
 }
 
 INLINE void mix_inputs(const Filter *f, const Phase *phase, int pair, int height, float *to,
@@ -103,7 +127,7 @@ INLINE void mix_inputs(const Filter *f, const Phase *phase, int pair, int height
   piece->word = phase->word;
   piece->depth = depth;
   for (int i = 0; i < height; i++, to += f->stride) {
-    const float *a = tap_input(f, pair + i, phase->a), *b = tap_input(f, pair + i, phase->b);
+    const float *a = pair_input(f, pair + i, phase->a), *b = pair_input(f, pair + i, phase->b);
     piece->rows[i] = phase->sign ? to : a;
     if (phase->sign)
       EACH_VECTOR(depth, store(to + j, mul_add(sign, load_n(b + j, n), load_n(a + j, n))));
@@ -117,8 +141,8 @@ INLINE void expect_inputs(const Filter *f, const Pass *pass, int pair, int heigh
   for (const Phase *p = f->phases + pass->phase; p < f->phases + pass->phase_end; p++)
     used |= 1 << p->a | 1 << p->b;
   for (int i = 0; i < height; i++)
-    for (int d = 0; d <= f->taps; d++)
-      if (used >> d & 1) expect_row(upcoming, tap_input(f, pair + i, d), f->depth);
+    for (int d = 0; d <= f->frames; d++)
+      if (used >> d & 1) expect_row(upcoming, pair_input(f, pair + i, d), f->depth);
 }
 
 /* s and t become s + t and s - t. */
@@ -141,7 +165,7 @@ INLINE const float *weights_after(const Filter *f, const Pass *pass, int phase, 
 }
 
 static void filter_pass(const Filter *f, const Pass *pass, int64_t waiting_size) {
-  const int phases = pass->phase_end - pass->phase, shared = f->taps - 1;
+  const int phases = pass->phase_end - pass->phase, shared = f->frames - 1;
   const int tiles = (int)parts(pass->pair_end - pass->pair, TILE_ROWS);
   const int64_t runs = phases * parts(pass->col_end - pass->col, PANEL);
   const float *wishes[2 * TILE_ROWS + MAX_WISHES];
@@ -151,24 +175,20 @@ static void filter_pass(const Filter *f, const Pass *pass, int64_t waiting_size)
   float *waiting = f->waiting;
   for (int tile = 0, pair = pass->pair, height; tile < tiles; tile++, pair += height) {
     height = tile_height(pass->pair_end - pair, tiles - tile);
+    const int needed = aim_at_rows(f, pair, height, ends);
     for (int p = 0; p < phases; p++)
-      mix_inputs(f, &f->phases[pass->phase + p], pair, height,
-                 f->mixed + p * TILE_ROWS * f->stride, &pieces[p]);
+      if (needed >> (pass->phase + p) & 1)
+        mix_inputs(f, &f->phases[pass->phase + p], pair, height,
+                   f->mixed + p * TILE_ROWS * f->stride, &pieces[p]);
     expect_nothing(&upcoming);
     expect_inputs(f, pass, pair + height, (int)least(TILE_ROWS, pass->pair_end - pair - height),
                   &upcoming);
     const int64_t quota = least(parts(upcoming.chunks, runs), MAX_WISHES);
-    for (int end = 0; end < 2; end++) {
-      for (int i = 0; i < height; i++) {
-        const int row = f->firsts[pair + i] + end * f->lag;
-        ends[end].out[i] = row_of(&f->m.out.matrix, row);
-        if (f->m.bypass.matrix.data) ends[end].bypass[i] = picked_row(&f->m.bypass, row);
-      }
-    }
     for (int64_t col = pass->col; col < pass->col_end; col += PANEL) {
       const int width = (int)least(PANEL, pass->col_end - col);
       float *sums[2] = {waiting, waiting + (shared - 1) * waiting_size};
       for (int p = pass->phase; p < pass->phase_end; p++) {
+        if (!(needed >> p & 1)) continue;
         const int finishing = p >= shared;
         Tile *t = &ends[p > shared];
         t->pieces = &pieces[p - pass->phase];
@@ -193,7 +213,7 @@ static void filter_pass(const Filter *f, const Pass *pass, int64_t waiting_size)
 }
 
 static void list_phases(Filter *f, const Step *step, const Panels packed, const Panels combined) {
-  const int last = f->taps - 1;
+  const int last = f->frames - 1;
   f->phases[0] = last == 1 ? (Phase){combined, 0, 1, 0, 1} : (Phase){combined, 0, 2, 1, 1};
   if (last == 2) f->phases[1] = (Phase){combined, f->depth, 2, -1, 1};
   f->phases[last] = (Phase){packed, step->segments[0].weight_col, 0, -1, last};
@@ -202,23 +222,23 @@ static void list_phases(Filter *f, const Step *step, const Panels packed, const 
 }
 
 static void run_pairs(const Step *step, const Context *context, const float *packed,
-                      const float *combined, RowList firsts) {
+                      const float *combined, const RowPair *pairs, int32_t count) {
   Filter f = {.m = multiplication_of(step, context, (RowList){NULL, 0}),
-              .taps = step->segment_count,
-              .lag = step->lag,
-              .depth = tap_depth(step),
+              .frames = step->segment_count,
+              .depth = frame_width(step),
               .stride = mixed_stride(step),
-              .firsts = firsts.rows,
+              .pairs = pairs,
               .mixed = context->scratch,
               .waiting = context->scratch + MAX_PHASES * TILE_ROWS * mixed_stride(step)};
-  for (int s = 0; s < f.taps; s++)
+  f.discarded = f.waiting + 2 * waiting_size(step, context->cache);
+  for (int s = 0; s < f.frames; s++)
     f.inputs[s] = rows_of(&step->segments[s].view, step->segments[s].index, context);
   list_phases(&f, step, panels_of(step, packed), combined_panels(step, combined));
-  const int block_pairs = (int)even_part(firsts.count, MAX_BLOCK_PAIRS, TILE_ROWS);
+  const int block_pairs = (int)even_part(count, MAX_BLOCK_PAIRS, TILE_ROWS);
   const int64_t block_cols = cols_in_pass(step, context->cache);
   Pass p;
-  for (p.pair = 0; p.pair < firsts.count; p.pair = p.pair_end) {
-    p.pair_end = (int)least(firsts.count, p.pair + block_pairs);
+  for (p.pair = 0; p.pair < count; p.pair = p.pair_end) {
+    p.pair_end = (int)least(count, p.pair + block_pairs);
     for (p.col = 0; p.col < step->out.cols; p.col = p.col_end) {
       p.col_end = least(step->out.cols, p.col + block_cols);
       for (p.phase = 0; p.phase < f.phase_count; p.phase = p.phase_end) {
