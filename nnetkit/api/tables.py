@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from nnetkit.api.table_kinds import check_value, holder_of
+from nnetkit.base import log
 from nnetkit.base.devices import to_host
 from nnetkit.base.errors import NnetkitError
 from nnetkit.base.forks import ForkSafeLock
@@ -205,6 +206,10 @@ class TableWriter:
 
     def close(self) -> None:
         self.__exit__(None, None, None)
+
+    def __del__(self) -> None:
+        if getattr(self, "_process", None) == os.getpid() and not self._why_ended:
+            log.warn(f"{self._writer.name} is not complete: its TableWriter was never closed")
 
     def __enter__(self) -> TableWriter:
         return self

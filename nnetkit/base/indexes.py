@@ -1,6 +1,8 @@
 """Kaldi's (n, t, x) row labels, packed into one int64 each.
 
 Packed values sort as Kaldi's do (by t, then x, then n), so a set of them is a sorted array.
+From the highest bit down come t, x and n. A bias makes t and x positive, and a t field of 0 marks
+a blank (padding) row.
 """
 
 from __future__ import annotations
@@ -33,7 +35,7 @@ def _check_range(name: str, values: Indexes, lowest: int, highest: int) -> None:
 
 def _time_bits(t: ArrayLike) -> Indexes | int:
     if isinstance(t, int) and (t == NO_TIME or abs(t) <= MAX_T):
-        return 0 if t == NO_TIME else t + _T_BIAS << _T_SHIFT
+        return 0 if t == NO_TIME else (t + _T_BIAS) << _T_SHIFT
     ts = np.asarray(t, np.int64)
     blank = ts == NO_TIME
     _check_range("t", ts[~blank], -MAX_T, MAX_T)
@@ -45,7 +47,7 @@ def pack(n: ArrayLike = 0, t: ArrayLike = 0, x: ArrayLike = 0) -> Indexes:
     ns, xs = np.asarray(n, np.int64), np.asarray(x, np.int64)
     _check_range("n", ns, 0, MAX_N)
     _check_range("x", xs, -MAX_X, MAX_X)
-    return np.ravel(_time_bits(t) | (xs + _X_BIAS) << _N_BITS | ns)
+    return np.ravel(_time_bits(t) | ((xs + _X_BIAS) << _N_BITS) | ns)
 
 
 def grid(times: ArrayLike, num_sequences: int = 1) -> Indexes:
@@ -71,7 +73,7 @@ def is_blank(indexes: Indexes) -> BoolArray:
 
 
 def with_t(indexes: Indexes, t: ArrayLike) -> Indexes:
-    return (indexes & ((1 << _T_SHIFT) - 1) | _time_bits(t)).ravel()
+    return ((indexes & ((1 << _T_SHIFT) - 1)) | _time_bits(t)).ravel()
 
 
 def with_x(indexes: Indexes, x: ArrayLike) -> Indexes:

@@ -130,9 +130,10 @@ class FlagSet:
         lines = []
         for name, flag in sorted(self.flags.items()):
             kind = type(flag.default)
-            default = {bool: str(flag.default).lower(), str: f'"{flag.default}"'}.get(
-                kind, flag.default
-            )
-            accepted = "|".join(flag.choices) or {str: "string"}.get(kind, kind.__name__)
+            default, accepted = str(flag.default), kind.__name__
+            if kind is bool:
+                default = default.lower()
+            elif kind is str:
+                default, accepted = f'"{default}"', "|".join(flag.choices) or "string"
             lines.append(f"  --{name:<27} : {flag.help} ({accepted}, default = {default})")
         return lines

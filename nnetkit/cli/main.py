@@ -17,11 +17,16 @@ from nnetkit.base.errors import NnetkitError
 from nnetkit.cli.registry import GROUPS, load_tool, tool_modules
 
 
+def _tools_of(group: str) -> list[str]:
+    package = f"nnetkit.cli.{group}."
+    return [name for name, module in tool_modules().items() if module.startswith(package)]
+
+
 def _overview() -> str:
     lines = ["Usage: nnetkit <tool> [options] <arguments>    (nnetkit <tool> --help says more)"]
     for group, title in GROUPS.items():
-        names = [name for name, module in tool_modules().items() if f".{group}." in module]
-        lines += ["", f"{title}:", *(f"  {name:<28}{load_tool(name).summary}" for name in names)]
+        lines += ["", f"{title}:"]
+        lines += [f"  {name:<28}{load_tool(name).summary}" for name in _tools_of(group)]
     lines += ["", "Beside Kaldi:", f"  {'shims':<28}{load_tool('shims').summary}"]
     return "\n".join(lines) + "\n"
 
@@ -34,7 +39,7 @@ def reference() -> str:
     parts.append(f"```text\n{shared}```")
     for group, title in GROUPS.items():
         parts.append(f"## {title}")
-        for name in (name for name, module in tool_modules().items() if f".{group}." in module):
+        for name in _tools_of(group):
             text = load_tool(name).help(name).partition(standard)[0]
             parts += [f"### {name}", f"```text\n{text}\n```"]
     return "\n\n".join([*parts, "## nnetkit shims", f"```text\n{shims}\n```"]) + "\n"

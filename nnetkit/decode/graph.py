@@ -84,7 +84,7 @@ def read_lookahead_graph(
 
 def _read_labels(rxfilename: str, allow_commands: bool) -> list[int]:
     labels = []
-    for number, line in enumerate(read_lines(rxfilename, allow_commands), 1):
+    for number, line in enumerate(read_lines(rxfilename, allow_commands, keep_bytes=True), 1):
         for word in line.split():
             if not (word.isdecimal() and len(word) < 10):
                 place = f"{input_name(rxfilename)}, line {number}"

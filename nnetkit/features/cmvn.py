@@ -65,7 +65,7 @@ def parse_skip_dims(text: str) -> list[int]:
 def _mean_and_deviation(
     moments: np.ndarray, skip_dims: Sequence[int] = ()
 ) -> tuple[np.ndarray, np.ndarray | float]:
-    """From averages in the second last axis: of the values and, if present, of their squares."""
+    """`moments` has a row of means and perhaps a row of mean squares, once or for each frame."""
     mean, skipped = moments[..., 0, :], list(skip_dims)
     if skipped:
         if max(skipped) >= mean.shape[-1]:
@@ -106,11 +106,14 @@ def normalized(
     skip_dims: Sequence[int],
     reverse: bool = False,
 ) -> np.ndarray:
-    """By one set of sums, or one for each frame. Sums of squares, if given, scale the variance."""
-    shares = 1 / np.asarray(counts)[..., None, None]
+    """`sums` has a row of sums, and a row of sums of squares if the variance is to be scaled.
+
+    There is one such matrix and one count for all the frames, or one for each frame.
+    """
+    inverse_counts = 1 / np.asarray(counts)[..., None, None]
     if sums.shape[-2] == 1:  # Kaldi rounds here, and i-vectors are sensitive to the last bit
-        shares = shares.astype(np.float32)
-    mean, deviation = _mean_and_deviation(sums * shares, skip_dims)
+        inverse_counts = inverse_counts.astype(np.float32)
+    mean, deviation = _mean_and_deviation(sums * inverse_counts, skip_dims)
     scale, offset = (deviation, mean) if reverse else (1 / deviation, -mean / deviation)
     scaled = features * np.asarray(scale, np.float32) if sums.shape[-2] > 1 else features
     result: np.ndarray = scaled + offset.astype(np.float32)

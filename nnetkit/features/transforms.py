@@ -56,25 +56,26 @@ class Deltas:
 
     def __init__(self, options: DeltaOptions) -> None:
         order, window = options.delta_order, options.delta_window
-        self._reach = order * window
-        if order < 0 or not 1 <= window <= MAX_CONTEXT or self._reach > MAX_CONTEXT:
+        self._context = order * window
+        if order < 0 or not 1 <= window <= MAX_CONTEXT or self._context > MAX_CONTEXT:
             raise UsageError(
                 "--delta-order must be at least 0, --delta-window at least 1, "
                 f"and their product at most {MAX_CONTEXT}"
             )
+        # Row n holds the weights of the neighbouring frames for derivative n.
         slope = np.arange(-window, window + 1.0)
-        taps = np.zeros((order + 1, 2 * self._reach + 1))
-        taps[0, self._reach] = 1
+        weights = np.zeros((order + 1, 2 * self._context + 1))
+        weights[0, self._context] = 1
         for row in range(order):
-            taps[row + 1] = np.convolve(taps[row], slope / (slope @ slope), "same")
-        self._taps = taps.astype(np.float32)
+            weights[row + 1] = np.convolve(weights[row], slope / (slope @ slope), "same")
+        self._weights = weights.astype(np.float32)
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
-        (n_frames, dim), (n_orders, width) = features.shape, self._taps.shape
+        (n_frames, dim), (n_orders, width) = features.shape, self._weights.shape
         if not features.size:
             return np.empty((0, dim * n_orders), np.float32)
-        spans = windows(padded(features, self._reach, self._reach), width)
-        result: np.ndarray = self._taps @ spans.reshape(n_frames, width, dim)
+        spans = windows(padded(features, self._context, self._context), width)
+        result: np.ndarray = self._weights @ spans.reshape(n_frames, width, dim)
         return result.reshape(n_frames, -1)
 
 

@@ -18,7 +18,10 @@ _SLIDING_VARIANCE_FLOOR = 1e-10
 def _window_sums(
     features: np.ndarray, starts: np.ndarray, ends: np.ndarray, squares: bool
 ) -> np.ndarray:
-    """[window, power - 1, column] for windows whose bounds never decrease."""
+    """For each window a row of sums and, with `squares`, a row of sums of squares.
+
+    The windows' starts and ends must never decrease.
+    """
     first = starts[0]
     values = features[first : ends[-1]]
     totals = np.zeros((len(values) + 1, 1 + squares, values.shape[1]))
@@ -72,9 +75,8 @@ def sliding_cmvn(features: np.ndarray, options: SlidingCmvnOptions, key: str = "
             flat[block] = (variance.min(axis=1) < _SLIDING_VARIANCE_FLOOR) & (counts > 1)
             centred /= np.sqrt(np.maximum(variance, _SLIDING_VARIANCE_FLOOR))
         result[block] = centred
-    for frame in np.flatnonzero(flat)[
-        : options.max_warnings if options.max_warnings >= 0 else None
-    ]:
+    most_warnings = options.max_warnings if options.max_warnings >= 0 else None
+    for frame in np.flatnonzero(flat)[:most_warnings]:
         log.warn(f"{key}: a feature is constant in the window of frame {frame}")
     return result
 
@@ -115,8 +117,9 @@ class OnlineCmvn:
         self._options, self._global = options, global_stats
         self._skip_dims = cmvn.parse_skip_dims(options.skip_dims)
         self.dim: int = global_stats.shape[1] - 1
-        self._speaker, self._utterance = np.zeros((2, 2, self.dim + 1))
-        self._history = np.empty((0, self.dim), np.float32)
+        self._speaker = np.zeros((2, self.dim + 1))  # statistics of the earlier utterances
+        self._utterance = np.zeros((2, self.dim + 1))
+        self._history = np.empty((0, self.dim), np.float32)  # the last window's frames
 
     def accept(self, features: np.ndarray) -> np.ndarray:
         """The utterance's next frames, normalized."""
@@ -146,6 +149,7 @@ class OnlineCmvn:
         self._history = frames[-size:]
         counts = np.minimum(ends, size).astype(float)
         sums = _window_sums(frames, np.maximum(ends - size, 0), ends, options.norm_vars)
+        # The first frames of an utterance have short windows, which other statistics fill up.
         short = slice(np.count_nonzero(ends < size))
         for stats, most in (
             (self._speaker, min(options.speaker_frames, self._speaker[0, -1])),

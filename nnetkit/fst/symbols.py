@@ -34,7 +34,7 @@ class Symbols(NamedTuple):
 def read_symbols(rxfilename: str, allow_commands: bool = True) -> Symbols:
     """A table of `symbol number` lines, such as words.txt."""
     source, names = input_name(rxfilename), {}
-    for position, line in enumerate(read_lines(rxfilename, allow_commands), 1):
+    for position, line in enumerate(read_lines(rxfilename, allow_commands, keep_bytes=True), 1):
         # Not `split()`: a word may hold a no-break space.
         fields = [field for field in line.replace("\t", " ").split(" ") if field]
         if len(fields) == 2 and fields[1].isdecimal() and len(fields[1]) < 20:

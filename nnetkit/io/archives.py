@@ -52,7 +52,7 @@ def _read_key(reader: Reader) -> str | None:
     return word.decode("utf-8", "surrogateescape")
 
 
-def _is_foreign_text(head: bytes) -> bool:
+def _needs_converting(head: bytes) -> bool:
     """UTF-16, or lines that end in a bare carriage return: these are converted whole."""
     bare_returns = b"\r" in head[:-1] and b"\n" not in head and b"\0" not in head
     return bare_returns or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
@@ -79,13 +79,14 @@ def archive_entries(
     head = bytes(reader.ready(1)[:HEAD_BYTES])
     if head.startswith(LFS_POINTER) and (other := _other_kind(head, name)):
         raise other
-    has_offsets = not _is_foreign_text(bytes(reader.ready(1)))
+    has_offsets = not _needs_converting(bytes(reader.ready(1)))
     if not has_offsets:
         text = decode_text(reader.take_at_most(), name, keep_bytes=True)
         reader = Reader(io.BytesIO(encode_text(text)), False, name)
     while True:
         key = None
         try:
+            # The shortcut reads a key and the binary mark after it.
             if holder.marked and (key := reader.parsed(_small_values.read_key)):
                 reader.binary, offset = True, reader.offset - len(BINARY_HEADER)
             elif key := _read_key(reader):
@@ -101,5 +102,5 @@ def archive_entries(
             if key is None:
                 raise
             raise NnetkitError(f"key {quoted(key)} in {error}") from None
-        head = b""
+        head = b""  # one good entry shows that it is an archive
         yield key, value, offset if has_offsets else None

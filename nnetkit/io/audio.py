@@ -6,6 +6,7 @@ Plain WAV is read by `wav`. All else goes to `encoded_audio`, which loads FFmpeg
 from __future__ import annotations
 
 import io
+import os
 import re
 import struct
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ import numpy as np
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError
 from nnetkit.io.buffer import InputBuffer
-from nnetkit.io.files import is_command
+from nnetkit.io.files import is_command, is_regular_file
 from nnetkit.io.holders import ObjectHolder
 from nnetkit.io.identify import identify_value
 from nnetkit.io.matrices import unexpected
@@ -153,6 +154,8 @@ def _file_duration(reader: Reader) -> float:
     header = read_header(reader)
     if header.data_bytes is None or not header.is_plain:
         return _read_wav_samples(reader, header).duration
+    if is_regular_file(reader.source):  # a pipe would have to be read to its end
+        _check_whole(reader, header, os.path.getsize(reader.source) - len(header.raw))
     return header.data_bytes // header.frame_bytes / header.rate
 
 

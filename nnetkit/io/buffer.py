@@ -34,9 +34,9 @@ class InputBuffer:
         self.source = source
         self._stream: Any = stream
         self._read_some = getattr(stream, "read1", stream.read)
-        self._data = b""
-        self._at = 0
-        self._bytes_before = 0
+        self._data = b""  # read from the stream
+        self._at = 0  # the first byte of `_data` that has not been consumed
+        self._bytes_before = 0  # the offset of `_data` in the stream
         self._lines_before: int | None = 0  # None once lines can no longer be counted
 
     @property
@@ -63,8 +63,10 @@ class InputBuffer:
 
     def _drop_consumed(self) -> None:
         if self._lines_before is not None and self._at:
-            lines = self._lines_before
-            self._lines_before = None if self.binary else lines + self._data.count(10, 0, self._at)
+            if self.binary:
+                self._lines_before = None
+            else:
+                self._lines_before += self._data.count(b"\n", 0, self._at)
         self._bytes_before += self._at
         self._data, self._at = self._data[self._at :], 0
 
@@ -124,11 +126,15 @@ class InputBuffer:
             return values
         if size < _CHUNK_BYTES:  # keeps the values after it at hand
             self.peek(size)
-        done = len(self._data) - self._at
-        if size <= done:
+        if size <= len(self._data) - self._at:
             values = np.frombuffer(self._data, dtype, count, self._at).copy()
             self._at += size
             return values
+        return self._large_array(size, what).view(dtype)
+
+    def _large_array(self, size: int, what: str) -> NDArray[np.uint8]:
+        """What is at hand, and then the rest without passing through the buffer."""
+        done = len(self._data) - self._at
         raw = np.empty(max(done, min(size, _TRUSTED_BYTES)), np.uint8)
         raw.data[:done] = memoryview(self._data)[self._at :]
         start = self.offset
@@ -142,7 +148,7 @@ class InputBuffer:
                 raise self.ended(f"{what} ({done} of {size} bytes are there)")
             done += got
         self._bytes_before = start + size
-        return raw.view(dtype)
+        return raw
 
     def take_at_most(self, count: int | None = None) -> bytes:
         """Up to `count` bytes, or all that remain."""

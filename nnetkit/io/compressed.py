@@ -1,8 +1,12 @@
-"""Kaldi's three lossy matrix forms, and the seven methods that choose among them."""
+"""Kaldi's three lossy matrix forms, and the seven methods that choose among them.
+
+Each stores small integer codes that stand for values from `low` to `low + span`. TWO_BYTES and
+ONE_BYTE space the codes evenly. BY_COLUMN stores four quantiles of each column, and spaces the
+codes evenly between those.
+"""
 
 from __future__ import annotations
 
-import struct
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +15,6 @@ from numpy.typing import ArrayLike, NDArray
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError
 from nnetkit.io import _quantize
-from nnetkit.io.buffer import InputBuffer
-from nnetkit.io.matrices import Write, check_shape, unexpected, write_matrix
 
 BY_COLUMN, TWO_BYTES, ONE_BYTE = b"CM ", b"CM2 ", b"CM3 "
 AUTOMATIC = 1
@@ -26,7 +28,6 @@ _METHODS: dict[int, tuple[bytes, tuple[float, float] | None]] = {
     6: (ONE_BYTE, (0.0, 255.0)),
     7: (ONE_BYTE, (0.0, 1.0)),
 }
-_HEADER, _FLOAT = struct.Struct("<ffii"), struct.Struct("f")
 _COLUMN_HEADER_BYTES = 8
 _FLOAT_MAX = float(np.finfo(np.float32).max)
 
@@ -58,19 +59,20 @@ class CompressedMatrix(NamedTuple):
         return values
 
 
-def _data_size(form: bytes, rows: int, cols: int) -> int:
+def data_size(form: bytes, rows: int, cols: int) -> int:
     if form == BY_COLUMN:
         return (_COLUMN_HEADER_BYTES + rows) * cols
     return rows * cols * (2 if form == TWO_BYTES else 1)
 
 
 def _value_range(matrix: FloatArray) -> tuple[float, float]:
+    """The lowest value and the span, which Kaldi widens for a constant matrix."""
     low, high = _quantize.finite_range(matrix) or (0.0, np.inf)
     if high == low:
         high = float(np.float32(min(low + (1.0 + abs(low)), _FLOAT_MAX)))
     if not 0 < high - low <= _FLOAT_MAX:
         raise NnetkitError("cannot compress a matrix that holds NaN, infinity or values near it")
-    return low, _FLOAT.unpack(_FLOAT.pack(high - low))[0]
+    return low, float(np.float32(high - low))
 
 
 def check_method(method: int) -> None:
@@ -87,36 +89,11 @@ def compress(values: ArrayLike, method: int = AUTOMATIC) -> CompressedMatrix:
         return CompressedMatrix(BY_COLUMN, 0.0, 0.0, 0, 0, np.empty(0, np.uint8))
     rows, cols = matrix.shape
     if method == AUTOMATIC:
-        method = 2 if rows > _COLUMN_HEADER_BYTES else 3
+        method = 2 if rows > _COLUMN_HEADER_BYTES else 3  # whichever is smaller
     form, fixed_range = _METHODS[method]
     own_range = _value_range(matrix)  # refuses NaN under every method
     low, span = fixed_range or own_range
-    data = np.empty(_data_size(form, rows, cols), np.uint8)
+    data = np.empty(data_size(form, rows, cols), np.uint8)
     encode = _quantize.encode_by_column if form == BY_COLUMN else _quantize.encode_evenly
     encode(matrix, low, span, data)
     return CompressedMatrix(form, low, span, rows, cols, data)
-
-
-def read_compressed(source: InputBuffer) -> CompressedMatrix:
-    what = "a compressed matrix"
-    head = source.peek(4)
-    form = BY_COLUMN if head.startswith(BY_COLUMN) else head
-    if form not in (BY_COLUMN, TWO_BYTES, ONE_BYTE):
-        raise unexpected(source, what)
-    source.skip(len(form))
-    low, span, rows, cols = _HEADER.unpack(source.take(_HEADER.size, f"the header of {what}"))
-    check_shape(source, rows, cols)
-    if not rows and source.peek(4) == bytes(4):  # Kaldi writes the empty one four bytes too long
-        source.skip(4)
-    size = _data_size(form, rows, cols)
-    data = source.array(np.uint8, size, f"a compressed {rows} x {cols} matrix")
-    return CompressedMatrix(form, low, span, rows, cols, data)
-
-
-def write_compressed(write: Write, binary: bool, matrix: CompressedMatrix) -> None:
-    """Text has no compressed form, so there the decoded values are written."""
-    if binary:
-        write(matrix.form + _HEADER.pack(matrix.low, matrix.span, matrix.rows, matrix.cols))
-        write(matrix.data.data)
-    else:
-        write_matrix(write, False, matrix.to_dense())

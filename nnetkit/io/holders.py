@@ -12,7 +12,14 @@ from numpy.typing import ArrayLike, NDArray
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.io import _small_values
-from nnetkit.io.matrices import read_matrix, read_vector, unexpected
+from nnetkit.io.compressed import CompressedMatrix
+from nnetkit.io.matrices import (
+    read_compressed,
+    read_matrix,
+    read_vector,
+    unexpected,
+    write_compressed,
+)
 from nnetkit.io.numbers import format_ints, parse_ints, shown
 from nnetkit.io.text import encode_text
 from nnetkit.io.tokens import Reader, Writer, as_int32
@@ -21,6 +28,7 @@ T = TypeVar("T")
 
 Posterior = list[list[tuple[int, float]]]  # for each frame, its (label, weight) pairs
 
+# In binary, each number follows a byte that gives its size, 4.
 _SIZED_INT = np.dtype([("size", "u1"), ("value", "<i4")])
 _SIZED_PAIR = struct.Struct("<BiBf")
 
@@ -53,19 +61,15 @@ def _rest_of_line(reader: Reader) -> bytes:
 def _read_undecoded(reader: Reader) -> Any:
     if not reader.binary or reader.peek(2) != b"CM":
         return reader.matrix()
-    from nnetkit.io.compressed import read_compressed
-
     return read_compressed(reader)
 
 
 def _write_matrix(writer: Writer, value: Any) -> None:
     if writer.binary and (data := _small_values.floats_as_bytes(value, 2)):
         return writer.bytes(data)
-    if not hasattr(value, "to_dense"):
-        return writer.matrix(value)
-    from nnetkit.io.compressed import write_compressed
-
-    write_compressed(writer.bytes, writer.binary, value)
+    if isinstance(value, CompressedMatrix):
+        return write_compressed(writer.bytes, writer.binary, value)
+    writer.matrix(value)
 
 
 def _scalar(read: Callable[[Reader], T], write: Callable[[Writer, Any], None]) -> ObjectHolder[T]:
@@ -116,7 +120,7 @@ def _write_int_vector(writer: Writer, values: ArrayLike) -> None:
 
 def _read_binary_frame(reader: Reader) -> list[tuple[int, float]]:
     data = reader.take(reader.count("a posterior") * _SIZED_PAIR.size, "a posterior")
-    if data[::5].strip(b"\4"):
+    if data[::5].strip(b"\4"):  # every fifth byte is a size
         raise reader.error("expected a posterior, found other data, such as an alignment")
     return [(label, weight) for _, label, _, weight in _SIZED_PAIR.iter_unpack(data)]
 

@@ -22,42 +22,59 @@ class ArchiveReader(Protocol):
 
 
 class ArchiveLookup(Generic[T]):
-    """Reads on until a key turns up. Of a regular file it remembers offsets, not values."""
+    """Reads on until a key turns up, and remembers the entries that it passes.
+
+    With a `loader`, which a regular file has, it remembers their offsets instead of their values.
+    Keys are compared as bytes, which is the order of `LC_ALL=C sort`.
+    """
 
     def __init__(self, reader: ArchiveReader, loader: ValueLoader[T] | None) -> None:
         self._reader, self._loader = reader, loader
-        self._passed: dict[str, Any] = {}
-        self._in_order: list[tuple[bytes, str]] = []  # under 'cs', a heap of the passed keys
+        self._passed: dict[str, Any] = {}  # by key, an offset or a value
+        self._passed_in_order: list[tuple[bytes, str]] = []  # a heap, kept under the option 'cs'
         self._last_read = self._last_asked = b""
 
-    def find(self, key: str) -> list[T]:
-        specifier, name = self._reader.specifier, self._reader.name
-        wanted = encode_text(key)
-        if specifier.called_sorted and wanted < self._last_asked:
-            raise NnetkitError(
-                f"{name} has the option 'cs', but {quoted(key)} is asked for after a later key; "
-                "sort the other input with LC_ALL=C, or remove 'cs'"
-            )
-        self._last_asked = wanted
-        while self._in_order and self._in_order[0][0] < wanted:
-            self.forget(heapq.heappop(self._in_order)[1])
+    def find(self, key: str) -> T | None:
+        specifier, wanted = self._reader.specifier, encode_text(key)
+        if specifier.called_sorted:
+            self._forget_before(key)
         if key in self._passed:
             kept = self._passed[key]
-            return [self._loader.read_at(specifier.filename, kept) if self._loader else kept]
+            return self._loader.read_at(specifier.filename, kept) if self._loader else kept
         while not (specifier.sorted and self._last_read > wanted):
             entry = next(self._reader, None)
             if entry is None:
                 break
-            self._check_order(entry[0])
+            next_key, value = entry
+            self._check_order(next_key)
             if not specifier.called_sorted or self._last_read >= wanted:
-                if self._reader.offset is None:
-                    self._loader = None
-                self._passed[entry[0]] = self._reader.offset if self._loader else entry[1]
-                if specifier.called_sorted:
-                    heapq.heappush(self._in_order, (self._last_read, entry[0]))
-            if entry[0] == key:
-                return [entry[1]]
-        return []
+                self._remember(next_key, value)
+            if next_key == key:
+                return value
+        return None
+
+    def forget(self, key: str) -> None:
+        self._passed.pop(key, None)
+
+    def _remember(self, key: str, value: T) -> None:
+        if self._reader.offset is None:  # text that had to be converted, such as UTF-16
+            self._loader = None
+        self._passed[key] = self._reader.offset if self._loader else value
+        if self._reader.specifier.called_sorted:
+            heapq.heappush(self._passed_in_order, (encode_text(key), key))
+
+    def _forget_before(self, key: str) -> None:
+        """The option 'cs' promises that no earlier key will be asked for."""
+        wanted = encode_text(key)
+        if wanted < self._last_asked:
+            raise NnetkitError(
+                f"{self._reader.name} has the option 'cs', but {quoted(key)} is asked for after "
+                "a later key; sort the other input with LC_ALL=C, or remove 'cs'"
+            )
+        self._last_asked = wanted
+        while self._passed_in_order and self._passed_in_order[0][0] < wanted:
+            _, earlier_key = heapq.heappop(self._passed_in_order)
+            self.forget(earlier_key)
 
     def _check_order(self, key: str) -> None:
         name, previous = self._reader.name, self._last_read
@@ -69,6 +86,3 @@ class ArchiveLookup(Generic[T]):
                 f"{name} has the option 's', but {quoted(key)} comes after a later key; "
                 "sort it with LC_ALL=C, or remove 's'"
             )
-
-    def forget(self, key: str) -> None:
-        self._passed.pop(key, None)

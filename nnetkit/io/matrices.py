@@ -1,4 +1,4 @@
-"""Dense vectors and matrices in Kaldi's text and binary forms."""
+"""Dense and compressed vectors and matrices in Kaldi's text and binary forms."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError
 from nnetkit.io import _small_values
 from nnetkit.io.buffer import InputBuffer
+from nnetkit.io.compressed import BY_COLUMN, ONE_BYTE, TWO_BYTES, CompressedMatrix, data_size
+from nnetkit.io.identify import HEAD_BYTES, identify
 from nnetkit.io.numbers import format_rows, parse_rows, shown
 
 MAX_DIM = 1 << 29
@@ -23,13 +25,12 @@ Write = Callable[[Any], Any]
 _STORED_TYPES = {b"F": np.float32, b"D": np.float64}
 _VECTOR_SIZE = struct.Struct("<3sBi")
 _MATRIX_SIZE = struct.Struct("<3sBiBi")
+_COMPRESSED_HEADER = struct.Struct("<ffii")  # low, span, rows, columns
 _TEXT_BLOCK_VALUES = 1 << 16
 
 
 def unexpected(source: InputBuffer, wanted: str) -> NnetkitError:
     """The error for a value of the wrong kind, which says what is there instead."""
-    from nnetkit.io.identify import HEAD_BYTES, identify
-
     head = source.peek(HEAD_BYTES)
     if not head.strip() or (source.binary and len(head) < 3):
         return source.ended(wanted)
@@ -64,9 +65,10 @@ def _binary_sizes(
     if head[1:] != letter + b" " or head[:1] not in _STORED_TYPES:
         raise unexpected(source, what)
     _, *fields = layout.unpack(source.take(layout.size, f"the size of {what}"))
-    if fields[0] != 4 or fields[-2] != 4:
+    widths, sizes = fields[0::2], fields[1::2]  # each integer follows its width in bytes
+    if any(width != 4 for width in widths):
         raise source.error(f"the size of {what} is damaged; were its line endings converted?")
-    return _STORED_TYPES[head[:1]], fields[1::2]
+    return _STORED_TYPES[head[:1]], sizes
 
 
 def bracketed(source: InputBuffer, what: str) -> bytes:
@@ -87,7 +89,7 @@ def read_vector(source: InputBuffer, dtype: DTypeLike | None = np.float32) -> Fl
         if (values := source.parsed(_small_values.read_vector)) is not None:
             return values if dtype is np.float32 else _converted(values, dtype)
         stored, (size,) = _binary_sizes(source, b"V", _VECTOR_SIZE, "a vector")
-        check_shape(source, size, size and 1)
+        check_shape(source, size, 1 if size else 0)
         return _converted(source.array(stored, size, f"a vector of {size} values"), dtype)
     values, lengths = parse_rows(source, bracketed(source, "a vector"), dtype or np.float32)
     if len(lengths) > 1:
@@ -102,8 +104,6 @@ def read_matrix(source: InputBuffer, dtype: DTypeLike | None = np.float32) -> Fl
     if (values := source.parsed(_small_values.read_matrix)) is not None:
         return values if dtype is np.float32 else _converted(values, dtype)
     if source.peek(2) == b"CM":
-        from nnetkit.io.compressed import read_compressed
-
         return _converted(read_compressed(source).to_dense(), dtype)
     stored, (rows, cols) = _binary_sizes(source, b"M", _MATRIX_SIZE, "a matrix")
     if rows == 0 and 0 < cols <= MAX_DIM:  # other programs than Kaldi write these
@@ -111,6 +111,23 @@ def read_matrix(source: InputBuffer, dtype: DTypeLike | None = np.float32) -> Fl
     check_shape(source, rows, cols)
     values = source.array(stored, rows * cols, f"a {rows} x {cols} matrix")
     return _converted(values.reshape(rows, cols), dtype)
+
+
+def read_compressed(source: InputBuffer) -> CompressedMatrix:
+    what = "a compressed matrix"
+    head = source.peek(4)
+    form = BY_COLUMN if head.startswith(BY_COLUMN) else head
+    if form not in (BY_COLUMN, TWO_BYTES, ONE_BYTE):
+        raise unexpected(source, what)
+    source.skip(len(form))
+    header = source.take(_COMPRESSED_HEADER.size, f"the header of {what}")
+    low, span, rows, cols = _COMPRESSED_HEADER.unpack(header)
+    check_shape(source, rows, cols)
+    if not rows and source.peek(4) == bytes(4):  # Kaldi writes the empty one four bytes too long
+        source.skip(4)
+    size = data_size(form, rows, cols)
+    data = source.array(np.uint8, size, f"a compressed {rows} x {cols} matrix")
+    return CompressedMatrix(form, low, span, rows, cols, data)
 
 
 def matrix_from_text(source: InputBuffer, text: bytes, dtype: DTypeLike) -> FloatArray:
@@ -179,6 +196,15 @@ def write_matrix(write: Write, binary: bool, values: Any) -> None:
         for start in range(0, rows, step):
             write(format_rows(matrix[start : start + step], b"\n  "))
         write(b"]\n")
+
+
+def write_compressed(write: Write, binary: bool, matrix: CompressedMatrix) -> None:
+    """Text has no compressed form, so there the decoded values are written."""
+    if binary:
+        write(matrix.form + _COMPRESSED_HEADER.pack(matrix.low, matrix.span, *matrix.shape))
+        write(matrix.data.data)
+    else:
+        write_matrix(write, False, matrix.to_dense())
 
 
 def write_packed_matrix(write: Write, binary: bool, values: Any) -> None:

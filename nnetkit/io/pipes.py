@@ -39,7 +39,9 @@ def command_output(command: str) -> Iterator[BinaryIO]:
     ran_to_end = False
     try:
         yield pipe
-        ran_to_end = any(not pipe.read1(_BUFFER_BYTES) for _ in range(2))
+        # A little may be left, such as a last newline. If there is more, we stopped early.
+        pipe.read1(_BUFFER_BYTES)
+        ran_to_end = not pipe.read1(_BUFFER_BYTES)
     except NnetkitError:
         ran_to_end = _has_no_writer(pipe)  # its failure would explain the bad data
         raise

@@ -10,6 +10,7 @@ from contextvars import ContextVar
 
 from nnetkit.base.errors import NnetkitError
 
+# Inside `outputs_withheld`: the temporary and the final name of each finished file.
 _withheld: ContextVar[deque[tuple[str, str]] | None] = ContextVar("withheld", default=None)
 
 

@@ -27,6 +27,12 @@ class ScriptLine(NamedTuple):
     number: int
 
 
+class _OpenArchive(NamedTuple):
+    path: str
+    reader: Reader
+    size: int
+
+
 def script_lines(stream: BinaryIO, name: str) -> Iterator[ScriptLine]:
     for number, line in enumerate(stream_lines(stream, name, keep_bytes=True), 1):
         match = _LINE.match(line.strip(" \t\f\v"))
@@ -65,8 +71,9 @@ class ValueLoader(Generic[T]):
     def __init__(self, holder: ObjectHolder[T], script_name: str, allow_commands: bool) -> None:
         self._holder, self._script_name, self._allow_commands = holder, script_name, allow_commands
         self._open_archive = ExitStack()
-        self._archive: tuple[str, Reader, int] | None = None  # its path, reader and size
-        self._whole: tuple[str, Any] | None = None  # consecutive ranges often share a matrix
+        self._archive: _OpenArchive | None = None
+        self._whole_name: str | None = None  # consecutive ranges are often of the same matrix
+        self._whole: Any = None
 
     def close(self) -> None:
         self._archive = None
@@ -79,10 +86,11 @@ class ValueLoader(Generic[T]):
                 return self._read(rxfilename)
             if not self._holder.has_ranges:
                 raise NnetkitError("only matrices and vectors can have a range")
-            if self._whole is None or self._whole[0] != rxfilename:
+            if rxfilename != self._whole_name:
                 whole: Any = self._read(rxfilename)
-                self._whole = rxfilename, whole.to_dense() if hasattr(whole, "to_dense") else whole
-            part: Any = select_range(self._whole[1], range_text, line.key)
+                self._whole = whole.to_dense() if hasattr(whole, "to_dense") else whole
+                self._whole_name = rxfilename
+            part: Any = select_range(self._whole, range_text, line.key)
             return part
         except NnetkitError as error:
             place = f"{self._script_name}, line {line.number}, key {quoted(line.key)}"
@@ -95,15 +103,16 @@ class ValueLoader(Generic[T]):
         return read_value(rxfilename, self._holder, self._allow_commands)
 
     def read_at(self, path: str, offset: int) -> T:
-        if self._archive is None or self._archive[0] != path or offset >= self._archive[2]:
+        if self._archive is None or self._archive.path != path or offset >= self._archive.size:
             self.close()
+            # Opening it at the offset reports one that lies past the end.
             stream = self._open_archive.enter_context(open_input(f"{path}:{offset}", False))
             if not stream.seekable():
                 raise NnetkitError(f"cannot read {input_name(path)} at an offset: it is no file")
             stream.seek(0)
             size = os.fstat(stream.fileno()).st_size
-            self._archive = path, Reader(stream, False, input_name(path)), size
-        reader = self._archive[1]
+            self._archive = _OpenArchive(path, Reader(stream, False, input_name(path)), size)
+        reader = self._archive.reader
         reader.seek(offset)
         if self._holder.marked:
             reader.header()
@@ -116,4 +125,5 @@ def read_value(rxfilename: str, holder: ObjectHolder[T], allow_commands: bool = 
         reader = Reader(stream, False, input_name(rxfilename))
         if holder.marked:
             reader.header()
-        return holder.read(reader) if split_offset(rxfilename)[1] else holder.read_file(reader)
+        _, offset = split_offset(rxfilename)
+        return holder.read(reader) if offset else holder.read_file(reader)

@@ -93,21 +93,22 @@ class TableReader(_Table, Generic[T]):
         self._resources.callback(loader.close)
         with self._resources:
             for line in script_lines(stream, self.name):
-                if found := _load(loader, line, self.specifier.permissive):
-                    yield line.key, found[0]
-                else:
+                value = _load(loader, line, self.specifier.permissive)
+                if value is None:
                     self.skipped += 1
+                else:
+                    yield line.key, value
 
 
-def _load(loader: ValueLoader[T], line: ScriptLine, permissive: bool) -> list[T]:
-    """The line's value, or nothing if it is unreadable and that is permitted."""
+def _load(loader: ValueLoader[T], line: ScriptLine, permissive: bool) -> T | None:
+    """The line's value, or None if it is unreadable and that is permitted."""
     try:
-        return [loader.load(line)]
+        return loader.load(line)
     except NnetkitError as error:
         if not permissive:
             raise
         log.warn(f"{error}; skipped because of the option 'p'")
-        return []
+        return None
 
 
 class RandomAccessReader(_Table, Generic[T]):
@@ -130,7 +131,8 @@ class RandomAccessReader(_Table, Generic[T]):
         self._lines: dict[str, ScriptLine] = {}
         self._archive: ArchiveLookup[T] | None = None
         self._speakers: RandomAccessReader[str] | None = None
-        self._last: tuple[str, list[T]] | None = None
+        self._last_key: str | None = None
+        self._last_value: T | None = None
         with ExitStack() as resources:
             resources.callback(self._loader.close)
             if utt2spk:
@@ -141,30 +143,32 @@ class RandomAccessReader(_Table, Generic[T]):
             else:
                 reader = TableReader(rspecifier, holder, allow_commands=allow_commands)
                 resources.enter_context(reader)
+                # A word takes no more memory than its offset would.
                 rereadable = holder is not TOKEN and is_regular_file(specifier.filename)
                 self._archive = ArchiveLookup(reader, self._loader if rereadable else None)
             self._resources = resources.pop_all()
 
-    def _find(self, key: str) -> list[T]:
+    def _find(self, key: str) -> T | None:
         if self._speakers is not None:
             key = self._speakers[key]
-        if self._last is None or self._last[0] != key:
-            if self._archive is None:
-                line = self._lines.get(key)
-                found = _load(self._loader, line, self._specifier.permissive) if line else []
+        if key != self._last_key:
+            if self._archive is not None:
+                self._last_value = self._archive.find(key)
+            elif line := self._lines.get(key):
+                self._last_value = _load(self._loader, line, self._specifier.permissive)
             else:
-                found = self._archive.find(key)
-            self._last = key, found
-        return self._last[1]
+                self._last_value = None
+            self._last_key = key
+        return self._last_value
 
     def __contains__(self, key: str) -> bool:
-        return bool(self._find(key))
+        return self._find(key) is not None
 
     def get(self, key: str) -> T | None:
-        found = self._find(key)
-        if self._specifier.once and self._archive and self._last:
-            self._archive.forget(self._last[0])
-        return found[0] if found else None
+        value = self._find(key)
+        if self._specifier.once and self._archive and self._last_key is not None:
+            self._archive.forget(self._last_key)
+        return value
 
     def __getitem__(self, key: str) -> T:
         value = self.get(key)
@@ -180,7 +184,11 @@ def _is_stream(wxfilename: str, output: BinaryIO) -> bool:
 
 
 class TableWriter(_Table, Generic[T]):
-    """Writes entries. Files get their names when the table is closed without an error."""
+    """Writes entries. Files get their names when the table is closed without an error.
+
+    It writes an archive, an archive and a script that points into it, or, given only a script,
+    each value into the file that the script names for its key.
+    """
 
     def __init__(
         self, wspecifier: str, holder: ObjectHolder[T], *, allow_commands: bool = True
@@ -189,8 +197,8 @@ class TableWriter(_Table, Generic[T]):
         self._holder, self._allow_commands = holder, allow_commands
         self._archive: BinaryIO | None = None
         self._script: BinaryIO | None = None
-        self._held_lines: list[bytes] | None = None
-        self._parts: list[Any] = []
+        self._held_lines: list[bytes] | None = None  # of a script that goes into a pipe
+        self._parts: list[Any] = []  # the bytes of the value that is being written
         self._writer = Writer.into_list(self._parts, specifier.binary)
         self._mark = BINARY_HEADER if holder.marked and specifier.binary else b""
         self._resources = ExitStack()
@@ -200,7 +208,7 @@ class TableWriter(_Table, Generic[T]):
             self._targets = script_index(script or "", allow_commands)
             return
         self.name = output_name(archive)
-        with ExitStack() as resources:
+        with ExitStack() as resources:  # closed in reverse: the archive before its script
             if script is not None:
                 self._script = resources.enter_context(open_output(script, allow_commands))
                 if _is_stream(script, self._script):  # no line may be seen before the archive is
@@ -226,7 +234,8 @@ class TableWriter(_Table, Generic[T]):
 
     def write(self, key: str, value: Any) -> None:
         """A value that is refused leaves nothing of itself in the table."""
-        word, archive = key_as_bytes(key) or encode_key(key) + b" ", self._archive
+        word = key_as_bytes(key) or encode_key(key) + b" "  # the first is a shortcut for ASCII
+        archive = self._archive
         self._parts.clear()
         try:
             self._holder.write(self._writer, value)
@@ -237,7 +246,10 @@ class TableWriter(_Table, Generic[T]):
         if self._script:
             path, offset = encode_text(self._specifier.archive or ""), archive.tell() + len(word)
             line = b"%s%s:%d\n" % (word, path, offset)
-            (self._script.write if self._held_lines is None else self._held_lines.append)(line)
+            if self._held_lines is None:
+                self._script.write(line)
+            else:
+                self._held_lines.append(line)
         archive.write(word + self._mark)
         for part in self._parts:
             archive.write(part)

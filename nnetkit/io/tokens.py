@@ -24,13 +24,14 @@ from nnetkit.io.text import encode_text
 
 BINARY_HEADER = b"\0B"
 
-_INT, _FLOAT, _DOUBLE = (struct.Struct(f"<B{code}") for code in "ifd")
+# A binary number follows a byte that gives its size.
+_INT, _FLOAT, _DOUBLE = struct.Struct("<Bi"), struct.Struct("<Bf"), struct.Struct("<Bd")
 _INTEGER = re.compile(rb"[+-]?[0-9]{1,10}(?![0-9.])")
 _NUMBER = re.compile(rb"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf(inity)?|nan)", re.I)
-_FLOAT_OVERFLOW = 2.0**128 - 2.0**103
+_FLOAT_OVERFLOW = 2.0**128 - 2.0**103  # from here on, the nearest 32-bit float is infinity
 
 
-def _single(value: float) -> float:
+def as_float32(value: float) -> float:
     """The nearest 32-bit float."""
     if abs(value) >= _FLOAT_OVERFLOW:
         return math.copysign(math.inf, value)
@@ -132,7 +133,7 @@ class Reader(InputBuffer):
         return value
 
     def float(self) -> py.float:
-        return _single(self.double())
+        return as_float32(self.double())
 
     def bool(self) -> py.bool:
         letter = self.peek(1) if self.binary else self.skip_space()
@@ -209,7 +210,7 @@ class Writer:
         self._write(_INT.pack(4, value) if self.binary else b"%d " % value)
 
     def float(self, value: Any) -> None:
-        value = _single(float(value))
+        value = as_float32(float(value))
         self._write(_FLOAT.pack(4, value) if self.binary else b"%.7g " % value)
 
     def double(self, value: Any) -> None:

@@ -87,3 +87,8 @@ def test_audio_is_written_as_it_is_read(tmp_path):
             writer["b"] = np.zeros(2)
     wave = nnetkit.TableReader(tmp_path / "a.ark", "wave")["a"]
     assert (wave.samples.tolist(), wave.rate) == ([[1, -2]], 8000)
+
+
+def test_a_writer_that_is_never_closed_says_so(tmp_path, capsys):
+    nnetkit.TableWriter(tmp_path / "a.ark", "int").write("a", 1)
+    assert "a.ark is not complete" in capsys.readouterr().err

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from nnetkit.base.errors import NnetkitError
-from nnetkit.io.audio import WAVE, Wave
+from nnetkit.io.audio import DURATION, WAVE, Wave
 from nnetkit.io.scripts import read_value
 from nnetkit.io.tables import TableReader, TableWriter
 from tests.support.audio_files import encoded, write_wav
@@ -90,6 +90,8 @@ def test_a_short_file_is_an_error_and_a_short_pipe_a_warning(plain, capsys):
     Path("x.wav").write_bytes(plain[:-4])
     with pytest.raises(NnetkitError, match=r"400 of 404 bytes.*cut short"):
         read_audio("x.wav")
+    with pytest.raises(NnetkitError, match=r"400 of 404 bytes"):
+        read_value("x.wav", DURATION)
     np.testing.assert_equal(read_audio("cat x.wav |").samples, SAMPLES[:, :-1])
     assert "shorter than its header says" in capsys.readouterr().err
 

@@ -16,7 +16,7 @@ from nnetkit.fst.acceptor import Acceptor
 from nnetkit.io import holders
 from nnetkit.io.audio import WAVE, Wave
 from nnetkit.io.compressed import compress
-from nnetkit.io.foreign import SPHINX, htk_holder
+from nnetkit.io.htk_sphinx import SPHINX, htk_holder
 from nnetkit.io.tables import TableReader, TableWriter
 from nnetkit.nnet.loading import load_model, save_model
 from nnetkit.nnet.model_file import Model

@@ -6,6 +6,7 @@ from nnetkit.hmm.topology import HmmState, Topology
 from nnetkit.hmm.transitions import TransitionModel
 from nnetkit.nnet.loading import save_model
 from nnetkit.nnet.model_file import Acoustic, Model
+from tests.support.audio_files import write_wav
 from tests.support.fsts import compile_fst, fst_bytes
 from tests.support.networks import nnet_from_config
 
@@ -65,14 +66,12 @@ def write_folder(folder):
 
 def write_audio(path, words, rate=8000):
     """Each word lasts 0.3 s, with as much silence on each side."""
-    import soundfile
-
     time = np.arange(int(0.3 * rate)) / rate
     pieces = [0 * time]
     for word in words.split():
         pitch = {"low": 350, "high": 3000}[word]
         pieces += [0.3 * np.sin(2 * np.pi * pitch * time), 0 * time]
-    soundfile.write(path, np.concatenate(pieces), rate)
+    write_wav(path, np.concatenate(pieces), rate)
 
 
 def scores(pdfs):

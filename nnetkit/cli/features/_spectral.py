@@ -13,8 +13,8 @@ from nnetkit.base.options import option
 from nnetkit.cli.tables._entries import Skip, found_in, map_table, optional_lookup, optional_writer
 from nnetkit.features.spectral import SpectralFeatures
 from nnetkit.io.audio import WAVE, Wave
-from nnetkit.io.foreign import htk_holder
 from nnetkit.io.holders import DOUBLE, FLOAT, MATRIX
+from nnetkit.io.htk_sphinx import htk_holder
 
 
 @dataclass

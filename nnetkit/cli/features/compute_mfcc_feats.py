@@ -3,7 +3,7 @@ from __future__ import annotations
 from nnetkit.cli.features._spectral import AudioOptions, compute_features
 from nnetkit.cli.tool import tool
 from nnetkit.features.spectral import Mfcc, MfccOptions
-from nnetkit.io.foreign import HTK_C0, HTK_ENERGY, HTK_MFCC
+from nnetkit.io.htk_sphinx import HTK_C0, HTK_ENERGY, HTK_MFCC
 
 
 @tool(

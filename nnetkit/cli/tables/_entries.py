@@ -30,7 +30,10 @@ class Skip(NnetkitError):
 
 
 class Tally:
-    """Counts the entries of one input, and names each that is skipped."""
+    """Counts the entries of one input, and names each that is skipped.
+
+    The work on an entry goes in `with tally.entry(key):`, and `tally.finish()` logs the counts.
+    """
 
     def __init__(self, source: str | TableReader[Any]) -> None:
         """What a reader skips by itself is counted too."""
@@ -57,12 +60,12 @@ class Tally:
         elif isinstance(error, Skip):
             self.skip(self._key, str(error))
             return True
-        elif isinstance(error, NnetkitError) and not self._is_placed(str(error)):
+        elif isinstance(error, NnetkitError) and not self._names_the_source(str(error)):
             raise NnetkitError(f"{self.source}, key {quoted(self._key, 200)}: {error}") from None
         return False
 
-    def _is_placed(self, message: str) -> bool:
-        """Whether it comes from looking the entry up, and so names the table already."""
+    def _names_the_source(self, message: str) -> bool:
+        """True of an error from reading the entry, which needs no second key and table."""
         return re.match(rf"(key '.*?' in )?{re.escape(self.source)}[,:] ", message) is not None
 
     def finish(self, may_be_empty: bool = False) -> None:

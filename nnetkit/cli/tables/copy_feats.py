@@ -9,8 +9,8 @@ from nnetkit.base.options import option
 from nnetkit.cli.tables._entries import FileOptions, are_tables, map_table_or_file, optional_writer
 from nnetkit.cli.tool import tool
 from nnetkit.io.compressed import check_method, compress
-from nnetkit.io.foreign import SPHINX, htk_holder
 from nnetkit.io.holders import INT, MATRIX
+from nnetkit.io.htk_sphinx import SPHINX, htk_holder
 
 
 @dataclass

@@ -56,7 +56,9 @@ def compute_features(
 ) -> dict[str, ScriptLine]:
     """Run the feature tools over parts of the data. Returns where in the folder each result is."""
     config = run_folder.absolute() / f"{settings.type}.conf"
-    write_text(config, read_text(settings.config, False) if settings.config else "")
+    write_text(
+        config, read_text(settings.config, False, keep_bytes=True) if settings.config else ""
+    )
     folder = run_folder.absolute() / "features"
     folder.mkdir(exist_ok=True)
     keys = sorted(data.keys, key=data.source_of)

@@ -29,7 +29,7 @@ def starting_network(
     nnet.set_test_mode(False)
     if path := experiment.network:
         values = {"feat_dim": str(feat_dim), "num_units": str(num_units)}
-        template = read_text(path, allow_commands=False)
+        template = read_text(path, allow_commands=False, keep_bytes=True)
         text = re.sub(r"\$(feat_dim|num_units)\b", lambda name: values[name[1]], template)
         if is_xconfig(text):
             apply_xconfig(nnet, text, path, experiment.seed, stand_ins=False)
