@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from nnetkit.backends.cuda.full_float import full_float_products
 from nnetkit.backends.cuda.ranking import best_first
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError
@@ -44,8 +45,8 @@ def import_cupy() -> Any:
         if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
             raise NoGpu(f"CuPy is not installed; {_INSTALL}") from None
         raise NoGpu(f"CuPy cannot be loaded ({_gist(error)}); {_INSTALL}") from None
-    if int(cupy.__version__.split(".")[0]) < 13:
-        raise NoGpu(f"CuPy is at version {cupy.__version__}, and 13 is needed; {_INSTALL}")
+    if int(cupy.__version__.split(".")[0]) < 14:
+        raise NoGpu(f"CuPy is at version {cupy.__version__}, and 14 is needed; {_INSTALL}")
     return cupy
 
 
@@ -122,10 +123,26 @@ def _in_words(error: Any, remedy: str) -> str:
 
 
 @contextmanager
+def _current_device(cupy: Any, number: int) -> Iterator[None]:
+    """Afterwards the thread is back on its device, if it was using one.
+
+    A thread that has used none counts as being on GPU 0. Going back there would make a context,
+    which takes memory, or fails if another process holds that GPU. So such a thread stays.
+    """
+    if cupy.cuda.driver.ctxGetCurrent():
+        with cupy.cuda.Device(number):
+            yield
+    else:
+        cupy.cuda.runtime.setDevice(number)
+        yield
+
+
+@contextmanager
 def working_on(number: int, remedy: str) -> Iterator[None]:
     """Make a device current, and turn its failures into errors. `remedy` saves memory."""
+    cupy = sys.modules["cupy"]
     try:
-        with sys.modules["cupy"].cuda.Device(number):
+        with _current_device(cupy, number), full_float_products(cupy):
             yield
     except (MemoryError, RuntimeError) as error:
         if not is_device_error(error):

@@ -132,6 +132,7 @@ def test_calls_on_different_cuda_streams_do_not_race_for_the_arena(cupy, model_f
 
 def test_a_model_on_another_gpu(cupy, machine, model_file):
     machine.devices = 2
+    cupy.cuda.runtime.setDevice(0)
     cpu, given = nnetkit.load(model_file("lstm")), frames(30)
     gpu = nnetkit.load(model_file("lstm"), device="cuda:1")
     stream = gpu.stream(6)
@@ -139,6 +140,25 @@ def test_a_model_on_another_gpu(cupy, machine, model_file):
     assert {each.device_number for each in outputs} == {1}
     assert_close([outputs[0].get()], [cpu(given)])
     assert cupy.cuda.runtime.getDevice() == 0
+
+
+def test_a_model_on_another_gpu_makes_no_context_on_the_first(cupy, machine, model_file):
+    machine.devices, machine.contexts = 2, frozenset()
+
+    def work():
+        model = nnetkit.load(model_file("lstm"), device="cuda:1")
+        return model(frames(30)), model.stream(6).feed(frames(30))
+
+    with ThreadPoolExecutor(1) as pool:  # a thread that has used no GPU
+        whole, streamed = pool.submit(work).result()
+    assert_close([streamed], [whole[: len(streamed)]])
+    assert machine.contexts == {1}
+
+
+def test_an_old_cupy_is_refused(cupy, machine, monkeypatch, model_file):
+    monkeypatch.setattr(cupy, "__version__", "13.6.0")
+    with pytest.raises(nnetkit.NnetkitError, match=r"13\.6\.0, and 14 is needed"):
+        nnetkit.load(model_file("lstm"), device="cuda")
 
 
 def test_mistakes_in_python(cupy, model_file):

@@ -18,6 +18,7 @@ from nnetkit.train.objectives.graph_sums import Denominator, aligned_sum, sequen
 from nnetkit.train.runner import RunOptions
 from nnetkit.train.trainer import Trainer, TrainOptions
 from nnetkit.train.updates.updaters import UpdateOptions
+from tests.backends.cuda.standin import state
 from tests.support import training as toy
 
 pytestmark = pytest.mark.usefixtures("cupy")
@@ -60,6 +61,18 @@ def trainer_for(name, use_gpu, nnet=None):
     options = TrainOptions(run=RunOptions(use_gpu), zero_component_stats=not nnet, **options)
     nnet = nnet or toy.network(text)
     return Trainer(nnet, objective(nnet), options)
+
+
+def test_cupys_own_tf32_switch_does_not_reach_natural_gradient(machine):
+    results = []
+    for compute_type in (state.FULL_FLOAT, state.TF32):
+        machine.compute_type = compute_type
+        trainer = trainer_for("natural", "yes")
+        for minibatch in toy.minibatches(3):
+            trainer.step(minibatch)
+        results.append(toy.parameters(trainer.nnet))
+        assert machine.compute_type == compute_type
+    np.testing.assert_array_equal(*results)
 
 
 @pytest.mark.parametrize("name", RUNS)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tests.backends.cuda.standin.state import (
+    TF32,
     Device,
     OutOfMemoryError,
     counts,
@@ -21,7 +22,7 @@ METHODS = """all any argmax astype clip copy fill item max min ravel reshape sum
     tolist transpose repeat mean take"""
 VIEWS = ("ravel", "reshape", "swapaxes", "transpose", "astype", "ascontiguousarray")
 TABLE_ROWS = (9,), (6,)  # the kernels' structs Piece and Trained, which hold no values
-OPERATORS = "add sub mul truediv floordiv mod matmul pow and or"
+OPERATORS = "add sub mul truediv floordiv mod pow and or"
 
 
 class Pointer(NamedTuple):
@@ -171,6 +172,13 @@ class ndarray:
         stream.landings.append(check_source)
 
 
+def matmul(a, b):
+    if machine.compute_type == TF32 and a.dtype == b.dtype == np.float32:
+        a, b = ((each.view(np.int32) & -(1 << 13)).view(np.float32) for each in (a, b))
+    return a @ b
+
+
+ndarray.__matmul__ = lifted(matmul)
 for _name in OPERATORS.split():
     for _form in ("", "r", "i"):
         _special = f"__{_form}{_name}__"

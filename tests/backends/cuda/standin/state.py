@@ -6,8 +6,16 @@ from collections import Counter
 from itertools import count
 from types import SimpleNamespace
 
+FULL_FLOAT, TF32 = 1, 7  # CuPy's compute types; CUPY_TF32=1 makes it start with the second
+
 machine = SimpleNamespace(
-    devices=1, busy=set(), capability="80", largest_allocation=1 << 40, captures_fail=False
+    devices=1,
+    busy=set(),
+    contexts=frozenset(),  # the devices on which this process has one
+    capability="80",
+    largest_allocation=1 << 40,
+    captures_fail=False,
+    compute_type=FULL_FLOAT,
 )
 counts = Counter()
 lock = threading.RLock()  # the kernels' fibers serve one launch at a time
@@ -46,10 +54,17 @@ def current_device():
     return getattr(_local, "device", 0)
 
 
+def current_context():
+    """Not 0 once the thread has used a device."""
+    return int(hasattr(_local, "device"))
+
+
 def set_device(number):
+    """As from CUDA 12 on, it makes a context there."""
     if number >= device_count() or number in machine.busy:
         raise CUDARuntimeError(46 if number in machine.busy else 101)
     _local.device = number
+    machine.contexts |= {number}
 
 
 class Device:
