@@ -5,13 +5,27 @@ from __future__ import annotations
 from importlib import import_module
 
 __version__ = "0.1.0"
-__all__ = ["Model", "NnetkitError", "Stream", "TableReader", "TableWriter", "feed_streams", "load"]
+__all__ = [
+    "Model",
+    "NnetkitError",
+    "Recognizer",
+    "Stream",
+    "TableReader",
+    "TableWriter",
+    "feed_streams",
+    "listen",
+    "load",
+    "load_speech_model",
+    "transcribe",
+]
 
 TYPE_CHECKING = False  # importing `typing` would slow every tool's start
 if TYPE_CHECKING:
     from nnetkit.api.model import Model, load
+    from nnetkit.api.speech import listen, load_speech_model, transcribe
     from nnetkit.api.stream import Stream, feed_streams
     from nnetkit.api.tables import TableReader, TableWriter
+    from nnetkit.asr.recognizer import Recognizer
     from nnetkit.base.errors import NnetkitError
 
 _HOMES = {
@@ -19,6 +33,10 @@ _HOMES = {
     "load": "api.model",
     "Stream": "api.stream",
     "feed_streams": "api.stream",
+    "load_speech_model": "api.speech",
+    "transcribe": "api.speech",
+    "listen": "api.speech",
+    "Recognizer": "asr.recognizer",
     "TableReader": "api.tables",
     "TableWriter": "api.tables",
     "NnetkitError": "base.errors",

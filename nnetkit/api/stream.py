@@ -17,7 +17,8 @@ from nnetkit.base.arrays import FloatArray
 from nnetkit.base.devices import to_host
 from nnetkit.base.errors import NnetkitError
 from nnetkit.compiler.looped import stream_layout
-from nnetkit.features.spectral import Fbank, FbankOptions, Mfcc, MfccOptions, SpectralFeatures
+from nnetkit.features.pipeline import spectral_features
+from nnetkit.features.spectral import SpectralFeatures
 from nnetkit.features.stream import FeatureStream
 from nnetkit.io.conf_file import ConfFile
 from nnetkit.nnet.model_file import Model
@@ -39,9 +40,7 @@ def extractor_from(
     path = os.fspath(mfcc or fbank or "")
     if not path:
         return None
-    options = MfccOptions() if mfcc else FbankOptions()
-    ConfFile.read(path).fill(options)
-    extractor = Mfcc(options) if isinstance(options, MfccOptions) else Fbank(options)
+    extractor = spectral_features("mfcc" if mfcc else "fbank", ConfFile.read(path))
     if extractor.dim != dim:
         raise NnetkitError(f"{path} gives {extractor.dim} features, but the network takes {dim}")
     return extractor

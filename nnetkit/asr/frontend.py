@@ -1,123 +1,124 @@
-"""From audio to a network's input, as a model's folder describes it."""
+"""Builds the feature pipeline that a model's folder describes, fit for its network."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
-from nnetkit.asr.folder import Normalization, Settings, read_settings
-from nnetkit.base import log
-from nnetkit.base.arrays import FloatArray
-from nnetkit.base.errors import NnetkitError, located, quoted
-from nnetkit.base.extras import import_extra
-from nnetkit.base.options import option
+from nnetkit.asr.folder import CmvnFiles, FeatureConfig, ModelFolder
+from nnetkit.asr.kaldi_files import check_extractor_fits
+from nnetkit.asr.layouts import CtcFolder
+from nnetkit.base.errors import NnetkitError, located
 from nnetkit.features import cmvn
-from nnetkit.features.spectral import Fbank, FbankOptions, Mfcc, MfccOptions, SpectralFeatures
-from nnetkit.features.windowed_cmvn import OnlineCmvn, OnlineCmvnOptions, check_global_stats
+from nnetkit.features.pipeline import (
+    FeaturePipeline,
+    FeatureToolOptions,
+    GlobalCmvn,
+    RecordingCmvnOptions,
+    spectral_features,
+)
+from nnetkit.features.spectral import SpectralFeatures
+from nnetkit.features.windowed_cmvn import OnlineCmvnOptions, check_global_stats
+from nnetkit.io.conf_file import ConfFile
 from nnetkit.io.holders import DOUBLE_MATRIX
 from nnetkit.io.scripts import read_value
-from nnetkit.runtime.utterance import UtteranceIo
 
 if TYPE_CHECKING:
     from nnetkit.features.ivector import IvectorExtractor
 
-_MAX_RESAMPLING_RATIO = 100
+_PITCH_DIMS = range(1, 5)  # how many columns pitch can add
 
 
-@dataclass
-class _UtteranceCmvnOptions:
-    norm_means: bool = option(True, "Subtract the mean")
-    norm_vars: bool = option(False, "Also scale to a variance of 1")
+class FeatureFiles(NamedTuple):
+    configs: list[FeatureConfig]
+    cmvn: CmvnFiles | None
+    extractor: ConfFile | None
+
+    @classmethod
+    def find(cls, folder: ModelFolder, takes_ivectors: bool) -> FeatureFiles:
+        extractor = folder.extractor() if takes_ivectors else None
+        return cls(folder.feature_configs(), folder.cmvn(), extractor)
 
 
-class Frontend:
-    """Each recording counts as a speaker of its own, for CMVN and for i-vectors."""
+class _Spectral(NamedTuple):
+    features: SpectralFeatures
+    tool_options: FeatureToolOptions
+    source: str
 
-    def __init__(
-        self,
-        kind: str,
-        config: str,
-        normalization: Normalization | None,
-        extractor: Settings | None,
-    ) -> None:
-        self.config = config
-        self.features = _spectral_features(kind, read_settings(config))
-        self.extractor = _extractor(extractor) if extractor else None
-        self._online: tuple[OnlineCmvnOptions, FloatArray] | None = None
-        self._whole = _UtteranceCmvnOptions(norm_means=False)
-        self._noted_rates = {self.features.rate}
-        if normalization and normalization.global_stats:
-            options = normalization.options.applied_to(OnlineCmvnOptions())
-            stats = read_value(normalization.global_stats, DOUBLE_MATRIX, allow_commands=False)
-            with located(normalization.global_stats):
-                check_global_stats(stats, options)
-            self._online = options, stats
-        elif normalization:
-            self._whole = normalization.options.applied_to(_UtteranceCmvnOptions())
 
-    @property
-    def frame_shift(self) -> float:
-        return self.features.framing.shift / self.features.rate
-
-    @property
-    def needs_whole_utterances(self) -> bool:
-        return self._whole.norm_means
-
-    def new_online_cmvn(self) -> OnlineCmvn | None:
-        return OnlineCmvn(*self._online) if self._online else None
-
-    def utterance(self, key: str, samples: FloatArray, rate: float) -> UtteranceIo:
-        """`samples` are one channel, on the 16-bit scale."""
-        with located(f"recording {quoted(key)}"):
-            raw = self.features(self._resampled(key, samples, rate), self.features.rate, key)
-            if not len(raw):
-                return UtteranceIo(key, raw)
-            if self.extractor is None:
-                return UtteranceIo(key, self._normalized(raw))
-            period = self.extractor.options.ivector_period
-            return UtteranceIo(key, self._normalized(raw), self.extractor(raw), period)
-
-    def _resampled(self, key: str, samples: FloatArray, rate: float) -> FloatArray:
-        wanted = self.features.rate
-        if rate * _MAX_RESAMPLING_RATIO < wanted:
-            raise NnetkitError(f"its sample rate is {rate:g} Hz, and the model's {wanted:g} Hz")
-        if rate not in self._noted_rates:
-            self._noted_rates.add(rate)
-            note = f"resampling {quoted(key)}, and any other audio at {rate:g} Hz, to {wanted:g} Hz"
-            if rate < wanted:
-                log.warn(f"{note} with soxr; it lacks high frequencies that the model expects")
-            else:
-                log.info(f"{note} with soxr")
-        if rate == wanted:
-            return samples
-        return np.asarray(
-            import_extra("soxr", "decode").resample(samples.astype(np.float32), rate, wanted)
+def load_pipeline(
+    folder: ModelFolder, files: FeatureFiles, input_dim: int, ivector_dim: int
+) -> FeaturePipeline:
+    spectral, tool_options, source = _fitting_features(files.configs, input_dim)
+    if pitch := folder.pitch(is_needed=input_dim - spectral.dim in _PITCH_DIMS):
+        raise NnetkitError(
+            f"{pitch.source}: the model takes pitch features, which nnetkit does not compute; "
+            "make them with Kaldi, and use nnet-compute and nnet-decode"
         )
+    online, by_recording = _load_cmvn(files.cmvn)
+    if tool_options.subtract_mean and not (online or by_recording):
+        by_recording = RecordingCmvnOptions()
+    extractor = _load_extractor(folder, files.extractor, ivector_dim) if files.extractor else None
+    pipeline = FeaturePipeline(spectral, online, by_recording, extractor, tool_options.vtln_warp)
+    if pipeline.dim != input_dim:
+        raise NnetkitError(
+            f"{folder.model} takes features of dimension {input_dim}, but {source} gives "
+            f"{pipeline.dim}; --mfcc-config or --fbank-config names other options"
+        )
+    if online and files.cmvn:
+        with located(str(files.cmvn.global_stats)):
+            cmvn.check_stats(online.stats, pipeline.dim)
+    if extractor and extractor.feature_dim not in (spectral.dim, pipeline.dim):
+        raise NnetkitError(
+            f"{extractor.options.ivector_extractor} takes features of dimension "
+            f"{extractor.feature_dim}, but {source} gives {spectral.dim}"
+        )
+    return pipeline
 
-    def _normalized(self, raw: FloatArray) -> FloatArray:
-        if online := self.new_online_cmvn():
-            return online.accept(raw)
-        if self._whole.norm_means:
-            return cmvn.apply_cmvn(raw, cmvn.cmvn_stats(raw), self._whole.norm_vars)
-        return raw
+
+def _fitting_features(configs: list[FeatureConfig], input_dim: int) -> _Spectral:
+    """The first with the network's dimension; else the first that leaves room for pitch."""
+    tried = []
+    for kind, path in configs:
+        options = FeatureToolOptions()
+        tried.append(
+            _Spectral(spectral_features(kind, ConfFile.read(path), options), options, path)
+        )
+        if tried[-1].features.dim == input_dim:
+            return tried[-1]
+    return next((each for each in tried if input_dim - each.features.dim in _PITCH_DIMS), tried[0])
 
 
-def _spectral_features(kind: str, settings: Settings) -> SpectralFeatures:
-    if kind == "mfcc":
-        mfcc = settings.applied_to(MfccOptions())
-        with located(settings.source):
-            return Mfcc(mfcc)
-    fbank = settings.applied_to(FbankOptions())
-    with located(settings.source):
-        return Fbank(fbank)
+def _load_cmvn(files: CmvnFiles | None) -> tuple[GlobalCmvn | None, RecordingCmvnOptions | None]:
+    if not files:
+        return None, None
+    if files.global_stats:
+        online = files.options.fill(OnlineCmvnOptions())
+        with located(files.options.source):
+            online.check()
+        stats = read_value(files.global_stats, DOUBLE_MATRIX, allow_commands=False)
+        with located(files.global_stats):
+            check_global_stats(stats, online)
+        return GlobalCmvn(online, stats), None
+    options = files.options.fill(RecordingCmvnOptions())
+    with located(files.options.source):
+        cmvn.check_modes(options.norm_means, options.norm_vars)
+    return None, options if options.norm_means else None
 
 
-def _extractor(settings: Settings) -> IvectorExtractor:
+def _load_extractor(folder: ModelFolder, conf: ConfFile, ivector_dim: int) -> IvectorExtractor:
     from nnetkit.features.ivector import IvectorExtractor, IvectorOptions
 
-    options = settings.applied_to(IvectorOptions())
-    with located(settings.source):
+    options = conf.fill(IvectorOptions())
+    if isinstance(folder, CtcFolder):  # training gave each utterance its last i-vector
+        options.greedy_ivector_extractor = True
+    with located(conf.source):
         options.check()
-    return IvectorExtractor(options)
+    check_extractor_fits(folder.model_folder, Path(options.ivector_extractor))
+    extractor = IvectorExtractor(options)
+    if extractor.dim != ivector_dim:
+        raise NnetkitError(
+            f"{folder.model} takes i-vectors of dimension {ivector_dim}, but "
+            f"{options.ivector_extractor} gives {extractor.dim}"
+        )
+    return extractor

@@ -1,191 +1,168 @@
-"""From audio to words, with the files of a model's folder."""
+"""Transcribes whole recordings: short ones in batches, long ones a block at a time."""
 
 from __future__ import annotations
 
+import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, fields
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from nnetkit.asr.folder import ModelFolder
-from nnetkit.asr.frontend import Frontend
-from nnetkit.asr.word_times import WordTimer, read_phone_places
+from nnetkit.asr.batched import BatchedRecognizer, advance_batched
+from nnetkit.asr.channels import ChannelSplitter, chosen_channel
+from nnetkit.asr.model import SpeechModel
+from nnetkit.asr.recognizer import Recognizer, advance
+from nnetkit.asr.recordings import BLOCK_SECONDS, Recording
+from nnetkit.asr.results import Segment, Transcript
+from nnetkit.asr.segmenter import Segmenter, WordDecoder
 from nnetkit.base import log
-from nnetkit.base.arrays import FloatArray
-from nnetkit.base.errors import NnetkitError, located, quoted
-from nnetkit.base.options import option
-from nnetkit.compiler.time_use import time_use
-from nnetkit.decode.graph import read_graph
-from nnetkit.decode.search import BestPath, Decoder, SearchOptions
-from nnetkit.fst.symbols import read_symbols
-from nnetkit.hmm.transitions import TransitionModel
-from nnetkit.nnet.collapse import collapse
-from nnetkit.nnet.loading import load_model
-from nnetkit.nnet.model_file import Model
-from nnetkit.runtime.backends import DeviceOptions, chosen_backend
-from nnetkit.runtime.inference import ChunkOptions, Inference, input_dims
-from nnetkit.runtime.planner import CompileOptions
-from nnetkit.runtime.utterance import UtteranceIo
+from nnetkit.base.errors import NnetkitError, located
+from nnetkit.io.audio import Wave
+from nnetkit.runtime.inference import frames_per_batch
 
-_CHAIN_SUBSAMPLING = 3
-_PRIOR_FLOOR = 1e-20
-_UNSET = -1
+_BATCH_RECORDINGS = 256
+_BATCH_STREAMS = 8  # each number of streams needs a compilation of its own
+_BATCH_RUNS = 8  # the audio of a batch fills so many runs of the network
 
 
-@dataclass
-class TranscribeOptions:
-    """-1 takes the value from the folder's online.conf or model.conf, or else as the help says."""
+class Transcriber(NamedTuple):
+    """A model, and what is asked of it. The results do not depend on the number of threads."""
 
-    acoustic_scale: float = option(-1.0, "-1 is the folder's, else 1 for a chain model, else 0.1")
-    beam: float = option(-1.0, "Width of the search; -1 is the folder's, else 15")
-    max_active: int = option(-1, "Most graph states for a frame; -1 is the folder's, else 7000")
-    min_active: int = option(-1, "Fewest graph states for a frame; -1 is the folder's, else 200")
-    frame_subsampling_factor: int = option(
-        -1, "-1 is the folder's, else 3 for a chain topology, else 1"
-    )
-    frames_per_chunk: int = option(-1, "-1 is 150 for a recurrent network, else 50")
-    extra_left_context: int = option(50, "Frames before each chunk, for a recurrence to warm up")
-    extra_right_context: int = option(50, "Frames after each chunk, for a backward recurrence")
+    model: SpeechModel
+    channel: int = -1  # -1 is all the speech of all channels
+    confidences: bool = True
+    alternatives: int = 0
+    threads: int = 1
+    decoder: WordDecoder | None = None  # in place of the model's own
 
+    def transcribe(self, recordings: Iterable[Recording]) -> Iterator[Transcript | NnetkitError]:
+        """In order. A recording that cannot be used gives its error, and harms no other."""
+        batches = self._batches(recordings)
+        first = list(islice(batches, 2 if self.threads > 1 else 0))
+        stop = threading.Event()
+        with ThreadPoolExecutor(self.threads) if self.threads > 1 else nullcontext() as pool:
+            if not pool or len(first) < 2:  # any threads then share the one batch
+                for batch in chain(first, batches):
+                    yield from self._run(batch, stop, pool.map if pool else map, self.threads)
+                return
+            running: deque[Future[list[Transcript | NnetkitError]]] = deque()
+            try:
+                for batch in chain(first, batches):
+                    running.append(pool.submit(self._run, batch, stop))
+                    if len(running) > 2 * self.threads:
+                        yield from running.popleft().result()
+                while running:
+                    yield from running.popleft().result()
+            finally:
+                stop.set()  # after an error or Ctrl-C, nobody waits for long recordings
 
-class Recording(NamedTuple):
-    key: str
-    samples: FloatArray  # one channel, on the 16-bit scale
-    rate: float
+    def _batches(self, recordings: Iterable[Recording]) -> Iterator[list[Recording]]:
+        model = self.model
+        most = _BATCH_STREAMS if model.files_run_as_streams else _BATCH_RECORDINGS
+        full = _BATCH_RUNS * frames_per_batch(model.backend) * model.pipeline.frame_shift
+        batch: list[Recording] = []
+        seconds, noted_rates = 0.0, {model.pipeline.rate}
+        for recording in recordings:
+            if recording.rate not in noted_rates and recording.first_seconds:
+                noted_rates.add(recording.rate)
+                note_resampling(recording.source, recording.rate, model.pipeline.rate)
+            batch.append(recording)
+            seconds += recording.first_seconds
+            if recording.is_long or seconds >= full or len(batch) == most:
+                yield batch
+                batch, seconds = [], 0.0
+        if batch:
+            yield batch
 
+    def _run(
+        self,
+        batch: list[Recording],
+        stop: threading.Event,
+        map_: Callable[..., Iterable[Any]] = map,
+        threads: int = 1,
+    ) -> list[Transcript | NnetkitError]:
+        unfinished = everyone = [_InProgress(self, recording) for recording in batch]
+        while unfinished and not stop.is_set():
+            for each in unfinished:
+                each.feed_block()
+            tracks: list[Any] = [track for each in unfinished for track in each.tracks.values()]
+            if self.model.files_run_as_streams:
+                advance(tracks, map_)
+            else:
+                advance_batched(tracks, map_, threads)
+            unfinished = [each for each in unfinished if not each.has_ended]
+        return [each.error or each.transcript() for each in everyone]
 
-class Transcript(NamedTuple):
-    key: str
-    words: list[str]
-    path: BestPath | None  # None if the audio is shorter than a frame, or no path survived
-
-
-class Transcriber:
-    """Loads everything once. A folder's files never run a command."""
-
-    def __init__(
-        self, folder: ModelFolder, options: TranscribeOptions, device: DeviceOptions
-    ) -> None:
-        self._folder, self._threads = folder, device.num_threads
-        graph_name, features = folder.graph(), folder.features()
-        model = load_model(folder.model, allow_commands=False) if folder.model else None
-        with located(str(folder.model)):
-            takes_ivectors = bool(model and input_dims(model.nnet)[1])
-        extractor = folder.extractor() if takes_ivectors else None
-        normalization = folder.normalization()
-        graph = read_graph(graph_name, allow_commands=False) if graph_name else None
-        words_name = folder.words(graph_name, required=not (graph and graph.words))
-        folder.check_complete()
-        assert model and graph and graph_name and features
-        words = read_symbols(words_name, allow_commands=False) if words_name else graph.words
-        assert words
-        log.info(f"Using {', '.join(map(str, (folder.model, features[1], graph_name)))}")
-        self.words = words
-        self._graph_name = graph_name
-        self.frontend = Frontend(*features, normalization, extractor)
-        with located(str(folder.model)):
-            self.transitions = self._checked_transitions(model)
-            chunks, search = self._settled(options, model)
-            model.nnet.set_test_mode(True)
-            collapse(model.nnet)
-            self.backend = backend = chosen_backend(model.nnet, device)
-            self.inference = Inference(model.nnet, backend, chunks, CompileOptions())
-        self.decoder = Decoder(graph, self.transitions.pdf_of_transition, search)
-        self._log_priors = np.log(np.maximum(model.priors, np.float32(_PRIOR_FLOOR)))
-
-    def _checked_transitions(self, model: Model) -> TransitionModel:
-        if model.acoustic is None:
-            raise NnetkitError("this is a raw network; nnet-am-init adds the transition model")
-        nnet, frontend, transitions = model.nnet, self.frontend, model.acoustic.transitions
-        (dim, ivector_dim), outputs = input_dims(nnet), nnet.node_dim(nnet.node_index("output"))
-        if dim != frontend.features.dim:
-            raise NnetkitError(
-                f"it takes features of dimension {dim}, but {frontend.config} gives "
-                f"{frontend.features.dim}; --mfcc-config or --fbank-config names other options"
+    def new_track(self, rate: float, start_time: float) -> Recognizer | BatchedRecognizer:
+        model, endpointing = self.model, self.model.options.do_endpointing
+        decoder = self.decoder or model.decoder
+        asked: dict[str, Any] = {"confidences": self.confidences, "alternatives": self.alternatives}
+        if model.files_run_as_streams:
+            return Recognizer(
+                model,
+                rate,
+                endpointing=endpointing,
+                decoder=decoder,
+                start_time=start_time,
+                **asked,
             )
-        if frontend.extractor and frontend.extractor.dim != ivector_dim:
-            raise NnetkitError(
-                f"it takes i-vectors of dimension {ivector_dim}, but "
-                f"{frontend.extractor.options.ivector_extractor} gives {frontend.extractor.dim}"
-            )
-        if transitions.num_pdfs != outputs or model.priors.size not in (0, outputs):
-            raise NnetkitError(
-                f"its network has {outputs} outputs, but it has {transitions.num_pdfs} pdfs and "
-                f"{model.priors.size} priors"
-            )
-        return transitions
-
-    def _settled(
-        self, given: TranscribeOptions, model: Model
-    ) -> tuple[ChunkOptions, SearchOptions]:
-        options = self._folder.settings.applied_to(TranscribeOptions(), only_known=True)
-        options.frames_per_chunk = _UNSET  # there it is the latency of a looped computation
-        for each in fields(given):
-            if (value := getattr(given, each.name)) != _UNSET:
-                setattr(options, each.name, value)
-
-        def chosen(name: str, otherwise: float) -> float:
-            value: float = getattr(options, name)
-            return otherwise if value == _UNSET else value
-
-        by_topology = 1 if self.transitions.topology.is_hmm else _CHAIN_SUBSAMPLING
-        step = int(
-            chosen("frame_subsampling_factor", self._folder.subsampling_factor() or by_topology)
+        endpoint = model.options.endpoint if endpointing else None
+        segmenter = Segmenter(
+            decoder, endpoint, model.frames_per_check, start_time=start_time, **asked
         )
-        frames = int(chosen("frames_per_chunk", 150 if time_use(model.nnet).recurrent else 50))
-        left, right = options.extra_left_context, options.extra_right_context
-        search = SearchOptions(
-            chosen("acoustic_scale", 1.0 if step > 1 or by_topology > 1 else 0.1),
-            chosen("beam", 15.0),
-            int(chosen("max_active", 7000)),
-            int(chosen("min_active", 200)),
-        )
-        log.info(
-            f"Decoding with --frame-subsampling-factor={step} --beam={search.beam:g} "
-            f"--acoustic-scale={search.acoustic_scale:g} --max-active={search.max_active}"
-        )
-        return ChunkOptions(step, frames, left, right, 0, 0), search
+        return BatchedRecognizer(model, rate, segmenter)
 
-    @cached_property
-    def timer(self) -> WordTimer:
-        name = self._folder.phone_places(self._graph_name)
-        places = read_phone_places(name, allow_commands=False) if name else {}
-        shift = self.frontend.frame_shift * self.inference.options.frame_subsampling_factor
-        return WordTimer(self.transitions, places, shift)
 
-    def log_likelihoods(self, output: FloatArray) -> FloatArray:
-        """What a search accepts, from rows of the network's output."""
-        return output - self._log_priors if self._log_priors.size else output
+def note_resampling(source: str, rate: float, wanted: float) -> None:
+    note = f"resampling {source}, and any other audio at {rate:g} Hz, to {wanted:g} Hz"
+    if rate < wanted:
+        log.warn(f"{note}; it lacks high frequencies that the model expects")
+    else:
+        log.info(note)
 
-    def transcribe(self, recordings: Iterable[Recording]) -> Iterator[Transcript]:
-        """A transcript for each recording, in order. Several share a run of the network."""
-        waiting: deque[UtteranceIo] = deque()
 
-        def with_frames() -> Iterator[UtteranceIo]:
-            for recording in recordings:
-                waiting.append(utterance := self.frontend.utterance(*recording))
-                if len(utterance.features):
-                    yield utterance
+class _InProgress:
+    """One recording, with a recognizer for each of its channels that has a sound of its own."""
 
-        online = self.frontend.extractor is not None
-        for done in self.inference.compute(with_frames(), online, self._threads):
-            while (first := waiting.popleft()) is not done:
-                yield self._transcript(first)
-            yield self._transcript(done)
-        yield from map(self._transcript, waiting)
+    def __init__(self, transcriber: Transcriber, recording: Recording) -> None:
+        self._transcriber, self._recording = transcriber, recording
+        self._splitter = ChannelSplitter(recording.rate)
+        self._seconds = 0.0
+        self.tracks: dict[int, Recognizer | BatchedRecognizer] = {}
+        self.has_ended = False
+        self.error: NnetkitError | None = None
 
-    def _transcript(self, utterance: UtteranceIo) -> Transcript:
-        key = utterance.key
-        if not len(utterance.features):
-            log.warn(f"{quoted(key)} has no words: it is shorter than one frame")
-            return Transcript(key, [], None)
-        with located(f"recording {quoted(key)}"):
-            path = self.decoder.decode(self.log_likelihoods(utterance.output))
-        if path is None:
-            log.warn(f"{quoted(key)} has no words: no path through the graph is that long")
-        elif not path.is_complete:
-            log.warn(f"{quoted(key)} reached no final state; giving the best partial path")
-        return Transcript(key, self.words.look_up(path.words) if path else [], path)
+    def feed_block(self) -> None:
+        try:
+            block = next(self._recording.blocks)
+            with located(self._recording.source):
+                self._feed(block)
+        except NnetkitError as error:
+            self.error, self.has_ended, self.tracks = error, True, {}
+
+    def _feed(self, block: Wave) -> None:
+        if (chosen := self._transcriber.channel) >= 0:
+            split = {chosen: chosen_channel(block.samples, chosen)}
+        else:
+            split = self._splitter.split(block.samples)
+        self.has_ended = block.duration < BLOCK_SECONDS
+        for channel, samples in split.items():
+            if channel not in self.tracks:
+                self.tracks[channel] = self._transcriber.new_track(block.rate, self._seconds)
+            self.tracks[channel].feed(samples)
+            if self.has_ended:
+                self.tracks[channel].feed_end()
+        self._seconds += block.duration
+
+    def transcript(self) -> Transcript:
+        segments: list[Segment] = [
+            segment._replace(channel=channel)
+            for channel, track in self.tracks.items()
+            for segment in track.pop_segments()
+        ]
+        segments = self._splitter.without_crosstalk(segments)
+        spoken = [part for each in segments for part in each.between_pauses()]
+        spoken.sort(key=lambda each: (each.start, each.channel))
+        return Transcript(self._recording.key, spoken, self._seconds)

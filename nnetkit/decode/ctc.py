@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -36,10 +37,12 @@ class Units:
         return cls([BLANK, *sorted(set(words) - {BLANK, SPACE})])
 
     @classmethod
-    def read(cls, rxfilename: str) -> Units:
+    def read(cls, rxfilename: str, allow_commands: bool = True) -> Units:
         """A symbol table: a name and a number on each line, where 0 is the blank."""
         source, names = input_name(rxfilename), dict[int, str]()
-        for line_number, line in enumerate(read_lines(rxfilename, keep_bytes=True), 1):
+        for line_number, line in enumerate(
+            read_lines(rxfilename, allow_commands, keep_bytes=True), 1
+        ):
             found = re.fullmatch(r"\s*(?:(\S+)\s+([0-9]{1,9})\s*)?", line, re.ASCII)
             if not found or (found[1] and int(found[2]) in names):
                 raise NnetkitError(
@@ -153,7 +156,18 @@ class PrefixSearch:
 
     def best(self) -> list[Emission]:
         """The units of the best prefix, with frames that rise."""
-        number, emissions, latest = self._numbers[next(iter(self._beam))], [], self.frames
+        return self._emissions_of(next(iter(self._beam)))
+
+    def ranked(self, count: int) -> list[tuple[list[Emission], float]]:
+        """The best prefixes, each with its log-probability less that of the best."""
+        return [
+            (self._emissions_of(prefix), math.log(sum(weights)))
+            for prefix, weights in list(self._beam.items())[:count]
+            if sum(weights) > 0
+        ]
+
+    def _emissions_of(self, prefix: _Prefix) -> list[Emission]:
+        number, emissions, latest = self._numbers[prefix], [], self.frames
         while number:
             latest = max(min(self._emissions[number].frame, latest - 1), 0)
             emissions.append(self._emissions[number]._replace(frame=latest))

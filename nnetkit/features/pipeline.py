@@ -16,6 +16,7 @@ from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import located
 from nnetkit.base.options import option
 from nnetkit.features import cmvn
+from nnetkit.features.checks import check_finite
 from nnetkit.features.resample import Resampler, ResampleStream
 from nnetkit.features.spectral import Fbank, FbankOptions, Mfcc, MfccOptions, SpectralFeatures
 from nnetkit.features.stream import FeatureStream
@@ -23,10 +24,8 @@ from nnetkit.features.windowed_cmvn import OnlineCmvn, OnlineCmvnOptions
 from nnetkit.io.conf_file import ConfFile
 
 if TYPE_CHECKING:
-    from nnetkit.features.ivector import IvectorExtractor
+    from nnetkit.features.ivector import IvectorExtractor, Speaker
     from nnetkit.features.ivector_stream import IvectorStream
-
-_SAMPLES_AT_ONCE = 1 << 20  # of a whole recording, to bound the copies
 
 _resampler = lru_cache(8)(Resampler)
 
@@ -38,6 +37,16 @@ class RecordingCmvnOptions:
     norm_means: bool = option(True, "Subtract the mean")
     norm_vars: bool = option(False, "Also scale to a variance of 1")
     skip_dims: str = option("", "Columns to leave as they are, such as 13:14:15")
+
+
+@dataclass
+class FeatureToolOptions:
+    """Those of compute-mfcc-feats itself, which a config that was made for it may hold."""
+
+    subtract_mean: bool = option(False, "")
+    vtln_warp: float = option(1.0, "")
+    channel: int = option(-1, "")  # these two chose among the training audio
+    min_duration: float = option(0.0, "")
 
 
 class GlobalCmvn(NamedTuple):
@@ -83,17 +92,6 @@ class FeaturePipeline:
         is_greedy = bool(self.extractor and self.extractor.options.greedy_ivector_extractor)
         return is_greedy or self.recording_cmvn is not None
 
-    def of_recording(
-        self, samples: FloatArray, rate: float
-    ) -> tuple[FloatArray, FloatArray | None]:
-        """All the frames, and an i-vector for every `ivector_period` of them."""
-        stream = OnlineFeatures(self, rate)
-        for start in range(0, len(samples), _SAMPLES_AT_ONCE):
-            stream.accept(samples[start : start + _SAMPLES_AT_ONCE])
-        stream.finish()
-        raw = stream.take_raw(stream.available)
-        return stream.normalized(raw), self.extractor(raw) if self.extractor else None
-
 
 class OnlineFeatures:
     """One speaker's audio: one channel, on the 16-bit scale, in pieces of any size.
@@ -114,6 +112,7 @@ class OnlineFeatures:
         self._waiting = [np.zeros((0, pipeline.dim), np.float32)]
         self._online_cmvn = OnlineCmvn(*pipeline.online_cmvn) if pipeline.online_cmvn else None
         self._recording_stats: FloatArray | None = None
+        self._speaker: Speaker | None = None
         self.ivectors: IvectorStream | None = None
         if pipeline.extractor:
             from nnetkit.features import ivector_stream
@@ -137,6 +136,7 @@ class OnlineFeatures:
         if is_last:
             frames = np.concatenate([frames, self._spectral.flush()])
         if len(frames):
+            check_finite(frames)
             self._waiting.append(frames)
 
     def _all_waiting(self) -> FloatArray:
@@ -155,19 +155,27 @@ class OnlineFeatures:
         """The next frames, and the i-vector up to their end."""
         extractor = self.pipeline.extractor
         if not (extractor and self.ivectors):
-            return self.normalized(self.take_raw(count)), None
+            return self._normalized(self._take_raw(count)), None
         if not extractor.options.greedy_ivector_extractor:
             self.ivectors.accept(self._all_waiting()[:count])
         elif not self.ivectors.has_frames:
             self.ivectors.accept(self._all_waiting())
-        return self.normalized(self.take_raw(count)), self.ivectors.estimate()
+        return self._normalized(self._take_raw(count)), self.ivectors.estimate()
 
-    def take_raw(self, count: int) -> FloatArray:
+    def take_as_utterance(self, count: int) -> tuple[FloatArray, FloatArray | None]:
+        """The next frames, with the i-vectors that ivector-extract-online2 gives an utterance."""
+        extractor, raw = self.pipeline.extractor, self._take_raw(count)
+        if not extractor:
+            return self._normalized(raw), None
+        self._speaker = self._speaker or extractor.new_speaker()
+        return self._normalized(raw), extractor(raw, self._speaker)
+
+    def _take_raw(self, count: int) -> FloatArray:
         waiting = self._all_waiting()
         self._waiting = [waiting[count:]]
         return waiting[:count]
 
-    def normalized(self, raw: FloatArray) -> FloatArray:
+    def _normalized(self, raw: FloatArray) -> FloatArray:
         if self._online_cmvn:
             return self._online_cmvn.accept(raw)
         options, stats = self.pipeline.recording_cmvn, self._recording_stats

@@ -49,9 +49,9 @@ def test_frames_may_arrive_in_pieces(folder):
 
 @pytest.mark.parametrize("alignment", [[2, 1, 4, 3, 3, 4, 3, 2], [1, 2, 3, 3, 4, 3, 4, 2]])
 def test_repeated_word_is_timed_whether_or_not_the_graph_is_reordered(alignment):
-    timer = WordTimer(toy.transitions(), {1: "nonword", 2: "singleton"}, 0.03)
+    timer = WordTimer(toy.transitions(), {1: "nonword", 2: "singleton"})
     path = BestPath([1, 1], [0, 0], np.array(alignment), 0.0, True)
-    assert timer.spans("a", path) == [(2, 5), (5, 7)]
+    assert [(word.start, word.end) for word in timer.of_path(path)] == [(2, 5), (5, 7)]
 
 
 def test_tool_writes_ids_words_and_times(folder, tool):

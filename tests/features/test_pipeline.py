@@ -49,7 +49,10 @@ def test_the_pieces_of_the_audio_change_no_bit(extractor, rate, cmvn):
     cuts = np.sort(np.random.default_rng(1).integers(0, len(NOISE), 200))
     for ours, whole in zip(taken_by_sevens(pipeline, rate, [0, *cuts]), (frames, ivectors)):
         np.testing.assert_array_equal(ours, whole)
-    np.testing.assert_allclose(pipeline.of_recording(NOISE, rate)[0], frames, atol=1e-5)
+    whole = OnlineFeatures(pipeline, rate)
+    whole.accept(NOISE)
+    whole.finish()
+    np.testing.assert_allclose(whole.take_as_utterance(whole.available)[0], frames, atol=1e-5)
 
 
 def test_a_streamed_ivector_equals_the_offline_one(extractor):

@@ -1,60 +1,54 @@
-"""nnet-transcribe --live: raw audio from standard input, and words to standard output."""
+"""nnet-transcribe --live: audio from standard input, and words to standard output."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
 
-import numpy as np
-
-from nnetkit.asr.live import END_OF_LINE, live_words
+from nnetkit.asr.formats import Subtitles, ctm_fields, json_line
+from nnetkit.asr.live import NewWords, live_recognizer, live_segments, live_words
+from nnetkit.asr.recordings import pieces_of_stream
+from nnetkit.asr.results import Segment, text_of
 from nnetkit.asr.transcription import Transcriber
-from nnetkit.base import log
-from nnetkit.base.arrays import FloatArray
-from nnetkit.base.errors import NnetkitError, UsageError
-from nnetkit.base.extras import import_extra
 from nnetkit.io.files import open_input, open_output
 from nnetkit.io.text import encode_text
 
-_READ_BYTES = 1 << 13
-_RATES = range(1000, 1_000_000)
+_KEY = "live"
 
 
-def _samples(stream: Any) -> Iterator[FloatArray]:
-    data = stream.read(4)
-    if data in (b"RIFF", b"fLaC", b"OggS"):
-        raise NnetkitError(
-            "standard input: --live takes raw samples, but this is an audio file; "
-            "leave out --live, or convert it: sox FILE -t raw -e signed -b 16 -c 1 -"
-        )
-    while True:
-        more = stream.read1(_READ_BYTES)
-        data += more
-        whole = len(data) & ~1
-        yield np.frombuffer(data[:whole], "<i2").astype(np.float32)
-        data = data[whole:]
-        if not more:
-            break
-    if data:
-        log.warn("standard input ends in half a sample; is it 16-bit audio?")
-
-
-def _resampled(pieces: Iterator[FloatArray], rate: float, wanted: float) -> Iterator[FloatArray]:
-    log.info(f"resampling from {rate:g} Hz to {wanted:g} Hz with soxr")
-    resampler = import_extra("soxr", "decode").ResampleStream(rate, wanted, 1)
-    yield from map(resampler.resample_chunk, pieces)
-    yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
-
-
-def transcribe_live(transcriber: Transcriber, rate: int) -> None:
-    if rate and rate not in _RATES:
-        raise UsageError(f"--sample-rate={rate} must be from {_RATES[0]} to {_RATES[-1]}")
-    wanted, separator = transcriber.frontend.features.rate, ""
+def transcribe_live(transcriber: Transcriber, kind: str, raw_rate: float) -> None:
+    """`kind` is the format. `raw_rate` counts only if the input is not an audio file."""
     with open_input("-") as source, open_output("-") as target:
-        pieces = _samples(source)
-        if rate not in (0, wanted):
-            pieces = _resampled(pieces, rate, wanted)
-        for word in live_words(transcriber, pieces):
-            target.write(encode_text(word if word == END_OF_LINE else separator + word))
+        waves = pieces_of_stream(source, "standard input", raw_rate)
+        recognizer, pieces = live_recognizer(transcriber, waves, "standard input")
+        if kind == "text":
+            texts = _lines(live_words(recognizer, pieces))
+        else:
+            shift = transcriber.model.decoder.frame_shift
+            texts = _formatted(live_segments(recognizer, pieces), kind, shift)
+        for text in texts:
+            target.write(encode_text(text))
             target.flush()
-            separator = "" if word == END_OF_LINE else " "
+
+
+def _lines(updates: Iterable[NewWords]) -> Iterator[str]:
+    """A line for each utterance that has words."""
+    is_line_open = False
+    for words, ends_utterance in updates:
+        if words:
+            yield " " * is_line_open + text_of(words)
+            is_line_open = True
+        if ends_utterance and is_line_open:
+            yield "\n"
+            is_line_open = False
+
+
+def _formatted(segments: Iterable[Segment], kind: str, frame_shift: float) -> Iterator[str]:
+    if kind == "json":
+        yield from map(json_line, segments)
+    elif kind == "ctm":
+        for word in (word for segment in segments for word in segment.words):
+            yield " ".join([_KEY, *ctm_fields(word, 0, frame_shift)]) + "\n"
+    else:
+        subtitles = Subtitles(kind)
+        yield subtitles.header
+        yield from (subtitles.cues([segment], segment.end) for segment in segments)

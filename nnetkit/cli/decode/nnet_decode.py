@@ -1,11 +1,14 @@
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nnetkit.asr.folder import phone_places_near, stated_subsampling_factor
-from nnetkit.asr.word_times import WordTimer, read_phone_places
+from nnetkit.asr.formats import ctm_fields
+from nnetkit.asr.kaldi_files import stated_subsampling_factor, word_boundaries_near
+from nnetkit.asr.results import Word
+from nnetkit.asr.word_times import WordTimer
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, UsageError, located, quoted
 from nnetkit.base.options import option
@@ -16,6 +19,7 @@ from nnetkit.fst.symbols import read_symbols
 from nnetkit.hmm.transitions import TransitionModel
 from nnetkit.io.holders import INT_VECTOR, MATRIX, TOKEN_VECTOR
 from nnetkit.io.tables import TableReader, TableWriter
+from nnetkit.lattice.word_files import read_phone_places
 from nnetkit.nnet.loading import load_transitions
 
 
@@ -63,7 +67,7 @@ def main(arguments: list[str], options: Options, search: SearchOptions) -> None:
                 continue
             words = symbols.look_up(path.words) if symbols else list(map(str, path.words))
             plain = words if symbols else path.words
-            for entry in timer.ctm_fields(key, path, words) if timer else [plain]:
+            for entry in timer(path, words) if timer else [plain]:
                 writer.write(key, entry)
             done, frames, cost = done + 1, frames + len(scores), cost + path.cost
         if not done:
@@ -88,7 +92,8 @@ def _why_not(path: BestPath | None) -> str:
 
 def _timer(
     transitions: TransitionModel, model: Path, graph: Path, options: Options
-) -> WordTimer | None:
+) -> Callable[[BestPath, list[str]], list[list[str]]] | None:
+    """What makes the lines of a CTM file, if one is asked for."""
     if not options.ctm:
         return None
     if not 0 <= options.frame_shift < 1000:
@@ -99,5 +104,10 @@ def _timer(
         shift = 0.01 * (stated or (1 if transitions.topology.is_hmm else 3))
         log.info(f"Taking --frame-shift={shift:g}")
     folders = [path.parent for path in (graph, model) if path.is_file()]
-    name = options.word_boundary or phone_places_near(*folders)
-    return WordTimer(transitions, read_phone_places(name) if name else {}, shift)
+    name = options.word_boundary or word_boundaries_near(*folders)
+    timer = WordTimer(transitions, read_phone_places(name) if name else {})
+    timer.warn_if_rough()
+    return lambda path, words: [
+        ctm_fields(Word(text, timed.start * shift, timed.end * shift), 0, shift)
+        for text, timed in zip(words, timer.of_path(path))
+    ]

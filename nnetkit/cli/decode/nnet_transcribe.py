@@ -1,101 +1,114 @@
 from __future__ import annotations
 
-import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from nnetkit.asr.folder import FolderOptions, ModelFolder
-from nnetkit.asr.transcription import Recording, TranscribeOptions, Transcriber
+from nnetkit.asr.folder import FolderOptions
+from nnetkit.asr.graph_words import GraphDecoder
+from nnetkit.asr.layouts import open_folder
+from nnetkit.asr.model import SpeechModel
+from nnetkit.asr.options import RecognizerOptions
+from nnetkit.asr.transcription import Transcriber
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, UsageError, quoted
 from nnetkit.base.options import option
+from nnetkit.cli.decode._recordings import Failures, recordings_of
+from nnetkit.cli.decode._transcripts import SUBTITLES, OutputOptions, transcript_writer
 from nnetkit.cli.tool import ANY_NUMBER, tool
-from nnetkit.io.audio import WAVE, Wave
-from nnetkit.io.files import is_command, is_specifier
-from nnetkit.io.holders import TOKEN_VECTOR
-from nnetkit.io.scripts import read_value
-from nnetkit.io.tables import TableReader, TableWriter
+from nnetkit.io.files import is_specifier
 from nnetkit.runtime.backends import DeviceOptions
+
+_RATES = range(1000, 1_000_000)
 
 
 @dataclass
 class Options:
-    output: str = option("ark,t:-", "Wspecifier of the transcripts")
-    ctm: bool = option(False, "Write a line for each word: key, channel, start, length and word")
-    channel: int = option(-1, "Channel to use, from 0; -1 expects mono, and else warns and uses 0")
-    live: bool = option(False, "Print the words of raw 16-bit mono standard input as they come")
-    sample_rate: int = option(0, "With --live, the audio's rate in Hz; 0 is the model's")
+    channel: int = option(-1, "The one channel to use, from 0; -1 takes the speech of all")
+    live: bool = option(False, "Print the words of standard input as they come")
+    sample_rate: int = option(0, "With --live, the rate of raw 16-bit samples; 0 is the model's")
 
 
 @tool(
     usage="<model-folder> <audio|wav-rspecifier>...",
     example="nnet-transcribe exp/chain/tdnn_online call.wav talk.flac scp:wav.scp",
     arguments=(1, ANY_NUMBER),
-    options=[Options, FolderOptions, TranscribeOptions, DeviceOptions],
+    options=[Options, OutputOptions, FolderOptions, RecognizerOptions, DeviceOptions],
 )
 def main(
     arguments: list[str],
     options: Options,
+    output: OutputOptions,
     files: FolderOptions,
-    decoding: TranscribeOptions,
+    decoding: RecognizerOptions,
     device: DeviceOptions,
 ) -> None:
-    """Write the words of recordings, with a model's folder from Kaldi or Vosk.
+    """Write the words of recordings, with a model's folder from Kaldi, Vosk or nnet-train-recipe.
 
     Each line starts with a key: the file's name without its extension. Audio is resampled to the
-    model's rate.
+    model's rate. The folder's own settings take the place of the defaults below, and a chain model
+    gets --frame-subsampling-factor=3 and --acoustic-scale=1. A flag beats both.
     """
     folder, *sources = arguments
-    if options.live and (
-        sources not in ([], ["-"]) or options != Options(live=True, sample_rate=options.sample_rate)
-    ):
-        raise UsageError(
-            "--live takes only the model's folder, and no --output, --ctm or --channel"
-        )
-    if not options.live and (options.sample_rate or not sources):
-        raise UsageError("name the audio after the model's folder, or give --live for raw samples")
-    transcriber = Transcriber(ModelFolder(Path(folder), files), decoding, device)
+    kind = output.chosen_format()
+    _check(options, output, sources)
+    model = SpeechModel(open_folder(Path(folder), files), decoding, device)
+    if kind != "text" and isinstance(model.decoder, GraphDecoder):
+        model.decoder.timer.warn_if_rough()
+    transcriber = Transcriber(
+        model,
+        options.channel,
+        confidences=options.live or kind in ("ctm", "json"),
+        alternatives=output.alternatives,
+        threads=device.num_threads,
+    )
     if options.live:
         from nnetkit.cli.decode._live import transcribe_live
 
-        return transcribe_live(transcriber, options.sample_rate)
-    recordings = (_recording(key, wave, options.channel) for key, wave in _waves(sources))
-    done = empty = 0
-    with TableWriter(options.output, TOKEN_VECTOR) as writer:
-        for key, words, path in log.progress(transcriber.transcribe(recordings)):
-            if not options.ctm:
-                writer.write(key, words)
-            elif path:
-                for fields in transcriber.timer.ctm_fields(key, path, words):
-                    writer.write(key, fields)
-            done, empty = done + 1, empty + (path is None)
+        transcribe_live(transcriber, kind, options.sample_rate or model.pipeline.rate)
+    else:
+        _transcribe_files(transcriber, sources, output)
+
+
+def _check(options: Options, output: OutputOptions, sources: Sequence[str]) -> None:
+    if options.channel < -1:
+        raise UsageError(f"--channel={options.channel} must be -1, or count from 0")
+    if options.live:
+        if sources not in ([], ["-"]) or output.output != "-" or output.output_dir:
+            raise UsageError("--live takes only the model's folder, and writes to standard output")
+        if options.sample_rate and options.sample_rate not in _RATES:
+            limits = f"from {_RATES[0]} to {_RATES[-1]}"
+            raise UsageError(f"--sample-rate={options.sample_rate} must be {limits}")
+    elif options.sample_rate or not sources:
+        raise UsageError("name the audio after the model's folder, or give --live for raw samples")
+    elif output.chosen_format() in SUBTITLES and len(sources) > 1 and not output.output_dir:
+        raise UsageError("subtitles of several recordings need --output-dir")
+
+
+def _transcribe_files(
+    transcriber: Transcriber, sources: Sequence[str], output: OutputOptions
+) -> None:
+    """The transcripts of the good recordings are kept, whatever happens to the others."""
+    model, failures, done, too_short = transcriber.model, Failures(), 0, 0
+    results = transcriber.transcribe(recordings_of(sources, failures))
+    total = None if any(map(is_specifier, sources)) else len(sources)
+    with transcript_writer(output, model.decoder.frame_shift) as write:
+        for result in log.progress(results, "recording", total):
+            if isinstance(result, NnetkitError):
+                failures.add(result)
+                continue
+            write(result)
+            if model.pipeline.spectral.framing.count(round(result.duration * model.pipeline.rate)):
+                done += 1
+            else:
+                log.warn(f"{quoted(result.key)} has no words: it is shorter than one frame")
+                too_short += 1
+        if failures.last and (not done or failures.whole_arguments == len(sources)):
+            raise failures.last  # and no file is written
+        if not done and too_short:
+            raise NnetkitError(f"no recording was transcribed; {too_short} failed")
         if not done:
             raise NnetkitError(f"there is no recording in {', '.join(sources)}")
-        if done == empty:
-            raise NnetkitError(f"no recording was transcribed; {empty} failed")
-    log.info(f"Done {done - empty} recordings, failed for {empty}")
-
-
-def _waves(sources: Sequence[str]) -> Iterator[tuple[str, Wave]]:
-    stems = Counter(Path(source).stem for source in sources)
-    for number, source in enumerate(sources, 1):
-        if is_specifier(source):
-            with TableReader(source, WAVE) as reader:
-                yield from reader
-            continue
-        stem = Path(source).stem
-        name = stem if stems[stem] == 1 else source
-        if source == "-" or is_command(source):
-            name = f"audio-{number}"
-        yield re.sub(r"[\s\x00-\x1f\x7f]", "_", name), read_value(source, WAVE)
-
-
-def _recording(key: str, wave: Wave, channel: int) -> Recording:
-    count = len(wave.samples)
-    if not -1 <= channel < count:
-        raise NnetkitError(f"--channel={channel} counts from 0, and {quoted(key)} has {count}")
-    if channel < 0 and count > 1:
-        log.warn(f"{quoted(key)} has {count} channels, and the first is used; see --channel")
-    return Recording(key, wave.samples[max(channel, 0)], wave.rate)
+    log.info(f"Done {done} recordings, failed for {too_short + failures.count}")
+    if failures.last:
+        raise failures.last

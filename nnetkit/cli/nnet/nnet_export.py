@@ -1,13 +1,16 @@
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
+from pathlib import Path
 
 from nnetkit.base import log
-from nnetkit.base.errors import UsageError, located
-from nnetkit.base.options import option
+from nnetkit.base.errors import NnetkitError, UsageError, located
+from nnetkit.base.options import FlagSet, option
 from nnetkit.cli.tool import tool
 from nnetkit.io.files import input_name, open_output
 from nnetkit.nnet.loading import load_model
+from nnetkit.nnet.network import Nnet
 
 _FORMATS = ("onnx", "npz", "safetensors")
 
@@ -17,7 +20,7 @@ class Options:
     format: str = option(
         "auto", "What to write; auto goes by the name", choices=("auto", *_FORMATS)
     )
-    frame_subsampling_factor: int = option(1, "Frames for each output; 3 for chain models")
+    frame_subsampling_factor: int = option(1, "Frames for each output; a folder tells its own")
     streaming: bool = option(False, "Make each state an input and an output of the graph")
     end_input: bool = option(
         False, "With --streaming, add an input that tells the graph where the utterance ends"
@@ -32,7 +35,7 @@ class Options:
 
 
 @tool(
-    usage="<model> <out.onnx|out.npz|out.safetensors>",
+    usage="<model|model-folder> <out.onnx|out.npz|out.safetensors>",
     example="nnet-export --frame-subsampling-factor=3 final.mdl final.onnx",
     arguments=2,
     options=[Options],
@@ -55,7 +58,12 @@ def main(arguments: list[str], options: Options) -> None:
         raise UsageError("--end-input is for a streaming graph; add --streaming")
     if step != 1 and (xvector or form != "onnx"):
         raise UsageError("--frame-subsampling-factor applies only to a graph that gives frames")
-    nnet = load_model(source).nnet
+    if os.path.isdir(source):
+        source, nnet, factor = _of_folder(source)
+        is_given = FlagSet(options).flags["frame-subsampling-factor"].was_given
+        step = step if is_given or xvector else factor
+    else:
+        nnet = load_model(source).nnet
     if form == "onnx":
         from nnetkit.export.exporting import export_onnx, pools_whole_utterances
 
@@ -74,3 +82,19 @@ def main(arguments: list[str], options: Options) -> None:
     with open_output(target) as stream:
         stream.write(data)
     log.info(f"Wrote {len(data)} bytes")
+
+
+def _of_folder(path: str) -> tuple[str, Nnet, int]:
+    """The model's file, its network and its subsampling factor, as nnet-transcribe finds them."""
+    from nnetkit.asr.folder import FolderOptions
+    from nnetkit.asr.layouts import open_folder
+    from nnetkit.asr.options import RecognizerOptions, settled_options
+
+    raw = Path(path, "final.raw")  # of a network without transitions, such as a speaker model
+    is_raw = raw.is_file() and not raw.with_suffix(".mdl").is_file()
+    folder = open_folder(Path(path), FolderOptions(model=str(raw) if is_raw else ""))
+    if not folder.model:
+        raise NnetkitError(f"{path} has no final.mdl, am/final.mdl or final.raw")
+    model = load_model(folder.model, allow_commands=False)
+    options = settled_options(RecognizerOptions(), folder.settings(), model)
+    return folder.model, model.nnet, options.frame_subsampling_factor

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from nnetkit.base.errors import located
-from nnetkit.base.options import option
-from nnetkit.features.spectral import Fbank, FbankOptions, Mfcc, MfccOptions
+from nnetkit.features.pipeline import FeatureToolOptions, spectral_features
 from nnetkit.io.conf_file import ConfFile
 from nnetkit.io.holders import MATRIX
 from nnetkit.io.scripts import ScriptLine, ValueLoader
@@ -23,27 +21,14 @@ from nnetkit.recipe.data_folder import DataFolder
 from nnetkit.recipe.records import write_text
 
 
-@dataclass
-class _ToolOptions:
-    """Those of the feature tools that may be in a config and leave the dimension alone."""
-
-    channel: int = option(-1, "")
-    min_duration: float = option(0.0, "")
-    subtract_mean: bool = option(False, "")
-    vtln_warp: float = option(1.0, "")
-
-
 def check_features(settings: FeatureSettings, data: DataFolder) -> int:
     """Returns their dimension. Raises if the config is bad, or refuses a recording's rate."""
     if settings.type == "existing":
         with closing(ValueLoader(MATRIX, str(data.sources.path), True)) as loader:
             dims = (loader.load(line).shape[1] for line in data.sources.lines.values())
             return int(next((dim for dim in dims if dim), 0))  # an empty matrix has none
-    options = FbankOptions() if settings.type == "fbank" else MfccOptions()
-    if settings.config:
-        ConfFile.read(settings.config).fill(options, _ToolOptions())
-    with located(settings.config or "features.config"):
-        extractor = Fbank(options) if isinstance(options, FbankOptions) else Mfcc(options)
+    conf = ConfFile.read(settings.config) if settings.config else ConfFile([], "features.config")
+    extractor = spectral_features(settings.type, conf, FeatureToolOptions())
     recording_with_rate = {audio.rate: key for key, audio in reversed(data.audio.items())}
     for rate, key in recording_with_rate.items():
         with located(data.sources.place(key)):

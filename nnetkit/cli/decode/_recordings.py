@@ -1,0 +1,81 @@
+"""The recordings that the arguments of nnet-transcribe name."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from nnetkit.asr.recordings import Recording, pieces_of_file
+from nnetkit.base import log
+from nnetkit.base.errors import NnetkitError, located, quoted
+from nnetkit.io.audio import WAVE, Wave
+from nnetkit.io.files import input_name, is_command, is_specifier, open_input, split_offset
+from nnetkit.io.scripts import ScriptLine, ValueLoader, script_lines
+from nnetkit.io.specifiers import ReadSpecifier, parse_rspecifier
+from nnetkit.io.tables import TableReader
+
+
+class Failures:
+    """Logs each but the last, which is held back to become the tool's own error."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.whole_arguments = 0  # of these, how many were not just one entry of a table
+        self.last: NnetkitError | None = None
+
+    def add(self, error: NnetkitError) -> None:
+        if self.last:
+            log.error(str(self.last))
+        self.count, self.last = self.count + 1, error
+
+
+def recordings_of(sources: Sequence[str], failures: Failures) -> Iterator[Recording]:
+    """What cannot be read goes to `failures`, and the rest goes on."""
+    stems = Counter(Path(source).stem for source in sources)
+    for number, source in enumerate(sources, 1):
+        try:
+            if is_specifier(source):
+                yield from _of_table(source, failures)
+                continue
+            key = Path(source).stem if stems[Path(source).stem] == 1 else source
+            if source == "-" or is_command(source):
+                key = f"audio-{number}"
+            key = re.sub(r"[\s\x00-\x1f\x7f]", "_", key)
+            yield Recording(key, pieces_of_file(source), input_name(source))
+        except NnetkitError as error:
+            failures.add(error)
+            failures.whole_arguments += 1
+
+
+def _of_table(rspecifier: str, failures: Failures) -> Iterator[Recording]:
+    specifier = parse_rspecifier(rspecifier)
+    if specifier.is_script:
+        yield from _of_script(specifier, failures)
+        return
+    with TableReader(rspecifier, WAVE) as reader:
+        for key, wave in reader:
+            yield Recording(key, [wave], f"{reader.name}, key {quoted(key)}")
+
+
+def _of_script(specifier: ReadSpecifier, failures: Failures) -> Iterator[Recording]:
+    name = input_name(specifier.filename)
+    with open_input(specifier.filename) as stream, closing(ValueLoader(WAVE, name, True)) as loader:
+        for line in script_lines(stream, name):
+            place = f"{name}, line {line.number}, key {quoted(line.key)}"
+            try:
+                is_in_archive = split_offset(line.location)[1] is not None
+                pieces: Iterable[Wave] = [loader.load(line)] if is_in_archive else _of(line, place)
+                yield Recording(line.key, pieces, place)
+            except NnetkitError as error:
+                if specifier.permissive:
+                    log.warn(f"{error}; skipped because of the option 'p'")
+                else:
+                    failures.add(error)
+
+
+def _of(line: ScriptLine, place: str) -> Iterator[Wave]:
+    with located(place):
+        yield from pieces_of_file(line.location)

@@ -1,0 +1,74 @@
+"""The toy recognizer in the folder layouts of Vosk and Kaldi, with i-vectors."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from tests.support import toy_recognizer as toy
+
+EXTRACTOR = Path(__file__).parents[1] / "features/data/ivector"
+EXTRACTOR_FILES = {
+    "cmvn-config": ("cmvn.conf", "online_cmvn.conf"),
+    "splice-config": ("splice.conf", "splice.conf"),
+    "lda-matrix": ("final.mat", "final.mat"),
+    "global-cmvn-stats": ("global.stats", "global_cmvn.stats"),
+    "diag-ubm": ("final.dubm", "final.dubm"),
+    "ivector-extractor": ("final.ie", "final.ie"),
+}
+
+
+def tones(words, rate=8000, pause=0.3):
+    """16-bit samples. Each word lasts 0.3 s and `_` is as much silence; a pause follows each."""
+    time, silence = np.arange(int(0.3 * rate)) / rate, np.zeros(int(pause * rate))
+    pieces = [silence]
+    for word in words.split():
+        pitch = {"low": 350, "high": 3000, "_": 0}[word]
+        pieces += [10_000 * np.sin(2 * np.pi * pitch * time), silence]
+    return np.concatenate(pieces).astype(np.int16)
+
+
+def copy_extractor(folder):
+    folder.mkdir(parents=True)
+    for source, name in EXTRACTOR_FILES.values():
+        shutil.copy(EXTRACTOR / source, folder / name)
+
+
+def vosk_layout(root):
+    toy.write_model(root / "am/final.mdl", 3)
+    toy.write_graph(root / "graph/HCLG.fst", "const", with_words=True)
+    toy.write_text(root / "graph/phones.txt", toy.PHONES)
+    toy.write_text(root / "conf/fbank.conf", toy.FBANK_CONF)
+    toy.write_text(root / "conf/model.conf", "--beam=11\n--endpoint.silence-phones=1\n")
+    copy_extractor(root / "ivector")
+    return root
+
+
+def online_layout(root):
+    old = "/home/somebody/exp/chain/tdnn_online"
+    toy.write_model(root / "final.mdl", 3)
+    toy.write_graph(root / "graph_small/HCLG.fst")
+    toy.write_text(root / "graph_small/words.txt", toy.WORDS)
+    toy.write_text(root / "conf/f.conf", toy.FBANK_CONF)
+    toy.write_text(
+        root / "conf/online.conf",
+        f"--feature-type=fbank\r\n--fbank-config={old}/conf/f.conf\r\n"
+        f"--ivector-extraction-config={old}/conf/ie.conf\r\n",
+    )
+    lines = [f"--{key}={old}/ie/{name}\n" for key, (_, name) in EXTRACTOR_FILES.items()]
+    toy.write_text(root / "conf/ie.conf", "".join(lines) + "--max-count=1")
+    copy_extractor(root / "ie")
+    return root
+
+
+def recipe_layout(root):
+    """Gives the model's own folder, inside the recipe."""
+    toy.write_model(root / "exp/chain/tdnn/final.mdl", 3)
+    toy.write_text(root / "exp/chain/tdnn/cmvn_opts", "--norm-means=false --norm-vars=false\n")
+    toy.write_graph(root / "exp/chain/tree_sp/graph/HCLG.fst")
+    toy.write_text(root / "exp/chain/tree_sp/graph/words.txt", toy.WORDS)
+    toy.write_text(root / "conf/fbank_hires.conf", toy.FBANK_CONF)
+    copy_extractor(extractor := root / "exp/nnet3/extractor")
+    (extractor / "splice.conf").unlink()
+    toy.write_text(extractor / "splice_opts", "--left-context=1 --right-context=1\n")
+    return root / "exp/chain/tdnn"
