@@ -45,4 +45,9 @@ class Plan:
     sections: list[Section]
     placements: dict[int, Placement]  # for each temporary buffer in use
     arena_size: int
+
+    def new_buffer(self, rows: int, cols: int) -> View:
+        """All of a further temporary. The caller must place the buffers anew."""
+        self.buffers.append(Buffer(rows, cols))
+        return View(len(self.buffers) - 1, 0, rows, 0, cols)
     fixed_pairs: bool = False  # if so, rows may be paired only as their product's `pairs` say

@@ -25,10 +25,14 @@ class LoadedPlan(NamedTuple):
     executable: Executable
 
 
-class _ThreadState(threading.local):
+class _ReadyState:
     def __init__(self) -> None:
         self.ready: dict[Hashable, Any] = {}  # the one used last comes last
         self.last_loaded: Executable | None = None  # it holds this thread's arena
+
+
+class _ThreadState(_ReadyState, threading.local):
+    """Each thread sees one of its own."""
 
 
 class PlanCache(Generic[Ready]):
@@ -36,14 +40,17 @@ class PlanCache(Generic[Ready]):
 
     An entry is made in two steps. Its compiled part, such as a Plan, is shared by all threads.
     Its ready part holds executables, which only one thread may run, so each thread has its own.
+    An owner that threads use in turn, never at once, keeps one set with `per_thread=False`.
     """
 
-    def __init__(self, backend: Backend, capacity: int = DEFAULT_CAPACITY) -> None:
+    def __init__(
+        self, backend: Backend, capacity: int = DEFAULT_CAPACITY, per_thread: bool = True
+    ) -> None:
         self.backend = backend
         self._capacity = max(capacity, 1)
         self._compiled: dict[Hashable, Any] = {}  # the one used last comes last
         self._lock = threading.Lock()
-        self._thread = _ThreadState()
+        self._thread = _ThreadState() if per_thread else _ReadyState()
 
     def get(
         self, key: Hashable, compile: Callable[[], Compiled], prepare: Callable[[Compiled], Ready]

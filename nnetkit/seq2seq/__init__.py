@@ -5,10 +5,11 @@ from typing import Any
 
 _NAMES_IN_MODULE = {
     "errors": "SequenceError",
-    "graph.layers": "Network attention cross_entropy dropout log_softmax relu sigmoid softmax tanh",
-    "graph.policy": "BeamSearchPolicy LOG_LIKELIHOODS PROBABILITIES",
-    "graph.sequences": "fill_like lengths_of reverse step_at",
-    "graph.variables": "Variable concat data",
+    "network": "Network",
+    "functions": "attention cross_entropy dropout log_softmax relu sigmoid softmax tanh",
+    "policy": "BeamSearchPolicy LOG_LIKELIHOODS PROBABILITIES",
+    "sequences": "fill_like lengths_of reverse step_at",
+    "variables": "Variable concat data",
     "run.session": "Session",
     "decoders.arrays": "array_length array_read array_write create_array fill_constant",
     "decoders.beam": "BeamSearchDecoder",

@@ -122,12 +122,13 @@ def test_misuse():
         model.beam_decoder(beam_size=2, n_best=3)
 
 
-@pytest.mark.parametrize("size", [7, 512, 1000])
-def test_the_best_words_are_found(size):
+@pytest.mark.parametrize(("size", "count"), [(7, 7), (512, 5), (1000, 40)])
+def test_the_best_words_are_found(size, count):
     scores = np.random.default_rng(size).standard_normal((40, size))
-    scores[:3, -1] = scores[1:5, 0] = 9
-    scores[:3, -1] += 1
-    assert best_words(scores, 5).tolist() == np.argsort(-scores, axis=1)[:, :5].tolist()
+    wanted = np.argsort(-scores, axis=1)[:, :count]
+    columns, values = best_words(scores, count)
+    assert columns.tolist() == wanted.tolist()
+    assert values.tolist() == np.take_along_axis(scores, wanted, 1).tolist()
 
 
 @pytest.mark.parametrize("combination", [s2s.LOG_LIKELIHOODS, s2s.PROBABILITIES])

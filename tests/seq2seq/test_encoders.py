@@ -112,3 +112,32 @@ def test_misuse():
         encoder.add_to_model(network, None, sequences([3], 5))
     with pytest.raises(ValueError, match="of dim 4"):
         s2s.NnetEncoder(nnet_from_config(TDNN)).add_to_model(network, None, samples)
+
+
+def test_batch_norm_learns_its_statistics_with_no_call_of_its_own():
+    config = """
+    input-node name=input dim=3
+    component name=norm type=BatchNormComponent dim=3
+    component-node name=norm component=norm input=input
+    output-node name=output input=norm
+    """
+    network, samples = s2s.Network(), [5 + 3 * each for each in sequences([8, 8], 3)]
+    memory = network.subnetwork(samples, nnet_from_config(config), "front")
+    session = s2s.Session([memory], training=True)
+    (in_training,) = session.forward({})
+    session.backward({memory: 1.0})
+    network.changed()
+    np.testing.assert_allclose(s2s.Session([memory]).forward({})[0], in_training, atol=1e-4)
+
+
+def test_gradients_through_moved_rows():
+    x = s2s.data("x", 2, sequence=True)
+    backwards = s2s.reverse(x)
+    outputs = [backwards * x, s2s.step_at(backwards, 0) * s2s.step_at(x, 1)]
+    check_gradients(s2s.Network(), outputs, {x: sequences([2, 5, 3], 2)}, [x])
+
+
+def test_moved_whole_numbers_are_exact_or_refused():
+    assert np.asarray(s2s.reverse([[1, 2**24], [], [3]])).tolist() == [[2**24], [1], [3]]
+    with pytest.raises(ValueError, match="beyond the limit"):
+        np.asarray(s2s.reverse([[1, 2**24 + 1]]))

@@ -80,7 +80,7 @@ def test_n_best_lists(tool, model):
 
 def test_the_search_step_can_be_listed(tool, task, model):
     tool("nnet-translate", "--write-programs=shown", model, task[1], "out")
-    assert "propagate decoder.0.0.table(" in tool("nnet-show", "shown/search.program").stdout
+    assert "propagate decoder.0.table(" in tool("nnet-show", "shown/search.program").stdout
 
 
 def test_attention_has_a_row_for_each_token(tool, model):

@@ -177,3 +177,35 @@ def test_bad_data(name, value, message):
     feed = model.feed(SOURCES[:1], [[2, 1]]) | {getattr(model, name): value}
     with pytest.raises(s2s.SequenceError, match=message):
         s2s.Session([model.loss]).forward(feed)
+
+
+def test_weights_that_were_just_asked_for_may_be_changed():
+    network = s2s.Network()
+    session = s2s.Session([network.affine(np.ones((1, 2)), 1, "a")])
+    session.forward({})
+    network.parameters()["a", "weights"][:] = [[2, 3]]
+    assert session.forward({})[0].tolist() == [[5]]
+
+
+def test_a_row_that_is_made_from_a_constant_serves_every_sample():
+    x = s2s.data("x", 2)
+    (result,) = s2s.Session([x - np.array([[1.0, 2.0]])]).forward({x: [[1, 1], [5, 5]]})
+    assert result.tolist() == [[0, -1], [4, 3]]
+
+
+def test_a_layer_that_no_derivative_reaches_has_a_zero_gradient():
+    network = s2s.Network()
+    a, b = (network.affine(np.ones((1, 2)), 1, name) for name in "ab")
+    session = s2s.Session([a, b], training=True)
+    for derivs in ({a: 1, b: 1}, {a: 3}):
+        session.forward({})
+        session.backward(derivs)
+    assert [session.gradients[name, "bias"].tolist() for name in "ab"] == [[3], [0]]
+
+
+def test_moved_rows_are_a_computation_too(tool):
+    x = s2s.data("x", 2, sequence=True)
+    session = s2s.Session([s2s.reverse(x)], training=True, derivs_at=[x])
+    session.forward({x: sequences([2, 3], 2)})
+    (path,) = session.write_programs("shown")
+    assert "backprop GatherRows-2(" in tool("nnet-show", path).stdout

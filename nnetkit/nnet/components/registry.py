@@ -56,6 +56,7 @@ TYPE_NAMES = tuple(sorted(_MODULE_OF))
 _MODULE_OF |= {
     "CrossEntropyComponent": "words",
     "EmbeddingComponent": "words",
+    "GatherRowsComponent": "gather",
     "MemoryContextComponent": "memory_attention",
     "MemoryWeightsComponent": "memory_attention",
     "PlainLstmComponent": "plain_lstm",

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 from nnetkit.seq2seq.decoders.array_steps import ArrayInBlock, Slots
 from nnetkit.seq2seq.decoders.block import StepIndex, open_block
 from nnetkit.seq2seq.errors import ArrayIndexError, SequenceError, VariableTypeError
-from nnetkit.seq2seq.graph.variables import Variable
+from nnetkit.seq2seq.variables import Variable
 
 _DTYPES = ("float32", "float64", "int32", "int64", "bool")
 
@@ -37,13 +37,13 @@ class TensorArray:
 
     def at(self, index: int | StepIndex) -> Slots | ArrayInBlock:
         """An array from outside a block lasts through its steps. One made inside is new in each."""
-        decoder = open_block.get()
-        if isinstance(index, StepIndex) and index.decoder is not decoder:
+        block = open_block.get()
+        if isinstance(index, StepIndex) and index.block is not block:
             raise ArrayIndexError("a step_index works only inside its own decoder's block")
-        if decoder is None:
+        if block is None:
             return self.slots
-        if self._use is None or self._use.decoder is not decoder:
-            self._use = ArrayInBlock(self.slots, decoder, lasting=decoder is not self._made_in)
+        if self._use is None or self._use.block is not block:
+            self._use = ArrayInBlock(self.slots, block, lasting=block is not self._made_in)
         return self._use
 
 

@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from nnetkit.base.errors import quoted
-from nnetkit.seq2seq.decoders.block import Decoder
 from nnetkit.seq2seq.decoders.cell import StateCell
+from nnetkit.seq2seq.decoders.decoder import Decoder
 from nnetkit.seq2seq.errors import SequenceError, VariableTypeError
-from nnetkit.seq2seq.graph.layers import Network, log_softmax
-from nnetkit.seq2seq.graph.loops import Search, State, outer_inputs
-from nnetkit.seq2seq.graph.policy import BeamSearchPolicy
-from nnetkit.seq2seq.graph.variables import IDS, SCORES, Level, Op, Variable, as_variable
+from nnetkit.seq2seq.functions import log_softmax
+from nnetkit.seq2seq.graph.loops import Search, SearchOutput, State, needed, outer_inputs
+from nnetkit.seq2seq.graph.nodes import Level, Node, Placeholder
+from nnetkit.seq2seq.network import Network
+from nnetkit.seq2seq.policy import BeamSearchPolicy
+from nnetkit.seq2seq.variables import Variable, as_variable
 
 Step = Callable[[Variable], Variable]
 
@@ -55,16 +57,21 @@ class BeamSearchDecoder(Decoder):
             raise SequenceError("topk_size, beam_size and max_len must be positive")
         if not 0 <= end_id < target_dict_dim:
             raise SequenceError(f"end_id is {end_id}, but there are {target_dict_dim} words")
-        self._policy = partial(BeamSearchPolicy, end_id, None, beam_size, length_penalty, n_best)
-        self._policy()  # it checks its options
+        self._make_policy = partial(
+            BeamSearchPolicy, end_id, None, beam_size, length_penalty, n_best
+        )
+        self._make_policy()  # it checks its options
         super().__init__(state_cell, name or "beam-search-decoder")
         self._init_ids, self._init_scores = init_ids, init_scores
         self._size, self._word_dim, self._topk_size = target_dict_dim, word_dim, topk_size
         self._extra_inputs = dict(input_var_dict or {})
-        self._limits = max_len if isinstance(max_len, Variable) else as_variable([[max_len]])
+        self._max_lengths = max_len if isinstance(max_len, Variable) else as_variable([[max_len]])
         self._network, self._embedding, self._projection = network, embedding, projection
-        self._arrays: dict[Variable, State] = {}
-        self._special: dict[int, State] = {}  # the arrays of IDS and SCORES
+        self._arrays: dict[Node, State] = {}
+        self._ids: State | None = None
+        self._scores: State | None = None
+        self._chosen_ids = Variable(Placeholder("ids of select"), (), 1, Level.STEP, self)
+        self._chosen_scores = Variable(Placeholder("scores of select"), (), 1, Level.STEP, self)
         self._log_probs: Variable | None = None
         self._stop: Variable | None = None
         self._complete = False
@@ -76,11 +83,13 @@ class BeamSearchDecoder(Decoder):
             raise SequenceError("an array cannot hold both the ids and the scores")
         state = self.new_state(_variable(init, "init"))
         self._arrays[state.current] = state
-        if is_ids or is_scores:
-            if state.current.dim != 1:
-                raise SequenceError(f"ids and scores have one column, unlike {state.first}")
-            self._special[IDS if is_ids else SCORES] = state
-        return state.current
+        if (is_ids or is_scores) and state.current.dim != 1:
+            raise SequenceError(f"ids and scores have one column, unlike {state.first}")
+        if is_ids:
+            self._ids = state
+        if is_scores:
+            self._scores = state
+        return as_variable(state.current)
 
     def update_array(self, array: Variable, value: Any) -> None:
         """Queue the next slot of the array whose current one `read_array` returned."""
@@ -96,7 +105,7 @@ class BeamSearchDecoder(Decoder):
         With a condition of one column, a sample ends once that is positive in all its rays.
         """
         self.require_block("early_stop")
-        stop = self.of_step([[1]] if condition is None else condition, "the condition")
+        stop = self.step_value([[1]] if condition is None else condition, "the condition")
         if stop.dim != 1 or self._stop:
             raise SequenceError("a block has one early_stop, whose condition has one column")
         self._stop = stop
@@ -104,14 +113,13 @@ class BeamSearchDecoder(Decoder):
     def select(self, log_probs: Any) -> tuple[Variable, Variable]:
         """The (ids, scores) of the best continuations of all rays, to give to `update_array`."""
         self.require_block("select")
-        log_probs = self.of_step(log_probs, "log_probs")
+        log_probs = self.step_value(log_probs, "log_probs")
         if log_probs.dim != self._size or self._log_probs:
             raise SequenceError(f"a block selects once, among {self._size} words; got {log_probs}")
         self._log_probs = log_probs
-        ids, scores = (Variable(Op.SELECTED, (), 1, Level.STEP, n, self) for n in (IDS, SCORES))
-        return ids, scores
+        return self._chosen_ids, self._chosen_scores
 
-    def _shared(self, layer: str | Step) -> Network:
+    def _network_with(self, layer: str | Step) -> Network:
         if self._network is None or layer not in self._network.components:
             raise SequenceError(
                 f"decode needs the trained layer {quoted(str(layer))}: give {self.name} the "
@@ -123,13 +131,13 @@ class BeamSearchDecoder(Decoder):
         layer = self._embedding
         if callable(layer):
             return layer(ids)
-        return self._shared(layer).embedding(ids, self._size, self._word_dim, layer)
+        return self._network_with(layer).embedding(ids, self._size, self._word_dim, layer)
 
     def _projected(self, output: Variable) -> Variable:
         layer = self._projection
         if callable(layer):
             return layer(output)
-        return self._shared(layer).affine(output, self._size, layer)
+        return self._network_with(layer).affine(output, self._size, layer)
 
     def decode(self) -> None:
         """Every input of the cell that is not in `input_var_dict` gets the last word, embedded."""
@@ -153,20 +161,34 @@ class BeamSearchDecoder(Decoder):
         The end token is included. Where fewer hypotheses finish, the rest are empty.
         """
         self._require_after()
-        if not (self._complete and self._log_probs and len(self._special) == 2):
+        ids, scores = self._ids, self._scores
+        if not (self._complete and self._log_probs and ids and scores):
             raise SequenceError(
                 f"the block of {self.name} must read the arrays of ids and scores, and call select"
             )
-        for which, state in self._special.items():
-            if (state.following.op, state.following.detail) != (Op.SELECTED, which):
-                raise SequenceError("the ids and the scores must be updated with those of select")
-        ids, scores = self._special[IDS].first, self._special[SCORES].first
-        options = self._limits, self._stop, self._topk_size, self._policy
-        search = Search(self.name, self._states, self._log_probs, scores, *options)
-        inputs = (ids, scores, self._limits, *outer_inputs(search.roots, self._states))
-        return (
-            Variable(Op.SEARCH, inputs, 1, Level.SEQUENCE, (search, IDS), None, np.dtype(np.int64)),
-            Variable(Op.SEARCH, inputs, 1, Level.SEQUENCE, (search, SCORES)),
+        chosen = self._chosen_ids, self._chosen_scores
+        if (ids.following, scores.following) != chosen:
+            raise SequenceError("the ids and the scores must be updated with those of select")
+        search = Search(
+            self.name,
+            self._states,
+            self._log_probs,
+            self._stop,
+            *chosen,
+            first_scores=scores.first,
+            max_lengths=self._max_lengths,
+            words_per_ray=self._topk_size,
+            make_policy=self._make_policy,
+        )
+        nodes, _ = needed(search.step_outputs, self._states)
+        if any(each in chosen for node in nodes for each in node.inputs):
+            raise SequenceError("the results of select() can only be given to update_array")
+        inputs = ids.first, scores.first, self._max_lengths
+        all_inputs = *inputs, *outer_inputs(search.step_outputs, self._states)
+        best_ids = Variable(SearchOutput(search, "ids"), all_inputs, 1, Level.SEQUENCE)
+        best_ids.dtype = np.dtype(np.int64)
+        return best_ids, Variable(
+            SearchOutput(search, "likelihoods"), all_inputs, 1, Level.SEQUENCE
         )
 
 

@@ -1,4 +1,4 @@
-"""What both decoders share: a block, in which one step is described."""
+"""A decoder's block, in which one step is described."""
 
 from __future__ import annotations
 
@@ -9,23 +9,23 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from nnetkit.seq2seq.decoders.cell import StateCell
 from nnetkit.seq2seq.errors import SequenceError
 from nnetkit.seq2seq.graph.loops import State
-from nnetkit.seq2seq.graph.variables import OPEN, Level, Op, Variable, as_variable
+from nnetkit.seq2seq.graph.nodes import OPEN, Level, Placeholder
+from nnetkit.seq2seq.variables import Variable, as_variable
 
-open_block: ContextVar[Decoder | None] = ContextVar("open_block", default=None)
+open_block: ContextVar[Block | None] = ContextVar("open_block", default=None)
 
 
 @dataclass(frozen=True)
 class StepIndex:
-    """The number of a decoder's step, from 0, plus an offset."""
+    """The number of a block's step, from 0, plus an offset."""
 
-    decoder: Decoder
+    block: Block
     offset: int = 0
 
     def __add__(self, offset: int) -> StepIndex:
-        return StepIndex(self.decoder, self.offset + operator.index(offset))
+        return StepIndex(self.block, self.offset + operator.index(offset))
 
     def __sub__(self, offset: int) -> StepIndex:
         return self + -offset
@@ -33,19 +33,15 @@ class StepIndex:
     __radd__ = __add__
 
 
-class Decoder:
+class Block:
+    """What cells and tensor arrays know of a decoder. They add their states to its step."""
+
     BEFORE_DECODER, IN_DECODER, AFTER_DECODER = 0, 1, 2
 
-    type: int  # 1 for training, 2 for beam search
-
-    def __init__(self, state_cell: StateCell, name: str) -> None:
-        if not isinstance(state_cell, StateCell):
-            raise SequenceError(f"a decoder takes a StateCell, not {type(state_cell).__name__}")
+    def __init__(self, name: str) -> None:
         self.name, self.status = name, self.BEFORE_DECODER
         self.at_end: list[Callable[[], None]] = []  # called when the step is complete
-        self._cell = state_cell
         self._states: list[State] = []
-        state_cell.claim(self)
 
     @property
     def in_block(self) -> bool:
@@ -68,10 +64,14 @@ class Decoder:
         finally:
             self.status = self.AFTER_DECODER
             open_block.reset(token)
-            self._cell.release()
+            self._release()
 
     def _close(self) -> None:
+        """Called when the block ends without an error."""
         raise NotImplementedError
+
+    def _release(self) -> None:
+        """Called when the block ends in any way."""
 
     def require_block(self, call: str) -> None:
         if not self.in_block:
@@ -82,38 +82,34 @@ class Decoder:
             raise SequenceError(f"{self.name} can only be called after its block has ended")
 
     @property
-    def state_cell(self) -> StateCell:
-        self.require_block("state_cell")
-        return self._cell
-
-    @property
     def step_index(self) -> StepIndex:
         """An index for tensor arrays that moves on with each step."""
         self.require_block("step_index")
         return StepIndex(self)
 
-    def pace(self, call: str) -> Variable:
-        """The sequence whose lengths are the numbers of steps."""
+    def first_step_input(self, call: str) -> Variable:
+        """The sequence whose lengths are the numbers of steps. `call` is what needs it."""
         raise SequenceError(f"{call} needs a known number of steps, which {self.name} has not")
 
-    def trace(self, variable: Variable, receive: Callable[[Variable], None]) -> None:
+    def record(self, variable: Variable, receive: Callable[[Variable], None]) -> None:
         """When the block ends, give `receive` the sequence of the variable's values, if any."""
 
     def new_state(self, first: Any, need_reorder: bool = False) -> State:
         first = as_variable(first)
         if first.level is not Level.SAMPLE or first.dim == OPEN:
             raise SequenceError(f"a state starts with one row for each sample, not with {first}")
-        current = Variable(Op.STATE, (), first.dim, Level.STEP, None, self, first.dtype)
+        current = Variable(Placeholder("state"), (), first.dim, Level.STEP, self, first.dtype)
         self._states.append(State(first, current, current))
         return self._states[-1]
 
     def carry(self, state: State, following: Any, what: str) -> None:
-        following = self.of_step(following, what)
+        """Make `following` the state's value in the next step."""
+        following = self.step_value(following, what)
         if following.dim != state.current.dim:
             raise SequenceError(f"{what} has dim {state.current.dim}, but is set to {following}")
         state.following = following
 
-    def of_step(self, given: Any, what: str) -> Variable:
+    def step_value(self, given: Any, what: str) -> Variable:
         variable = as_variable(given)
         if variable.level is Level.SEQUENCE or variable.block not in (None, self):
             raise SequenceError(f"{what} must be a value of this block's step, not {variable}")

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numpy.typing import DTypeLike
 
 from nnetkit.base.errors import quoted, suggestion
+from nnetkit.seq2seq.decoders.block import Block
 from nnetkit.seq2seq.errors import SequenceError
 from nnetkit.seq2seq.graph.loops import State
-from nnetkit.seq2seq.graph.sequences import fill_like
-from nnetkit.seq2seq.graph.variables import Variable, as_variable
-
-if TYPE_CHECKING:
-    from nnetkit.seq2seq.decoders.block import Decoder
+from nnetkit.seq2seq.graph.nodes import Node
+from nnetkit.seq2seq.sequences import fill_like
+from nnetkit.seq2seq.variables import as_variable
 
 Updater = Callable[["StateCell"], Any]
 
@@ -83,29 +82,29 @@ class StateCell:
     def input_names(self) -> list[str]:
         return list(self._given)
 
-    def claim(self, decoder: Decoder) -> None:
+    def claim(self, decoder: Block) -> None:
         if self._decoder is not None:
             raise SequenceError(
                 f"{self.name} still belongs to {self._decoder.name}, until that one's block ends"
             )
-        self._decoder: Decoder | None = decoder
+        self._decoder: Block | None = decoder
 
     def release(self) -> None:
         self._decoder = None
         self._inputs = dict(self._given)
-        self._edges: dict[str, State] = {}
-        self._current: dict[str, Variable] = {}
+        self._states: dict[str, State] = {}
+        self._current: dict[str, Node] = {}
 
-    def _enter(self, call: str) -> Decoder:
+    def _enter(self, call: str) -> Block:
         """The states come into being at their first use in a block."""
         decoder = self._decoder
         if decoder is None:
             raise SequenceError(f"{call} works only inside the block of a decoder of {self.name}")
         decoder.require_block(call)
         for name, initial in self._initial.items():
-            if name not in self._edges:
-                self._edges[name] = decoder.new_state(initial.value, initial.need_reorder)
-                self._current.setdefault(name, self._edges[name].current)
+            if name not in self._states:
+                self._states[name] = decoder.new_state(initial.value, initial.need_reorder)
+                self._current.setdefault(name, self._states[name].current)
         return decoder
 
     def state_updater(self, updater: Updater) -> Updater:
@@ -144,8 +143,8 @@ class StateCell:
     def update_states(self) -> None:
         """Hand the current states to the next step."""
         decoder = self._enter("update_states")
-        for name, edge in self._edges.items():
-            decoder.carry(edge, self._current[name], f"state {quoted(name)}")
+        for name, state in self._states.items():
+            decoder.carry(state, self._current[name], f"state {quoted(name)}")
 
     def out_state(self) -> Any:
         return self.get_state(self._out_state)

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from nnetkit.seq2seq.decoders.block import Decoder
 from nnetkit.seq2seq.decoders.cell import StateCell
+from nnetkit.seq2seq.decoders.decoder import Decoder
+from nnetkit.seq2seq.decoders.hoisting import close_loop
 from nnetkit.seq2seq.errors import OrderError, SequenceError
-from nnetkit.seq2seq.graph.loops import Loop, State, close_loop
-from nnetkit.seq2seq.graph.variables import Level, Op, Variable, as_variable
+from nnetkit.seq2seq.graph.loops import Loop, State, StepInput
+from nnetkit.seq2seq.graph.nodes import Level, Node
+from nnetkit.seq2seq.variables import Variable, as_variable
 
 
 class TrainingDecoder(Decoder):
@@ -19,57 +21,57 @@ class TrainingDecoder(Decoder):
 
     def __init__(self, state_cell: StateCell, name: str | None = None) -> None:
         super().__init__(state_cell, name or "training-decoder")
-        self._pace: Variable | None = None
+        self._first_input: Variable | None = None
         self._outputs: list[Variable] = []
-        self._results: list[Variable] = []
-        self._traced: list[tuple[Variable, Callable[[Variable], None]]] = []
+        self._results: list[Node] = []
+        self._recorded: list[tuple[Variable, Callable[[Variable], None]]] = []
 
     @property
     def dynamic_rnn(self) -> TrainingDecoder:
         """In Paddle a second object, with the same `step_input`, `static_input` and `output`."""
         return self
 
-    def pace(self, call: str) -> Variable:
-        if self._pace is None:
+    def first_step_input(self, call: str) -> Variable:
+        if self._first_input is None:
             raise OrderError(f"{call} must come after the first step_input of {self.name}")
-        return self._pace
+        return self._first_input
 
     def step_input(self, x: Any) -> Variable:
         """The row of the sequence `x` at this step."""
         self.require_block("step_input")
         x = as_variable(x, True)
-        self._pace = self._pace or x
-        return Variable(Op.STEP_INPUT, (), x.dim, Level.STEP, x, self, x.dtype)
+        self._first_input = self._first_input or x
+        return Variable(StepInput(x), (), x.dim, Level.STEP, self, x.dtype)
 
     def static_input(self, x: Any) -> Variable:
         """`x` at every step: a row for each sample, or a sequence to attend to."""
         self.require_block("static_input")
-        self.pace("static_input")
+        self.first_step_input("static_input")
         variable = as_variable(x, isinstance(x, list))
-        if variable.level is Level.STEP:
+        if variable.in_step:
             raise SequenceError(f"a static input comes from outside the block, unlike {variable}")
         return variable
 
     def output(self, *outputs: Any) -> None:
         self.require_block("output")
-        self._outputs += [self.of_step(each, "an output") for each in outputs]
+        self._outputs += [self.step_value(each, "an output") for each in outputs]
 
-    def trace(self, variable: Variable, receive: Callable[[Variable], None]) -> None:
-        self._traced.append((variable, receive))
+    def record(self, variable: Variable, receive: Callable[[Variable], None]) -> None:
+        self._recorded.append((variable, receive))
 
     def new_state(self, first: Any, need_reorder: bool = False) -> State:
         if need_reorder:
-            self.pace("the first use of a state with need_reorder")
+            self.first_step_input("the first use of a state with need_reorder")
         return super().new_state(first)
 
     def _close(self) -> None:
-        wanted = [*self._outputs, *(variable for variable, _ in self._traced)]
-        if self._outputs or (wanted and self._pace):
-            loop = Loop(self.name, self.pace("the end of the block"), self._states)
+        wanted = [*self._outputs, *(variable for variable, _ in self._recorded)]
+        if self._outputs or (wanted and self._first_input):
+            loop = Loop(self.name, self.first_step_input("the end of the block"), self._states)
             results = close_loop(loop, wanted)
             self._results = results[: len(self._outputs)]
-            for (_, receive), result in zip(self._traced, results[len(self._outputs) :]):
-                receive(result)
+            for (_, receive), result in zip(self._recorded, results[len(self._outputs) :]):
+                receive(as_variable(result))
 
     def __call__(self) -> Any:
         """The outputs as sequences: one variable, or a list if there are several."""

@@ -16,14 +16,14 @@ def _label(text: str) -> str:
 
 
 def attention_svg(translator: Translator, source: Any) -> str:
-    """A row for each token of the translation, and a column for each place in the source."""
+    """A row for each token of the translation, and a column for each position in the source."""
     model = translator.model
     best, weights = translator.attention(source)
     rows = [model.target_vocabulary.piece(number) for number in best.ids]
     if vocabulary := model.source_vocabulary:
         columns = [vocabulary.piece(number) for number in [*vocabulary.encode(source), END]]
     else:
-        columns = [str(place * model.settings.subsampling) for place in range(weights.shape[1])]
+        columns = [str(n * model.settings.subsampling) for n in range(weights.shape[1])]
     left, top = (_LETTER * max(map(len, labels)) + _CELL for labels in (rows, columns))
     lines = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{left + _CELL * (len(columns) + 1)}" '

@@ -9,9 +9,10 @@ from typing import Any
 from nnetkit.seq2seq.decoders.cell import InitState, StateCell
 from nnetkit.seq2seq.decoders.training import TrainingDecoder
 from nnetkit.seq2seq.errors import SequenceError
-from nnetkit.seq2seq.graph.layers import Network, NnetOrPath, as_nnet, dropout
-from nnetkit.seq2seq.graph.sequences import fill_like, limit_length, reverse, step_at, truncate
-from nnetkit.seq2seq.graph.variables import Variable, as_variable, concat
+from nnetkit.seq2seq.functions import dropout
+from nnetkit.seq2seq.network import Network, NnetOrPath, as_nnet
+from nnetkit.seq2seq.sequences import fill_like, reverse, step_at, truncate
+from nnetkit.seq2seq.variables import Variable, as_variable, concat
 
 Encoded = tuple[Variable, list[Variable]]
 
@@ -44,11 +45,6 @@ class Encoder(ABC):
         """A description in one line."""
 
 
-def _sequence(given: Any, lengths: Any, most: int | None) -> Variable:
-    x = as_variable(given, True) if lengths is None else truncate(given, lengths)
-    return x if most is None else limit_length(x, most)
-
-
 class LSTMEncoder(Encoder):
     """Its states are hidden and then cell. In each layer, the forward direction comes first."""
 
@@ -74,23 +70,25 @@ class LSTMEncoder(Encoder):
         actual_input_sequence_lengths: Any = None,
         input_states: Sequence[Any] | None = None,
     ) -> Encoded:
-        x = _sequence(input_embedded_data, actual_input_sequence_lengths, max_input_sequence_length)
+        x = truncate(input_embedded_data, actual_input_sequence_lengths, max_input_sequence_length)
         units, width = self.num_units, self.num_layers * self.get_memory_states_size()
         given = [as_variable(each) for each in (() if input_states is None else input_states)]
         if given and [each.dim for each in given] != [width, width]:
             raise SequenceError(f"the encoder takes two states of dim {width}, not {given}")
-        last: list[list[Variable]] = []
+        last_states: list[list[Variable]] = []  # (hidden, cell) of each layer and direction
         for layer in range(self.num_layers):
-            outputs, x = [], dropout(x, self.dropout if layer else 0)
+            x = dropout(x, self.dropout if layer else 0)
+            outputs = []
             for direction in self.directions:
-                start, turn = len(last) * units, reverse if direction == "backward" else as_variable
+                start = len(last_states) * units
                 first = [each[:, start : start + units] for each in given]
                 first = first or [fill_like(x, units, 0)] * 2
-                traces = _lstm(network, turn(x), first, f"{self.name}.{layer}.{direction}")
-                outputs.append(turn(traces[0]))
-                last.append([step_at(each, -1) for each in traces])
+                backwards, name = direction == "backward", f"{self.name}.{layer}.{direction}"
+                hidden, cell = _lstm(network, reverse(x) if backwards else x, first, name)
+                outputs.append(reverse(hidden) if backwards else hidden)
+                last_states.append([step_at(hidden, -1), step_at(cell, -1)])
             x = concat(outputs)
-        return x, [concat(parts) for parts in zip(*last)]
+        return x, [concat(parts) for parts in zip(*last_states)]
 
     def get_memory_states_size(self) -> int:
         return self.num_units * len(self.directions)
@@ -139,7 +137,7 @@ class NnetEncoder(Encoder):
     ) -> Encoded:
         if input_states is not None and len(input_states):
             raise SequenceError("this encoder has no states, so it takes none")
-        x = _sequence(input_embedded_data, actual_input_sequence_lengths, max_input_sequence_length)
+        x = truncate(input_embedded_data, actual_input_sequence_lengths, max_input_sequence_length)
         return network.subnetwork(x, self.nnet, self.name, self.subsampling), []
 
     def get_memory_states_size(self) -> int:

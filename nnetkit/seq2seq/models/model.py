@@ -12,13 +12,14 @@ from nnetkit.nnet.network import Nnet
 from nnetkit.seq2seq.decoders.beam import BeamSearchDecoder
 from nnetkit.seq2seq.decoders.cell import InitState, StateCell
 from nnetkit.seq2seq.decoders.training import TrainingDecoder
-from nnetkit.seq2seq.graph.layers import Network, cross_entropy, dropout
-from nnetkit.seq2seq.graph.sequences import fill_like, measure
-from nnetkit.seq2seq.graph.variables import Variable, data
+from nnetkit.seq2seq.functions import cross_entropy, dropout
 from nnetkit.seq2seq.models.encoders import LSTMEncoder, NnetEncoder
 from nnetkit.seq2seq.models.parts import Embedder, LSTMDecoder, MultiplicativeAttention, Projection
 from nnetkit.seq2seq.models.settings import ModelSettings
 from nnetkit.seq2seq.models.vocabulary import END, Vocabulary
+from nnetkit.seq2seq.network import Network
+from nnetkit.seq2seq.sequences import fill_like, from_lengths
+from nnetkit.seq2seq.variables import Variable, data
 
 Source = NDArray[Any]  # ids that end with END, or a matrix of features
 Pair = tuple[Source, NDArray[Any]]  # the target's ids end with END
@@ -89,7 +90,7 @@ class Seq2SeqModel:
         return [each[:, n * units : (n + 1) * units] for n in range(layers) for each in encoded]
 
     def _cell(self, drop: float) -> tuple[Variable, Variable, StateCell]:
-        """(source, memory, cell). The last attention vector is fed back beside the word."""
+        """(source, memory, cell). The last attention vector is fed back with the word."""
         s, network = self.settings, self.network
         source = data("source", self.source_dim, True, "float32" if self.front else "int64")
         memory, first = self._encoded(source, drop)
@@ -135,10 +136,9 @@ class Seq2SeqModel:
 
     def searched(self, beam: int, length_penalty: float = 0.0, n_best: int = 1) -> Searched:
         source, memory, cell = self._cell(0.0)
-        most = self.settings.max_length + 1
 
-        def limits(value: Any) -> NDArray[Any]:
-            return np.minimum(2 * value.lengths + _SPARE_TOKENS, most)[:, None]
+        def max_lengths(source_lengths: NDArray[Any]) -> NDArray[Any]:
+            return np.minimum(2 * source_lengths + _SPARE_TOKENS, self.settings.max_length + 1)
 
         decoder = BeamSearchDecoder(
             cell,
@@ -147,7 +147,7 @@ class Seq2SeqModel:
             len(self.target_vocabulary),
             self.settings.embedding_dim,
             topk_size=beam,
-            max_len=measure(memory, 1, limits, "int64"),
+            max_len=from_lengths(memory, max_lengths),
             beam_size=beam,
             end_id=END,
             name="search",

@@ -19,10 +19,10 @@ from nnetkit.nnet.components.registry import read_component
 from nnetkit.nnet.config import add_nodes, config_lines
 from nnetkit.nnet.network import Nnet
 from nnetkit.nnet.wrong_files import describe_file
-from nnetkit.seq2seq.graph.layers import Network
 from nnetkit.seq2seq.models.model import Seq2SeqModel
 from nnetkit.seq2seq.models.settings import ModelSettings
 from nnetkit.seq2seq.models.vocabulary import Subwords, Vocabulary, Words
+from nnetkit.seq2seq.network import Network
 
 VERSION = 1
 

@@ -1,4 +1,4 @@
-"""The parts of sampleNMT beside its encoder. Parts of the same name share their weights."""
+"""The parts of sampleNMT other than its encoder. Parts of the same name share their weights."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from nnetkit.seq2seq.errors import SequenceError
-from nnetkit.seq2seq.graph.layers import Network, attention, dropout, tanh
-from nnetkit.seq2seq.graph.variables import Variable
+from nnetkit.seq2seq.functions import attention, dropout, tanh
+from nnetkit.seq2seq.network import Network
+from nnetkit.seq2seq.variables import Variable
 
 
 @dataclass

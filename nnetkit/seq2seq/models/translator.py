@@ -53,7 +53,7 @@ class Translator:
         ]
 
     def _parts(self, source: Any, place: str) -> list[Source]:
-        """None for an empty source. One that is too long is cut into even parts."""
+        """An empty source has no parts. One that is too long is cut into even parts."""
         vocabulary, settings = self.model.source_vocabulary, self.model.settings
         if isinstance(source, str) == (vocabulary is None):
             wanted = "matrices of features" if vocabulary is None else "lines of text"
@@ -75,14 +75,15 @@ class Translator:
         return [order[start : start + size] for start in range(0, len(order), size)]
 
     def _search(self, parts: list[Source]) -> list[list[tuple[list[int], float]]]:
+        """For each part, the ids and the score of each hypothesis, best first."""
         found: list[Any] = [None] * len(parts)
         waiting, n_best = iter(self._batches(parts)), self._n_best
 
         def work(session: Session) -> None:
             for batch in waiting:
                 ids, scores = session.forward({self._searched.source: [parts[n] for n in batch]})
-                for place, number in enumerate(batch):
-                    rows = slice(place * n_best, (place + 1) * n_best)
+                for position, number in enumerate(batch):
+                    rows = slice(position * n_best, (position + 1) * n_best)
                     pairs = zip(ids[rows], scores[rows])
                     found[number] = [(a[:, 0].tolist(), b[-1, 0]) for a, b in pairs if len(a)]
 
@@ -103,6 +104,7 @@ class Translator:
         cut = [self._parts(source, place) for source, place in zip(sources, places)]
         found, results = iter(self._search([part for parts in cut for part in parts])), []
         for parts in cut:
+            # The n-th translation of a source joins the n-th hypotheses of its parts.
             ranked = list(zip(*[next(found) for _ in parts])) or [()]
             results.append([self._joined(each) for each in ranked])
         return results
@@ -113,7 +115,7 @@ class Translator:
         return Translation(text, float(sum(score for _, score in parts)), ids)
 
     def attention(self, source: Any) -> tuple[Translation, FloatArray]:
-        """The best translation, and for each of its ids the weight of each place of the source."""
+        """The best translation, and for each of its ids the weight of each source position."""
         parts = self._parts(source, "the source")
         if len(parts) != 1:
             raise SequenceError(
@@ -123,5 +125,5 @@ class Translator:
         (weights,) = Session([forced.attention]).forward(
             forced.feed([(parts[0], np.array(best.ids))])
         )
-        places = self.model.source_length(parts[0]) + (self.model.front is None)
-        return best, weights[0][:, :places]
+        positions = self.model.source_length(parts[0]) + (self.model.front is None)
+        return best, weights[0][:, :positions]

@@ -1,1 +1,1 @@
-"""Runs a description, as compiled computations."""
+"""Cuts a model into computations, and has the runtime run them."""

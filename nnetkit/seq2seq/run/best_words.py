@@ -1,4 +1,4 @@
-"""The few highest scores in each row of a wide matrix."""
+"""The few highest scores in each row of a wide matrix, in NumPy or in CuPy."""
 
 from __future__ import annotations
 
@@ -7,26 +7,24 @@ import numpy as np
 from nnetkit.base.arrays import FloatArray, IntArray
 from nnetkit.base.devices import namespace
 
-_GROUPS = 128
+_MAX_PASSES = 16
 
 
-def _sorted_best(scores: FloatArray, count: int) -> IntArray:
-    """The columns of each row's highest scores, best first."""
-    columns = np.argpartition(scores, -count, axis=1)[:, -count:]
-    order = np.argsort(-np.take_along_axis(scores, columns, 1), axis=1, kind="stable")
-    return np.take_along_axis(columns, order, 1)
+def best_words(scores: FloatArray, count: int) -> tuple[IntArray, FloatArray]:
+    """The columns and the values of each row's highest scores, best first.
 
-
-def best_words(scores: FloatArray, count: int) -> IntArray:
-    """As _sorted_best, but it looks only into the groups of columns with the highest maxima."""
-    rows, size = scores.shape
-    if size < 4 * _GROUPS or 4 * count > _GROUPS:
-        return _sorted_best(scores, count)
-    whole = size - size % _GROUPS
-    maxima = scores[:, :whole].reshape(rows, -1, _GROUPS).max(1)
-    np.maximum(maxima[:, : size - whole], scores[:, whole:], out=maxima[:, : size - whole])
-    groups = np.argpartition(maxima, -count, axis=1)[:, -count:]
-    columns = (groups[:, :, None] + namespace(groups).arange(0, size, _GROUPS)).reshape(rows, -1)
-    candidates = np.take_along_axis(scores, np.minimum(columns, size - 1), 1)
-    candidates[columns >= size] = -np.inf
-    return np.take_along_axis(columns, _sorted_best(candidates, count), 1) % size
+    For a beam of the usual width, a pass of argmax for each word is faster than argpartition,
+    which in CuPy sorts whole rows. None of this waits for a GPU.
+    """
+    if count > _MAX_PASSES:
+        columns = np.argpartition(scores, -count, axis=1)[:, -count:]
+        unsorted = np.take_along_axis(scores, columns, 1)
+        order = np.argsort(-unsorted, axis=1, kind="stable")
+        return np.take_along_axis(columns, order, 1), np.take_along_axis(unsorted, order, 1)
+    rows, remaining = namespace(scores).arange(len(scores)), scores.copy()
+    best, values = [], []
+    for _ in range(count):
+        best.append(remaining.argmax(1))
+        values.append(remaining[rows, best[-1]])
+        remaining[rows, best[-1]] = -np.inf
+    return np.stack(best, 1), np.stack(values, 1)

@@ -1,10 +1,9 @@
-"""Cuts a description into stages, and runs them."""
+"""Runs the computations of a model in order, and for gradients in reverse order."""
 
 from __future__ import annotations
 
-import os
 import zlib
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -12,64 +11,36 @@ import numpy as np
 
 from nnetkit.backends.interface import working
 from nnetkit.base.arrays import FloatArray
-from nnetkit.base.errors import located
+from nnetkit.base.devices import to_host
+from nnetkit.base.errors import located, quoted
+from nnetkit.nnet.component import Component
+from nnetkit.runtime.steps.workspace import Workspace
 from nnetkit.seq2seq.errors import SequenceError
-from nnetkit.seq2seq.graph.layers import Network
-from nnetkit.seq2seq.graph.loops import is_step, needed
-from nnetkit.seq2seq.graph.variables import (
-    ROW_WISE,
+from nnetkit.seq2seq.graph.loops import LoopOutput, SearchOutput, step_nodes
+from nnetkit.seq2seq.graph.nodes import (
+    Constant,
+    FromLengths,
+    Gather,
+    Layer,
     Level,
-    Op,
-    Value,
-    Variable,
-    as_variable,
+    Node,
+    Placeholder,
+    Subnetwork,
     in_order,
-    to_value,
 )
-from nnetkit.seq2seq.run.engine import Engine
-from nnetkit.seq2seq.run.loop_stage import LoopStage
-from nnetkit.seq2seq.run.search_stage import SearchStage
-from nnetkit.seq2seq.run.stages import Derivs, MeasureStage, MoveStage, RowStage, Stage, Values
-from nnetkit.seq2seq.run.subnetwork_stage import SubnetworkStage
-
-
-def _networks_of(variable: Variable) -> list[Network]:
-    """The owners of the weights that making this one variable takes."""
-    inner = [variable]
-    if variable.op is Op.LOOP:
-        inner = list(filter(is_step, needed([variable.detail[1]], variable.detail[0].states)[0]))
-    elif variable.op is Op.SEARCH:
-        inner = needed(variable.detail[0].roots, variable.detail[0].states)[0]
-    return [each.detail.network for each in inner if each.op in (Op.LAYER, Op.SUBNETWORK)]
-
-
-def _groups(order: Sequence[Variable]) -> list[list[Variable]]:
-    """The variables of each stage, in an order in which the stages can run.
-
-    Row-wise variables share a stage if they have the same rows, and no other stage between them.
-    """
-    depths: dict[Variable, int] = {}
-    rows_like: dict[Variable, Hashable] = {}
-    groups: dict[tuple[int, Hashable], list[Variable]] = {}
-    for variable in order:
-        inputs = variable.inputs
-        owner: Hashable = variable
-        depth = max((depths[each] for each in inputs), default=0)
-        rows_like[variable] = variable
-        if variable.op in ROW_WISE:
-            rows_like[variable] = owner = rows_like[inputs[0]]
-            apart = any(depths[each] == depth and rows_like[each] != owner for each in inputs)
-            depth += 1 if depth % 2 == 0 else 2 * apart  # row-wise stages have odd depths
-        elif inputs:
-            depth += 2 - depth % 2
-            if variable.op in (Op.LOOP, Op.SEARCH):
-                owner = variable.detail[0]
-            if variable.op is Op.LOOP:
-                rows_like[variable] = rows_like[inputs[0]]
-        depths[variable] = depth
-        if inputs:
-            groups.setdefault((depth, owner), []).append(variable)
-    return [groups[key] for key in sorted(groups, key=lambda key: key[0])]
+from nnetkit.seq2seq.graph.subgraph import Subgraph
+from nnetkit.seq2seq.graph.values import Value, to_value
+from nnetkit.seq2seq.graph.weights import Weights
+from nnetkit.seq2seq.run.computations import (
+    Computation,
+    LengthComputation,
+    LoopComputation,
+    RowComputation,
+)
+from nnetkit.seq2seq.run.gather import GatherComputation, RowGather
+from nnetkit.seq2seq.run.partition import partition
+from nnetkit.seq2seq.run.search import SearchComputation
+from nnetkit.seq2seq.run.subnetwork import SubnetworkComputation
 
 
 class Session:
@@ -81,129 +52,153 @@ class Session:
 
     def __init__(
         self,
-        outputs: Sequence[Variable],
+        outputs: Sequence[Node],
         training: bool = False,
-        derivs_at: Collection[Variable] = (),
+        derivs_at: Collection[Node] = (),
         backend: str = "cpu",
         precision: str = "fp32",
     ) -> None:
-        self._outputs = [as_variable(each) for each in outputs]
-        self._order = in_order(self._outputs)
-        for variable in filter(is_step, self._order):
-            raise SequenceError(f"{variable} exists only in its block; give it to output() there")
-        if any(each.op is not Op.DATA for each in derivs_at) or (derivs_at and not training):
+        self._outputs = [x if isinstance(x, Node) else Node.constant(x) for x in outputs]
+        self._nodes = in_order(self._outputs)
+        for node in self._nodes:
+            if node.in_step:
+                raise SequenceError(f"{node} exists only in its block; give it to output() there")
+        if not all(training and isinstance(node.origin, Placeholder) for node in derivs_at):
             raise SequenceError("derivs_at takes data variables, in a session for training")
         self._derivs_at = list(derivs_at)
-        networks = {each: _networks_of(each) for each in self._order}
-        owners = dict.fromkeys(each for found in networks.values() for each in found)
-        self._engine = Engine(owners, training, backend, precision)
-        self._with_derivs = set(derivs_at)
-        for variable in self._order if training else ():
-            follows = networks[variable] or self._with_derivs.intersection(variable.inputs)
-            if follows and variable.op not in (Op.MEASURE, Op.SEARCH):
-                self._with_derivs.add(variable)
-        self._stages = [self._stage(n, group) for n, group in enumerate(_groups(self._order))]
-        self._pending: Values | None = None
+        self._with_derivs = _nodes_with_derivs(self._nodes, derivs_at) if training else set()
 
-    def _stage(self, number: int, group: list[Variable]) -> Stage:
-        first, engine = group[0], self._engine
-        if first.op in ROW_WISE:
-            members = set(group)
-            readers = [each for each in self._order if each not in members]
-            read = {*self._outputs, *(source for each in readers for source in each.inputs)}
-            outputs = [each for each in group if each in read]
-            return RowStage(engine, f"rows-{number}", members, outputs, self._with_derivs)
-        if first.op is Op.LOOP:
-            return LoopStage(engine, group, self._with_derivs)
-        if first.op is Op.SEARCH:
-            return SearchStage(engine, group)
-        if first.op is Op.SUBNETWORK:
-            return SubnetworkStage(engine, f"network-{number}", first, self._with_derivs)
-        return MoveStage(first) if first.op is Op.ROWS else MeasureStage(first)
+        self._versions = {each: each.version for node in self._nodes for each in _weights_of(node)}
+        self._workspace = Workspace(_all_components(self._versions), training, backend, precision)
+        for weights in self._versions if training else ():
+            weights.session_statistics.append(self._workspace.statistics)
+        self._gather = RowGather(self._workspace)
+        self._computations = [(each, self._computation(each)) for each in partition(self._nodes)]
+        self._last_values: dict[Node, Value] | None = None  # of a forward that awaits its backward
 
-    def forward(self, feed: Mapping[Variable, Any], seed: int = 0) -> list[Any]:
+    def _computation(self, group: list[Node]) -> Computation:
+        node, workspace, with_derivs = group[0], self._workspace, self._with_derivs
+        if isinstance(node.origin, FromLengths):
+            return LengthComputation(node)
+        if isinstance(node.origin, Gather):
+            return GatherComputation(self._gather, node)
+        if isinstance(node.origin, Subnetwork):
+            return SubnetworkComputation(workspace, self._gather, node, with_derivs)
+        if isinstance(node.origin, LoopOutput):
+            return LoopComputation(workspace, group, with_derivs)
+        if isinstance(node.origin, SearchOutput):
+            return SearchComputation(workspace, group)
+        members = set(group)
+        read_outside = {x for each in self._nodes if each not in members for x in each.inputs}
+        outputs = [each for each in group if each in read_outside or each in self._outputs]
+        return RowComputation(workspace, Subgraph(outputs, members.__contains__), with_derivs)
+
+    def forward(self, feed: Mapping[Any, Any], seed: int = 0) -> list[Any]:
         """The outputs. Here and in `feed`, a sequence is a list with a matrix for each sample."""
-        self._pending = None
-        values: Values = {each: each.detail for each in self._order if each.op is Op.CONSTANT}
-        for variable in (each for each in self._order if each.op is Op.DATA):
-            if variable not in feed:
-                raise SequenceError(f"no value is fed for {variable}")
-            with located(f"the value for {variable}"):
-                is_sequence = variable.level is Level.SEQUENCE
-                values[variable] = to_value(feed[variable], is_sequence, variable.dim)
-        self._engine.refresh()
-        with working(self._engine.backend):
-            for number, stage in enumerate(self._stages):
-                stage.forward(values, zlib.crc32(f"{seed} {number}".encode()))
-        self._pending = values if self._engine.training else None
-        return [_public(values[each], each.dtype) for each in self._outputs]
+        self._last_values = None
+        values = self._given_values(feed)
+        versions = {weights: weights.version for weights in self._versions}
+        if versions != self._versions:
+            self._versions = versions
+            self._workspace.refresh()
+        with working(self._workspace.backend):
+            for number, (_, computation) in enumerate(self._computations):
+                values.update(computation.forward(values, zlib.crc32(f"{seed} {number}".encode())))
+            results = [_for_user(values[node], node.dtype) for node in self._outputs]
+        self._last_values = values if self._workspace.training else None
+        return results
 
-    def backward(self, derivs: Mapping[Variable, Any]) -> dict[Variable, Any]:
+    def _given_values(self, feed: Mapping[Any, Any]) -> dict[Node, Value]:
+        values = {}
+        for node in self._nodes:
+            if isinstance(node.origin, Constant):
+                values[node] = node.origin.value
+            elif isinstance(node.origin, Placeholder):
+                if node not in feed:
+                    raise SequenceError(f"no value is fed for {node}")
+                with located(f"the value for {node}"):
+                    values[node] = to_value(feed[node], node.level is Level.SEQUENCE, node.dim)
+        return values
+
+    def backward(self, derivs: Mapping[Any, Any]) -> dict[Any, Any]:
         """From the objective's derivatives by some outputs, each a number or shaped like it.
 
         It sets `gradients`, and returns the derivatives by the variables in `derivs_at`.
         """
-        values = self._pending
+        values = self._last_values
         if values is None:
             raise SequenceError("each backward needs a forward before it, in a training session")
-        found: Derivs = {}
-        for variable, given in derivs.items():
-            if variable not in self._outputs:
-                raise SequenceError(f"{variable} is not an output of this session")
-            shape, is_sequence = values[variable].rows.shape, variable.level is Level.SEQUENCE
-            rows = (
-                np.full(shape, given) if np.isscalar(given) else to_value(given, is_sequence).rows
-            )
-            if rows.shape != shape:
-                raise SequenceError(f"the derivative by {variable} is {rows.shape}, not {shape}")
-            found[variable] = rows.astype(self._engine.dtype)
-        self._pending = None
-        with working(self._engine.backend):
-            for gradient in self.gradients.values():
-                gradient.fill(0)
-            for stage in reversed(self._stages):
-                stage.backward(found)
-        return {
-            each: _public(Value(found.get(each, 0.0 * values[each].rows), values[each].lengths))
-            for each in self._derivs_at
-            if each in values
-        }
+        sums = {node: self._given_deriv(node, each, values) for node, each in derivs.items()}
+        self._last_values = None
+        with working(self._workspace.backend), self._workspace.new_gradients():
+            for group, computation in reversed(self._computations):
+                if any(node in sums and node in self._with_derivs for node in group):
+                    for node, deriv in computation.backward(sums):
+                        sums[node] = sums[node] + deriv if node in sums else deriv
+            results = {}
+            for node in filter(values.__contains__, self._derivs_at):
+                rows, lengths = values[node]
+                results[node] = _for_user(Value(sums.get(node, np.zeros(rows.shape)), lengths))
+        return results
+
+    def _given_deriv(self, node: Node, given: Any, values: Mapping[Node, Value]) -> FloatArray:
+        if node not in self._outputs:
+            raise SequenceError(f"{node} is not an output of this session")
+        shape, is_sequence = values[node].rows.shape, node.level is Level.SEQUENCE
+        rows = np.full(shape, given) if np.isscalar(given) else to_value(given, is_sequence).rows
+        if rows.shape != shape:
+            raise SequenceError(f"the derivative by {node} is {rows.shape}, not {shape}")
+        return self._workspace.to_backend(rows.astype(self._workspace.dtype))
 
     @property
     def gradients(self) -> dict[tuple[str, str], FloatArray]:
         """Of the last `backward`, under the keys of `Network.parameters`; CuPy's on a GPU."""
-        return self._engine.gradients
+        return self._workspace.gradients
 
     def holding(self) -> AbstractContextManager[None]:
         """A block in which a GPU keeps the parameters. The networks have them back after it."""
-        return self._engine.resident.holding(self._engine.backend)
+        return self._workspace.resident.holding(self._workspace.backend)
 
     def parameter(self, layer: str, tensor: str) -> FloatArray:
         """The array for an updater to change within `holding`. On a GPU it is CuPy's."""
-        return self._engine.resident.to_train(self._engine.backend, layer, tensor)
+        return self._workspace.resident.to_train(self._workspace.backend, layer, tensor)
 
     def absorb_stats(self) -> None:
-        """Give the batch norms of an NnetEncoder the statistics since the last call."""
-        self._engine.absorb_stats()
+        """Give the batch norms this session's statistics at once, before `Network.changed` does."""
+        for weights in self._versions:
+            weights.absorb(self._workspace.statistics)
 
     def write_programs(self, folder: str) -> list[str]:
-        """Write the last computation that each stage compiled, for nnet-show. Returns the paths."""
-        from nnetkit.compiler.compile import compile_computation
-        from nnetkit.computation.program import Program, write_program
-        from nnetkit.nnet.model_file import Model
-        from nnetkit.optimize.pipeline import optimize
-
-        os.makedirs(folder, exist_ok=True)
-        paths, options = [], self._engine.options.optimization
-        for name, (nnet, request) in self._engine.compiled.items():
-            computation = compile_computation(nnet, request)
-            passes = optimize(nnet, computation, options)
-            paths.append(os.path.join(folder, f"{name}.program"))
-            program = Program(Model(nnet), request, computation, 1, options, passes)
-            write_program(program, paths[-1], True)
-        return paths
+        """Write each computation as it was last compiled, for nnet-show. Returns the paths."""
+        return self._workspace.write_programs(folder)
 
 
-def _public(value: Value, dtype: Any = float) -> Any:
-    rows = value.rows if np.dtype(dtype).kind == "f" else value.rows.astype(dtype)
+def _weights_of(node: Node) -> list[Weights]:
+    origins = [each.origin for each in (node, *step_nodes(node))]
+    return [origin.weights for origin in origins if isinstance(origin, Layer | Subnetwork)]
+
+
+def _all_components(networks: Collection[Weights]) -> dict[str, Component]:
+    components: dict[str, Component] = {}
+    for network in networks:
+        for name, component in network.components.items():
+            if components.setdefault(name, component) is not component:
+                raise SequenceError(f"two networks have a layer named {quoted(name)}")
+    return components
+
+
+def _nodes_with_derivs(nodes: Sequence[Node], derivs_at: Collection[Node]) -> set[Node]:
+    """Those that depend on weights or on `derivs_at`, other than through lengths or a search."""
+    found = set(derivs_at)
+    for node in nodes:
+        is_differentiable = not isinstance(node.origin, FromLengths | SearchOutput)
+        if is_differentiable and (_weights_of(node) or found.intersection(node.inputs)):
+            found.add(node)
+    return found
+
+
+def _for_user(value: Value, dtype: Any = float) -> Any:
+    rows = to_host(value.rows)
+    if np.dtype(dtype).kind != "f":
+        rows = rows.astype(dtype)
     return rows if value.lengths is None else np.split(rows, value.lengths.cumsum()[:-1])

@@ -5,6 +5,7 @@ There are fewer words than a few batches have rays, and the product is a third o
 
 from __future__ import annotations
 
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,112 +14,92 @@ from nnetkit.base.devices import to_host
 from nnetkit.nnet.components.affine import AffineComponent
 from nnetkit.nnet.components.linear import LinearComponent
 from nnetkit.nnet.components.words import EmbeddingComponent
-from nnetkit.seq2seq.graph.layers import Layer, Network
-from nnetkit.seq2seq.graph.loops import Search, is_step, needed
-from nnetkit.seq2seq.graph.variables import IDS, Op, Variable, concat, row_wise
-from nnetkit.seq2seq.run.engine import Engine
-from nnetkit.seq2seq.run.frames import Frames
-from nnetkit.seq2seq.run.row_graph import RowGraph
+from nnetkit.runtime.steps.padded_runs import PaddedRunner
+from nnetkit.runtime.steps.workspace import Workspace
+from nnetkit.seq2seq.graph.loops import Search, needed
+from nnetkit.seq2seq.graph.nodes import APPEND, NO_OP, SUM, Descriptor, Layer, Level, Node
+from nnetkit.seq2seq.graph.subgraph import Subgraph
+from nnetkit.seq2seq.graph.weights import Weights
 
 _MAX_VALUES = 1 << 24  # in one table
-_ROWS = 512  # of a table, that are computed at once
+_ROWS_AT_ONCE = 512
 
 
-def _parts(variable: Variable) -> list[Variable]:
-    if variable.op is not Op.CONCAT:
-        return [variable]
-    return [part for each in variable.inputs for part in _parts(each)]
+def _appended_parts(nodes: Sequence[Node]) -> list[Node]:
+    parts = []
+    for node in nodes:
+        parts += _appended_parts(node.inputs) if node.origin == APPEND else [node]
+    return parts
 
 
-def _component(variable: Variable) -> object:
-    layer = variable.detail
-    return layer.network.components[layer.name] if variable.op is Op.LAYER else None
-
-
-class _Table:
-    """`result` stands for an affine layer: a row of the table, plus the other columns' product."""
+class WordTable:
+    """`result` stands for an affine layer: a row of the table, plus the other inputs' product."""
 
     def __init__(
-        self,
-        engine: Engine,
-        name: str,
-        layer: Variable,
-        words: set[Variable],
-        ids: Variable,
-        size: int,
+        self, workspace: Workspace, layer: Node, from_word: Collection[Node], ids: Node, size: int
     ) -> None:
-        self._whole = layer.detail.network.components[layer.detail.name]
-        parts, own = _parts(layer.inputs[0]), Network()
-        self._columns = np.repeat([each in words for each in parts], [each.dim for each in parts])
-        weights, dtype = self._whole.tensor("weights").astype(engine.dtype), engine.dtype
-        self._word = AffineComponent(weights[:, self._columns].copy(), np.zeros(layer.dim, dtype))
-        self._rest = LinearComponent(weights[:, ~self._columns].copy())
-        self._table = EmbeddingComponent(np.zeros((size, layer.dim), dtype))
+        assert isinstance(layer.origin, Layer)
+        self._whole, parts = layer.origin.component, _appended_parts(layer.inputs)
+        others = tuple(part for part in parts if part not in from_word)
+        self._other_columns = np.repeat([x in others for x in parts], [x.dim for x in parts])
+        self._table = EmbeddingComponent(np.zeros((size, layer.dim), workspace.dtype))
+        shape = layer.dim, self._other_columns.sum()
+        self._rest = LinearComponent(np.zeros(shape, workspace.dtype))
 
-        def apply(kind: str, x: list[Variable]) -> Variable:
-            own.components[f"{name}.{kind}"] = getattr(self, f"_{kind}")
-            return row_wise(Op.LAYER, [concat(x)], layer.dim, Layer(own, f"{name}.{kind}"))
+        name = workspace.unique_name(f"{layer.origin.name}.table")
+        own = Weights({name: self._table, f"{name}.rest": self._rest})
+        looked_up = replace(layer, origin=Layer(own, name), inputs=(ids,), vocabulary_size=size)
+        rest = replace(layer, origin=Layer(own, f"{name}.rest"), inputs=others)
+        total = replace(layer, origin=SUM, inputs=(looked_up, rest))
+        self.result = replace(layer, origin=NO_OP, inputs=(total,))
 
-        product = apply("word", [each for each in parts if each in words])
-        self._graph = RowGraph(engine, name, [product], lambda each: True, Frames)
-        self.result = apply("table", [ids]) + apply("rest", [x for x in parts if x not in words])
+        # A word's row of the table is the layer's output when its other inputs are zero.
+        zeros = {x: Node(Descriptor(f"Const(0, {x.dim})"), (), x.dim, Level.STEP) for x in others}
+        word_alone = replace(layer, inputs=tuple(zeros.get(part, part) for part in parts))
+        self._graph = Subgraph([word_alone], lambda node: True)
+        self._network = self._graph.network(workspace, f"{name}.rows")
+        self._runner = PaddedRunner(workspace)
 
     def fill(self) -> None:
-        weights, table = self._whole.tensor("weights"), self._table.weights
-        self._word.weights[:], self._rest.weights[:] = (
-            weights[:, self._columns],
-            weights[:, ~self._columns],
-        )
-        self._word.bias[:] = getattr(self._whole, "bias", 0)
-        frames = self._graph.shape(min(_ROWS, len(table)), [1])
-        frames.start(1, {})
-        for start in range(0, len(table), _ROWS):
-            ids = np.arange(start, min(start + _ROWS, len(table)))
-            table[ids] = to_host(frames.forward(0, {0: ids[:, None]})[0][: len(ids)])
+        self._rest.weights[:] = self._whole.tensor("weights")[:, self._other_columns]
+        (input_name,), (output_name,) = self._graph.inputs, self._graph.outputs
+        table = self._table.weights
+        rows = min(_ROWS_AT_ONCE, len(table))
+        for start in range(0, len(table), rows):
+            ids = np.arange(start, min(start + rows, len(table)))
+            results = self._runner.forward_rows(self._network, rows, {input_name: ids[:, None]}, 0)
+            table[ids] = to_host(results[output_name][: len(ids)])
 
 
-class WordTables:
-    """`search` is the given one, with tables in the layers that mix the word with more."""
+def _mixes_word_with_more(node: Node, from_word: set[Node]) -> bool:
+    return (
+        isinstance(node.origin, Layer)
+        and isinstance(node.origin.component, AffineComponent | LinearComponent)
+        and not from_word.isdisjoint(_appended_parts(node.inputs))
+    )
 
-    def __init__(self, engine: Engine, search: Search) -> None:
-        self._engine, self._versions = engine, [-1]
-        self._tables: list[_Table] = []
-        found, states = needed(search.roots, search.states)
-        ids = [
-            s.current for s in states if (s.following.op, s.following.detail) == (Op.SELECTED, IDS)
-        ]
-        words = set(ids[:1])  # what depends on nothing but the last word
-        sizes = []
-        new: dict[Variable, Variable] = {}
-        for variable in filter(is_step, found):
-            component, inputs = _component(variable), variable.inputs
-            if inputs and words.issuperset(inputs):
-                words.add(variable)
-                if isinstance(component, EmbeddingComponent) and inputs[0] in ids:
-                    sizes += [] if variable.detail.tied else [len(component.weights)]
-            elif inputs:
-                layer = new[variable] = replace(
-                    variable, inputs=tuple(new.get(x, x) for x in inputs)
-                )
-                parts = _parts(layer.inputs[0])
-                if (
-                    isinstance(component, AffineComponent | LinearComponent)
-                    and not (engine.training or words.isdisjoint(parts))
-                    and 0 < min(sizes, default=0) * layer.dim <= _MAX_VALUES
-                ):
-                    name = f"{layer.detail.name}.{next(engine.serial_numbers)}"
-                    self._tables.append(_Table(engine, name, layer, words, ids[0], min(sizes)))
-                    new[variable] = self._tables[-1].result
-        self.search = replace(
-            search,
-            states=[replace(s, following=new.get(s.following, s.following)) for s in states],
-            log_probs=new.get(search.log_probs, search.log_probs),
-            stop=search.stop and new.get(search.stop, search.stop),
-        )
 
-    def refresh(self) -> None:
-        """Fill the tables, if the weights have changed."""
-        if self._versions != self._engine.versions:
-            self._versions = self._engine.versions
-            for table in self._tables:
-                table.fill()
+def with_word_tables(workspace: Workspace, search: Search) -> tuple[Search, list[WordTable]]:
+    """The same search with tables in place of the layers that gain by one, and the tables."""
+    nodes, states = needed(search.step_outputs, search.states)
+    ids = next((state.current for state in states if state.following is search.chosen_ids), None)
+    sizes = [x.vocabulary_size for x in nodes if x.vocabulary_size and x.inputs == (ids,)]
+    if workspace.training or not (ids and sizes):
+        return search, []
+
+    from_word = {ids}  # what depends on nothing but the last word
+    replaced: dict[Node, Node] = {}
+    tables = []
+    for node in filter(lambda node: node.in_step and node.inputs, nodes):
+        if from_word.issuperset(node.inputs):
+            from_word.add(node)
+            continue
+        new = replace(node, inputs=tuple(replaced.get(each, each) for each in node.inputs))
+        if _mixes_word_with_more(new, from_word) and min(sizes) * new.dim <= _MAX_VALUES:
+            tables.append(WordTable(workspace, new, from_word, ids, min(sizes)))
+            new = tables[-1].result
+        replaced[node] = new
+    states = [replace(s, following=replaced.get(s.following, s.following)) for s in states]
+    log_probs = replaced.get(search.log_probs, search.log_probs)
+    stop = search.stop and replaced.get(search.stop, search.stop)
+    return replace(search, states=states, log_probs=log_probs, stop=stop), tables

@@ -58,7 +58,15 @@ def test_an_attention_model_trains_and_translates(tool, source):
 
 def test_the_best_of_many_words(cupy):
     scores = np.random.default_rng(0).standard_normal((3, 1000), np.float32)
-    assert best_words(cupy.asarray(scores), 5).tolist() == np.argsort(-scores)[:, :5].tolist()
+    columns, _ = best_words(cupy.asarray(scores), 5)
+    assert columns.tolist() == np.argsort(-scores)[:, :5].tolist()
+
+
+def test_finding_the_best_words_does_not_wait_for_the_device(cupy, machine):
+    scores = cupy.asarray(np.random.default_rng(0).standard_normal((3, 1000), np.float32))
+    machine.counts.clear()
+    best_words(scores, 5)
+    assert machine.counts["launches"] and not machine.counts["waits"]
 
 
 def test_the_ctc_recipe(tool, tmp_path, monkeypatch):

@@ -1,4 +1,7 @@
-"""Which rays of a beam live on, and which hypotheses have won."""
+"""Which rays of a beam live on, and which hypotheses have won.
+
+The names are those of TensorRT's sampleNMT, where a ray is one of a sample's unfinished hypotheses.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +32,9 @@ class Hypothesis(NamedTuple):
 
 
 class _Ending(NamedTuple):
-    rank: float
+    """The last step of a finished hypothesis."""
+
+    rank: float  # its likelihood after the length penalty
     length: int
     parent: int
     word: int
@@ -68,9 +73,10 @@ class BeamSearchPolicy:
         if len(self._limits) < sample_count or (self._limits < 1).any():
             raise SequenceError(f"each of the {sample_count} samples needs a positive length limit")
         self._active = np.ones(sample_count, bool)
-        self._steps = np.zeros(sample_count, int)  # after which a sample last had a live ray
-        self._bars = np.full(sample_count, self._dead)
+        self._last_live_step = np.zeros(sample_count, int)
+        self._thresholds = np.full(sample_count, self._dead)  # the rank that a ray must beat
         self._endings: list[list[_Ending]] = [[] for _ in range(sample_count)]
+        # For each step, the word, the parent and the likelihood of each sample's rays.
         self._history: list[tuple[IntArray, IntArray, FloatArray]] = []
 
     def process_timestep(
@@ -95,21 +101,26 @@ class BeamSearchPolicy:
             raise SequenceError(f"expected {beam} options for each of {count} initialized samples")
         likelihoods, words, options = (each[: count * beam].reshape(count, beam) for each in given)
         parents, limits = options // beam, self._limits[:count, None]
+        active = self._active[:count, None]
         ends = (words == self.end_sequence_id) | (length >= limits)
-        active, ranks = self._active[:count, None], likelihoods / length**self.length_penalty
-        bars = self._bars[:count, None].repeat(beam, 1)
-        for sample, ray in np.argwhere(active & ends & (ranks > bars)).tolist():
+        ranks = likelihoods / length**self.length_penalty
+
+        # A hypothesis that finishes raises the threshold for the worse options after it.
+        thresholds = self._thresholds[:count, None].repeat(beam, 1)
+        for sample, ray in np.argwhere(active & ends & (ranks > thresholds)).tolist():
             at = sample, ray
             ending = _Ending(ranks[at], length, parents[at], words[at], likelihoods[at])
-            bars[sample, ray:] = self._finish(sample, ending)
-        alive = active & ~ends & (likelihoods / limits**self.length_penalty > bars)
+            thresholds[sample, ray:] = self._finish(sample, ending)
+
+        # A likelihood can only fall, so a ray ranks best if it keeps this one up to its limit.
+        best_possible_ranks = likelihoods / limits**self.length_penalty
+        alive = active & ~ends & (best_possible_ranks > thresholds)
         self._active[:count] = alive.any(1)
-        self._steps[:count][self._active[:count]] = length
+        self._last_live_step[np.flatnonzero(alive.any(1))] = length
         parents, likelihoods = np.where(alive, parents, 0), np.where(alive, likelihoods, self._dead)
         self._history.append((np.where(alive, words, self.end_sequence_id), parents, likelihoods))
-        for out, values in ((source_ray_indices, parents), (source_likelihoods, likelihoods)):
-            if out is not None:
-                out.flat[: values.size] = values.ravel()
+        _fill(source_ray_indices, parents)
+        _fill(source_likelihoods, likelihoods)
         return parents, likelihoods
 
     def _finish(self, sample: int, ending: _Ending) -> float:
@@ -118,8 +129,8 @@ class BeamSearchPolicy:
         insort(endings, ending, key=lambda each: -each.rank)
         del endings[self.n_best :]
         if len(endings) == self.n_best:
-            self._bars[sample] = endings[-1].rank
-        return float(self._bars[sample])
+            self._thresholds[sample] = endings[-1].rank
+        return float(self._thresholds[sample])
 
     def get_tail_with_no_work_remaining(self) -> int:
         """One past the last sample that has a live ray."""
@@ -131,9 +142,10 @@ class BeamSearchPolicy:
             self._backtracked(sample, each.length - 1, each.parent, [(each.word, each.likelihood)])
             for each in self._endings[sample]
         ]
-        return found or [self._backtracked(sample, self._steps[sample], 0, [])]
+        return found or [self._backtracked(sample, self._last_live_step[sample], 0, [])]
 
     def _backtracked(self, sample: int, length: int, ray: int, path: list[Any]) -> Hypothesis:
+        """Extend a path of (word, likelihood), which runs backwards, through the ray's parents."""
         for words, parents, likelihoods in reversed(self._history[:length]):
             path.append((words[sample, ray], likelihoods[sample, ray]))
             ray = parents[sample, ray]
@@ -155,9 +167,8 @@ class BeamSearchPolicy:
         for row, own in zip(ids, best):
             row[: len(own)] = own[:max_output_sequence_length]
         lengths = np.array([len(own) for own in best], np.int64)
-        for out, values in ((output_data, ids), (actual_lengths, lengths)):
-            if out is not None:
-                out.flat[: values.size] = values.ravel()
+        _fill(output_data, ids)
+        _fill(actual_lengths, lengths)
         return ids, lengths
 
     def get_info(self) -> str:
@@ -165,3 +176,9 @@ class BeamSearchPolicy:
             f"Beam search policy, beam = {self.beam_width}, n-best = {self.n_best}, "
             f"length penalty = {self.length_penalty:g}"
         )
+
+
+def _fill(out: NDArray[Any] | None, values: NDArray[Any]) -> None:
+    """sampleNMT writes its results through pointers, so a caller may pass arrays for them."""
+    if out is not None:
+        out.flat[: values.size] = values.ravel()

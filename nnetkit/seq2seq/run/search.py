@@ -1,0 +1,176 @@
+"""Beam search: one compiled step, whose rows are the rays that are still alive.
+
+A ray is sampleNMT's word for one of a sample's `beam_width` hypotheses.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nnetkit.base.arrays import FloatArray, IntArray
+from nnetkit.base.devices import to_host
+from nnetkit.runtime.steps.beam_step import BeamStep
+from nnetkit.runtime.steps.padded_runs import rounded_up
+from nnetkit.runtime.steps.workspace import Workspace
+from nnetkit.seq2seq.errors import SequenceError
+from nnetkit.seq2seq.graph.loops import SearchOutput, State, needed
+from nnetkit.seq2seq.graph.nodes import Function, Layer, Node
+from nnetkit.seq2seq.graph.subgraph import Subgraph
+from nnetkit.seq2seq.graph.values import Value
+from nnetkit.seq2seq.policy import BeamSearchPolicy, Hypothesis
+from nnetkit.seq2seq.run.best_words import best_words
+from nnetkit.seq2seq.run.computations import Computation, Values, rows_for_batch
+from nnetkit.seq2seq.run.word_tables import with_word_tables
+
+Rows = dict[Node, NDArray[Any]]
+
+_MIN_COMPILED_ROWS = 16
+_NO_HYPOTHESIS = Hypothesis(np.zeros(0, np.int64), np.zeros(0))
+
+
+class _Rays(NamedTuple):
+    """An entry for each row of a step, in the order of the samples."""
+
+    samples: IntArray
+    numbers: IntArray  # within the sample's beam
+    scores: FloatArray
+
+
+class _Step:
+    """A BeamStep, whose inputs and outputs go by their nodes."""
+
+    def __init__(self, workspace: Workspace, name: str, graph: Subgraph) -> None:
+        self.graph, self._step = graph, BeamStep(workspace, graph.network(workspace, name))
+
+    def run(self, rows: Rows, samples: IntArray, max_rows: int, step: int, seed: int) -> Rows:
+        inputs = self.graph.inputs.items()
+        changing = {name: rows[node] for name, node in inputs if node.in_step}
+        if step == 0:
+            static = {name: rows[node] for name, node in inputs if not node.in_step}
+            self._step.start_batch(max_rows, changing, static)
+        for _, node in inputs:
+            self.graph.check_ids(node, rows[node])
+        results = self._step.run(changing, samples, seed + step)
+        return {node: results[name] for name, node in self.graph.outputs.items()}
+
+
+def _layers_on_states_alone(nodes: Sequence[Node], states: Sequence[State]) -> set[Node]:
+    """Their outputs are the same for all children of one ray."""
+    from_states = {state.current for state in states}
+    for node in nodes:
+        is_random = isinstance(node.origin, Function) and node.origin.is_random
+        if node.in_step and node.inputs and not is_random and from_states.issuperset(node.inputs):
+            from_states.add(node)
+    return {node for node in from_states if isinstance(node.origin, Layer)}
+
+
+class SearchComputation(Computation):
+    """A step runs in two parts: one with a row for each parent, then one for each ray."""
+
+    def __init__(self, workspace: Workspace, outputs: Sequence[Node]) -> None:
+        origins = {x: x.origin for x in outputs if isinstance(x.origin, SearchOutput)}
+        self._fields = {node: origin.field for node, origin in origins.items()}
+        self._workspace, self._inputs = workspace, outputs[0].inputs
+        search, self._tables = with_word_tables(workspace, origins[outputs[0]].loop)
+        self._search, self._tables_version = search, -1
+
+        # A state is either what the beam chose for a ray, or inherited from the ray's parent.
+        nodes, states = needed(search.step_outputs, search.states)
+        self._chosen = [
+            s for s in states if s.following in (search.chosen_ids, search.chosen_scores)
+        ]
+        self._inherited = [state for state in states if state not in self._chosen]
+
+        shared = _layers_on_states_alone(nodes, self._inherited)
+        wanted = dict.fromkeys([*search.step_outputs, *(s.following for s in self._inherited)])
+        per_ray = Subgraph(list(wanted), lambda node: node.in_step and node not in shared)
+        from_parents = [node for node in per_ray.inputs.values() if node in shared]
+        per_parent = Subgraph(from_parents, lambda node: node.in_step)
+        self._per_ray = _Step(workspace, search.name, per_ray)
+        self._per_parent = _Step(workspace, f"{search.name}-parents", per_parent)
+
+    def forward(self, values: Values, seed: int) -> Values:
+        if self._tables_version != self._workspace.version:
+            for table in self._tables:
+                table.fill()
+            self._tables_version = self._workspace.version
+        count = max(values[node].samples for node in self._inputs)
+        given = {node: rows_for_batch(node, values[node], count) for node in self._inputs}
+        policy = self._search.make_policy()
+        policy.initialize(count, to_host(given[self._search.max_lengths]))
+        self._run(policy, given, count, seed)
+
+        best = []
+        for sample in range(count):
+            found = policy.hypotheses(sample)
+            best += found + [_NO_HYPOTHESIS] * (policy.n_best - len(found))
+        lengths = np.array([len(each.ids) for each in best])
+        return {
+            node: Value(np.concatenate([getattr(each, field) for each in best])[:, None], lengths)
+            for node, field in self._fields.items()
+        }
+
+    def _run(self, policy: BeamSearchPolicy, given: Rows, count: int, seed: int) -> None:
+        search, beam = self._search, policy.beam_width
+        max_rows = rounded_up(max(count * beam, _MIN_COMPILED_ROWS), 1)
+        first_scores = to_host(given[search.first_scores])[:, 0].astype(np.float64)
+        rays = _Rays(np.arange(count), np.zeros(count, int), first_scores)
+        chosen = {state.current: given[state.first] for state in self._chosen}
+        parents = {state.current: given[state.first] for state in self._inherited}
+        parent_of_ray = np.arange(count)  # a row of the matrices in `parents`
+        static = {node: self._workspace.to_backend(rows) for node, rows in given.items()}
+        per_ray_inputs = self._per_ray.graph.inputs.values()
+
+        for step in itertools.count():
+            if self._per_parent.graph.outputs:
+                each_parent = np.arange(parent_of_ray.max() + 1)
+                parents |= self._per_parent.run(parents, each_parent, max_rows, step, seed)
+            inherited = {x: parents[x][parent_of_ray] for x in per_ray_inputs if x in parents}
+            inputs = static | inherited | chosen
+            outputs = self._per_ray.run(inputs, rays.samples, max_rows, step, seed)
+            if search.stop:
+                going_on = rays.samples[to_host(outputs[search.stop])[:, 0] <= 0]
+                rays.scores[~np.isin(rays.samples, going_on)] = -np.inf
+
+            scores, words, options = self._best_options(outputs[search.log_probs], rays, beam)
+            parent_rays, scores = policy.process_timestep(len(scores), scores, words, options)
+            alive = scores > -np.inf
+            if not alive.any():
+                return
+            row_of_ray = np.zeros(alive.shape, int)
+            row_of_ray[rays.samples, rays.numbers] = np.arange(len(rays.samples))
+            samples, numbers = np.nonzero(alive)
+            rays = _Rays(samples, numbers, scores[alive])
+            parent_rows = row_of_ray[samples, parent_rays[alive]]
+            parent_rows, parent_of_ray = np.unique(parent_rows, return_inverse=True)
+            parents = {s.current: outputs[s.following][parent_rows] for s in self._inherited}
+            columns = {search.chosen_ids: words[alive], search.chosen_scores: scores[alive]}
+            chosen = {s.current: columns[s.following][:, None] for s in self._chosen}
+
+    def _best_options(
+        self, log_probs: FloatArray, rays: _Rays, beam: int
+    ) -> tuple[FloatArray, IntArray, IntArray]:
+        """The scores, words and option indexes of each sample's best continuations.
+
+        Option i is the (i % beam)-th best word of ray i // beam.
+        """
+        per_ray = min(beam, self._search.words_per_ray, log_probs.shape[1])
+        best, gains = map(to_host, best_words(log_probs, per_ray))
+        if np.isnan(gains).any():
+            raise SequenceError("the model's scores are NaN; its weights or its input are damaged")
+        count = rays.samples[-1] + 1
+        scores, words = np.full((count, beam, beam), -np.inf), np.zeros((count, beam, beam), int)
+        scores[rays.samples, rays.numbers, :per_ray] = rays.scores[:, None] + gains
+        words[rays.samples, rays.numbers, :per_ray] = best
+        scores, words = scores.reshape(count, -1), words.reshape(count, -1)
+        options = np.argsort(-scores, axis=1, kind="stable")[:, :beam]
+        return (
+            np.take_along_axis(scores, options, 1),
+            np.take_along_axis(words, options, 1),
+            options,
+        )
