@@ -10,7 +10,10 @@ import numpy as np
 from nnetkit.base.arrays import IntArray
 from nnetkit.base.errors import NnetkitError
 from nnetkit.lattice._native import load
+from nnetkit.lattice.edits import prune
 from nnetkit.lattice.lattice import FINAL, WORD_ARC, CompactLattice, Lattice
+
+NOT_ONE_PATH = "expected a lattice of one path, as lattice-1best and lattice-to-nbest write"
 
 
 class Path(NamedTuple):
@@ -37,21 +40,44 @@ def best_path(lattice: Lattice | CompactLattice) -> Path | None:
     return _summed(path, path.transitions)
 
 
-def check_one_path(lattice: CompactLattice) -> None:
-    """Refuses a lattice that is not a single row of arcs with a final state at its end."""
+def random_paths(
+    lattice: CompactLattice, count: int, chance: np.random.Generator
+) -> list[CompactLattice]:
+    """Each way out of a state is taken equally often, whatever it costs. Paths may repeat."""
+    lattice = prune(lattice)
+    if not lattice.num_states:
+        return []
+    first_arc = np.searchsorted(lattice.arcs["source"], np.arange(lattice.num_states + 1))
+    is_final = np.isfinite(lattice.finals["graph_cost"])
+    paths = []
+    for _ in range(count):
+        state, taken = 0, []
+        while True:
+            end = first_arc[state + 1]  # as a choice, it stands for stopping here
+            choice = chance.integers(first_arc[state], end + is_final[state])
+            if choice == end:
+                break
+            taken.append(choice)
+            state = lattice.arcs["target"][choice]
+        finals = lattice.finals.copy()
+        finals["graph_cost"][np.arange(len(finals)) != state] = np.inf
+        paths += best_paths(CompactLattice(lattice.arcs[taken], finals, lattice.transitions), 1)
+    return paths
+
+
+def is_one_path(lattice: CompactLattice) -> bool:
+    """Whether it is a single row of arcs with a final state at its end."""
     states = np.arange(lattice.num_states)
-    if not (
+    return (
         np.array_equal(lattice.arcs["source"], states[:-1])
         and np.array_equal(lattice.arcs["target"], states[1:])
         and np.isfinite(lattice.finals["graph_cost"]).nonzero()[0].tolist() == [len(states) - 1]
-    ):
-        raise NnetkitError(
-            "expected a lattice of one path, as lattice-1best and lattice-to-nbest write"
-        )
+    )
 
 
 def only_path(lattice: CompactLattice) -> Path:
-    check_one_path(lattice)
+    if not is_one_path(lattice):
+        raise NnetkitError(NOT_ONE_PATH)
     pieces = [lattice.alignment(weight) for weight in (*lattice.arcs, lattice.finals[-1])]
     return _summed(lattice, np.concatenate(pieces))
 

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nnetkit.base.arrays import IntArray
+from nnetkit.base.errors import NnetkitError
 from nnetkit.lattice._native import load
 from nnetkit.lattice.lattice import CompactLattice, Lattice
-from nnetkit.lattice.paths import check_one_path
+from nnetkit.lattice.paths import NOT_ONE_PATH, is_one_path
 
 
 class TimedWord(NamedTuple):
@@ -26,7 +27,8 @@ def state_times(lattice: Lattice | CompactLattice) -> IntArray:
 
 def timed_words(path: CompactLattice, with_pauses: bool = False) -> list[TimedWord]:
     """The words of a lattice of one path. Their times are rough unless it is word-aligned."""
-    check_one_path(path)
+    if not is_one_path(path):
+        raise NnetkitError(NOT_ONE_PATH)
     ends = np.cumsum(path.arcs["length"])
     spans = zip(path.arcs["word"].tolist(), (ends - path.arcs["length"]).tolist(), ends.tolist())
     return [TimedWord(word, start, end) for word, start, end in spans if word or with_pauses]

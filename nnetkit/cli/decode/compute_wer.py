@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nnetkit.base import log
-from nnetkit.base.errors import NnetkitError, quoted
-from nnetkit.base.options import ignored_option, option
+from nnetkit.base.options import ignored_option
+from nnetkit.cli.decode._scoring import ModeOptions
 from nnetkit.cli.tool import tool
 from nnetkit.decode.error_rate import word_errors
 from nnetkit.io.holders import TOKEN_VECTOR
@@ -15,12 +15,7 @@ from nnetkit.io.tables import RandomAccessReader, TableReader
 
 
 @dataclass
-class Options:
-    mode: str = option(
-        "strict",
-        "A missing hypothesis is an error (strict), is left out (present) or is empty (all)",
-        choices=("strict", "present", "all"),
-    )
+class Options(ModeOptions):
     text: bool = ignored_option(False, "words are always compared as text")
 
 
@@ -45,13 +40,8 @@ def main(arguments: list[str], options: Options) -> None:
         RandomAccessReader(arguments[1], TOKEN_VECTOR) as hypotheses,
     ):
         for key, reference in log.progress(references):
-            hypothesis = hypotheses.get(key)
+            hypothesis = options.look_up(hypotheses, key)
             if hypothesis is None:
-                if options.mode == "strict":
-                    raise NnetkitError(
-                        f"{hypotheses.name} has no hypothesis for {quoted(key, 200)}; "
-                        "--mode=present leaves such keys out, and --mode=all counts them as errors"
-                    )
                 absent += 1
                 if options.mode == "present":
                     continue

@@ -1,6 +1,9 @@
 // Aligns all paths of a lattice at once to a row of slots, each of which holds a word or nothing.
 // It is the recursion of Xu, Povey, Mangu and Zhu, "Minimum Bayes Risk decoding and system
 // combination based on a recursion for edit distance".
+//
+// Many alignments are exactly as good, and the last bit of a sum picks one. That can move a
+// confidence by a tenth, so the sums here keep the order and the precision that they have in Kaldi.
 #pragma once
 
 #include <tuple>
@@ -26,16 +29,17 @@ public:
     // The lattice is sorted, has no dead ends, and ends in its last state at no cost.
     explicit SlotAligner(const Lattice &lattice)
         : times_(state_times(lattice)), arcs_into_(lattice.num_states()) {
+        for (const Arc &arc : lattice.arcs) {
+            float cost = arc.weight.graph + arc.weight.acoustic;
+            arcs_into_[arc.target].push_back({arc.source, arc.word, -cost});
+        }
         std::vector<double> log_mass(lattice.num_states());  // of all paths to a state
-        for (const Arc &arc : lattice.arcs)
-            arcs_into_[arc.target].push_back({arc.source, arc.word, -arc.weight.cost()});
         for (State state = 1; state < lattice.num_states(); ++state) {
-            double highest = -INFINITE, sum = 0;
-            for (ArcIn &arc : arcs_into_[state])
-                highest = std::max(highest, arc.share += log_mass[arc.source]);
-            for (ArcIn &arc : arcs_into_[state]) sum += arc.share = std::exp(arc.share - highest);
-            for (ArcIn &arc : arcs_into_[state]) arc.share /= sum;
-            log_mass[state] = highest + std::log(sum);
+            double sum = -INFINITE;
+            for (ArcIn &arc : arcs_into_[state]) sum = log_add(sum, arc.share += log_mass[arc.source]);
+            if (!std::isfinite(sum)) throw BadLattice("the lattice's costs are too large");
+            for (ArcIn &arc : arcs_into_[state]) arc.share = std::exp(arc.share - sum);
+            log_mass[state] = sum;
         }
     }
 
@@ -79,6 +83,11 @@ private:
     };
 
     enum Move : char { FILL_SLOT, PASS_WORD, PASS_SLOT };
+
+    static double log_add(double a, double b) {
+        double higher = std::max(a, b), ratio = std::exp(std::min(a, b) - higher);
+        return ratio >= std::numeric_limits<double>::epsilon() ? higher + std::log1p(ratio) : higher;
+    }
 
     // The expected errors, and the last move, of the paths over one arc for up to `high` slots.
     void follow(const ArcIn &arc, int32_t high) {

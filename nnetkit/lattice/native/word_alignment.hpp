@@ -5,7 +5,6 @@
 #pragma once
 
 #include <string_view>
-#include <tuple>
 #include <unordered_map>
 
 #include "paths.hpp"
@@ -48,7 +47,7 @@ public:
                 return {{}, false, true};
         }
         output_.index_arcs();
-        sort_states(output_);
+        renumber(output_);
         return {prune(output_), is_clean_};
     }
 
@@ -89,7 +88,6 @@ private:
         const Labels &key = *keys_[state];
         pending_.words.assign(key.begin() + 2, key.begin() + 2 + key[1]);
         pending_.ids.assign(key.begin() + 2 + key[1], key.end());
-        size_t first_arc = output_.arcs.size();
         visit(state, key[0], {});
         while (!branches_.empty() && work_left_ >= 0) {
             auto [arc, num_words, num_frames, costs] = branches_.back();
@@ -99,9 +97,10 @@ private:
             if (arc->word) pending_.words.push_back(arc->word);
             Span<int32_t> ids = input_.alignment(arc->weight);
             pending_.ids.insert(pending_.ids.end(), ids.begin(), ids.end());
-            visit(state, arc->target, costs + arc->weight);
+            // Single precision, and the order of the arcs, are Kaldi's; slots.hpp says why.
+            costs = costs + arc->weight;
+            visit(state, arc->target, {float(costs.graph), float(costs.acoustic)});
         }
-        keep_best_of_parallel_arcs(first_arc);
     }
 
     void visit(State source, State input_state, Costs costs) {
@@ -116,24 +115,29 @@ private:
             for (const Cut &cut : cuts_) {
                 Span<int32_t> ids = {pending_.ids.data(), pending_.ids.data() + cut.num_frames};
                 Weight weight = output_.new_weight(costs, ids);
-                output_.arcs.push_back({source, state_after(input_state, cut), cut.label, weight});
+                add_arc({source, state_after(input_state, cut), cut.label, weight});
                 is_clean_ &= cut.is_clean;
             }
         } else {
-            for (const Arc &arc : input_.arcs_from(input_state))
-                branches_.push_back({&arc, num_words, num_frames, costs});
+            Span<Arc> arcs = input_.arcs_from(input_state);
+            for (size_t i = arcs.size(); i-- > 0;)
+                branches_.push_back({&arcs[i], num_words, num_frames, costs});
         }
     }
 
-    void keep_best_of_parallel_arcs(size_t first_arc) {
-        std::vector<Arc> &arcs = output_.arcs;
-        auto rank = [](const Arc &a) { return std::tuple(a.target, a.word, Costs{} + a.weight); };
-        std::sort(arcs.begin() + first_arc, arcs.end(),
-                  [&](const Arc &a, const Arc &b) { return rank(a) < rank(b); });
-        auto are_parallel = [](const Arc &a, const Arc &b) {
-            return a.target == b.target && a.word == b.word;
-        };
-        arcs.erase(std::unique(arcs.begin() + first_arc, arcs.end(), are_parallel), arcs.end());
+    // Of two arcs with the same ends and label, only the better is kept.
+    void add_arc(const Arc &arc) {
+        newest_arc_into_.resize(output_.num_states(), NONE);
+        int32_t &newest = newest_arc_into_[arc.target];
+        if (newest != NONE) {
+            Arc &twin = output_.arcs[newest];
+            if (twin.source == arc.source && twin.word == arc.word) {
+                if (Costs{} + arc.weight < Costs{} + twin.weight) twin = arc;
+                return;
+            }
+        }
+        newest = int32_t(output_.arcs.size());
+        output_.arcs.push_back(arc);
     }
 
     Lattice input_, output_;
@@ -141,6 +145,7 @@ private:
     int64_t max_states_, work_left_;
     std::unordered_map<Labels, State, LabelsHash> state_of_key_;
     std::vector<const Labels *> keys_;  // of each output state
+    std::vector<int32_t> newest_arc_into_;
     Pending pending_;
     Labels key_;
     std::vector<Branch> branches_;
