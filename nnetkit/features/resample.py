@@ -30,6 +30,12 @@ class _Group(NamedTuple):
     weights: np.ndarray
 
 
+def windowed_sinc(crossings: np.ndarray, zero_crossings: int) -> np.ndarray:
+    """The filter's shape, at distances from its centre that count zero crossings."""
+    hann = 0.5 + 0.5 * np.cos(np.pi * np.clip(crossings / zero_crossings, -1, 1))
+    return np.sinc(crossings) * hann
+
+
 class Resampler:
     """A Hann-windowed sinc filter. It holds no state, so it serves any number of signals.
 
@@ -37,7 +43,10 @@ class Resampler:
     cycles, so that the rounding does not depend on how much of the signal is at hand.
     """
 
-    def __init__(self, old_rate: int, new_rate: int) -> None:
+    def __init__(
+        self, old_rate: int, new_rate: int, cutoff: float = 0, zero_crossings: int = _ZERO_CROSSINGS
+    ) -> None:
+        """`cutoff` is in Hz. By default it is just below half of the lower rate."""
         lower, higher = sorted((old_rate, new_rate))
         if lower < 1 or higher > min(MAX_RATE, MAX_RATIO * lower):
             raise NnetkitError(
@@ -51,15 +60,14 @@ class Resampler:
         self._block_cycles = math.ceil(_BLOCK_SECONDS * old_rate / self._cycle_in)
         self.block_in = self._block_cycles * self._cycle_in
         self.block_out = self._block_cycles * self._cycle_out
-        bandwidth = _PASSBAND * lower / old_rate
-        self.context = math.ceil(_ZERO_CROSSINGS / bandwidth)  # samples read on either side
+        bandwidth = (2 * cutoff or _PASSBAND * lower) / old_rate
+        self.context = math.ceil(zero_crossings / bandwidth)  # samples read on either side
         self._groups = []
         for first in range(0, self._cycle_out, _GROUP):
             centres = np.arange(first, min(first + _GROUP, self._cycle_out)) * old_rate / new_rate
             inputs = np.arange(int(centres[0]) - self.context, int(centres[-1]) + self.context + 1)
             crossings = (inputs[:, None] - centres) * bandwidth
-            taper = 0.5 + 0.5 * np.cos(np.pi * np.clip(crossings / _ZERO_CROSSINGS, -1, 1))
-            weights = (bandwidth * np.sinc(crossings) * taper).astype(np.float32)
+            weights = (bandwidth * windowed_sinc(crossings, zero_crossings)).astype(np.float32)
             self._groups.append(_Group(first, inputs[0] + self.context, weights))
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
