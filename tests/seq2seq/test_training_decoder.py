@@ -209,3 +209,13 @@ def test_moved_rows_are_a_computation_too(tool):
     session.forward({x: sequences([2, 3], 2)})
     (path,) = session.write_programs("shown")
     assert "backprop GatherRows-2(" in tool("nnet-show", path).stdout
+
+
+def test_a_static_input_that_is_also_an_output_gets_both_derivatives():
+    static, decoder = s2s.data("static"), s2s.TrainingDecoder(summing_cell())
+    with decoder.block():
+        decoder.output(static, decoder.step_input([[2.0, 3.0]]) * static)
+    session = s2s.Session(decoder(), training=True, derivs_at=[static])
+    session.forward({static: [[1.0]]})
+    derivs = session.backward(dict.fromkeys(decoder(), 1.0))
+    assert derivs[static].tolist() == [[(1 + 1) + (2 + 3)]]

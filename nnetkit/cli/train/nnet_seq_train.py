@@ -17,7 +17,7 @@ from nnetkit.runtime.backends import GpuOptions
 class Options(DriverOptions, GpuOptions):
     valid_source: str = option("", "Held-out source, whose perplexity is logged after each epoch")
     valid_target: str = option("", "Its target")
-    write_programs: str = option("", "A folder for each stage's computation, which nnet-show lists")
+    write_programs: str = option("", "A folder for the model's computations, which nnet-show lists")
 
 
 @tool(

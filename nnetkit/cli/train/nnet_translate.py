@@ -34,7 +34,7 @@ class Options(GpuOptions):
     )
     num_threads: int = option(1, "CPU threads that compute; the output is the same for any number")
     attention: str = option("", "An SVG file for the attention map of the first source")
-    write_programs: str = option("", "A folder for each stage's computation, which nnet-show lists")
+    write_programs: str = option("", "A folder for the model's computations, which nnet-show lists")
 
 
 @tool(
