@@ -38,7 +38,8 @@ def determinize(
     """One path for each word sequence, with the costs and the alignment of its best.
 
     All sequences within `beam` of the best are kept, and others that their arcs combine to. Costs
-    count as they stand. The best path is never lost, whatever the limits.
+    count as they stand. Once a limit is reached, those others may get a path that is not their
+    best; if that is not enough, the beam narrows. The best path is never lost.
     """
     options = options or DeterminizeOptions()
     if not beam >= 0:

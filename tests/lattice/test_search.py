@@ -115,3 +115,16 @@ def test_minimizing_keeps_the_paths_and_merges_equal_futures(cases):
     twins = from_text("0 1 5 1,0,1;0 2 6 0,0,2_3;1 3 7 0,0,3_4;2 4 7 2,0,4;3;4 1,0,")
     assert determinize(twins, 9).lattice.num_states == 4
     assert determinize(twins, 9, DeterminizeOptions(minimize=True)).lattice.num_states == 3
+
+
+def test_within_the_beam_that_was_reached_nothing_is_lost(cases):
+    narrowed = 0
+    for lattice, paths in cases:
+        result = determinize(lattice, 4, DeterminizeOptions(delta=1e-5, max_states=5))
+        found = all_paths(result.lattice)
+        limit = paths[0].cost + result.beam - 1e-3
+        near = [path for path in best_for_each_words(paths).values() if path.cost < limit]
+        assert_same_paths([path for path in found if path.cost < limit], near)
+        assert {path[1:3] for path in found} <= {path[1:3] for path in paths}
+        narrowed += result.beam < 4
+    assert 10 < narrowed < len(cases) - 10

@@ -5,6 +5,7 @@
 // order of the best path through each, so stopping early is the same as using a narrower beam.
 #pragma once
 
+#include <optional>
 #include <tuple>
 
 #include "paths.hpp"
@@ -23,29 +24,42 @@ struct Determinized {
     double beam;  // that was reached
 };
 
+// With whole subsets, even paths outside the beam are the best for their words. But in a long
+// recording such subsets fill up with hopeless members, until no two of them are the same.
+enum Subsets { WHOLE, PRUNED };
+
 class Determinizer {
 public:
     // The input is sorted, has no dead ends, and has its only final state at the end.
-    Determinizer(const Lattice &input, const DeterminizeLimits &limits)
-        : input_(input), limits_(limits), to_end_(costs_to_end(input)), closure_(input, tree_),
+    Determinizer(const Lattice &input, const DeterminizeLimits &limits, Subsets subsets)
+        : input_(input), limits_(limits), subsets_(subsets), to_end_(costs_to_end(input)),
+          closure_(input, to_end_, subsets == WHOLE ? INFINITE : limits.beam + ROUNDING, tree_),
           entry_table_(limits.delta), state_table_(limits.delta) {}
 
-    Determinized run() {
+    // With whole subsets it gives up at a limit. With pruned ones it narrows the beam, but always
+    // finishes the best path, so that no utterance is lost.
+    std::optional<Determinized> run() {
         subset_ = {{0, AlignmentTree::EMPTY, {}}};
         closure_.follow(subset_);
         add_state({AlignmentTree::EMPTY, {}}, 0);  // no arc leads here to take the shared part
-        // The best path is finished whatever the limits say, so that no utterance is lost.
-        while (!agenda_.empty() && !(has_path_ && is_too_big())) {
+        while (!agenda_.empty()) {
+            if (is_too_big()) {
+                if (subsets_ == WHOLE) return std::nullopt;
+                if (has_path_) break;
+            }
             PendingArc pending = agenda_.top();
             agenda_.pop();
             make_arc(pending);
         }
         output_.index_arcs();
         sort_states(output_);
-        return {prune(output_), agenda_.empty() ? limits_.beam : agenda_.top().excess};
+        return Determinized{prune(output_), agenda_.empty() ? limits_.beam : agenda_.top().excess};
     }
 
 private:
+    // A node really takes 32, but the limit must not prune harder than it does in Kaldi.
+    static constexpr size_t NODE_BYTES = 12;
+
     // A word arc of the input, and the path to its source.
     struct Step {
         const Arc *arc;
@@ -74,7 +88,7 @@ private:
     bool is_too_big() const {
         size_t bytes = entry_table_.bytes() + state_table_.bytes() + steps_.size() * sizeof(Step) +
                        output_.arcs.size() * sizeof(Arc) +
-                       (output_.transitions.size() + tree_.size()) * sizeof(int32_t);
+                       output_.transitions.size() * sizeof(int32_t) + tree_.size() * NODE_BYTES;
         auto exceeds = [](size_t size, int64_t limit) { return limit > 0 && size > size_t(limit); };
         return exceeds(bytes, limits_.max_bytes) || exceeds(output_.arcs.size(), limits_.max_arcs) ||
                exceeds(output_.finals.size(), limits_.max_states);
@@ -160,6 +174,7 @@ private:
 
     const Lattice &input_;
     DeterminizeLimits limits_;
+    Subsets subsets_;
     std::vector<double> to_end_;
     AlignmentTree tree_;
     Closure closure_;
@@ -177,8 +192,9 @@ inline Determinized determinize(const Lattice &lattice, DeterminizeLimits limits
     constexpr int MAX_TRIES = 10;
     Lattice input = prune(with_one_end(join_runs(lattice)));
     if (!input.num_states()) return {{}, limits.beam};
+    if (auto result = Determinizer(input, limits, WHOLE).run()) return std::move(*result);
     for (int tries = 1;; ++tries) {
-        Determinized result = Determinizer(input, limits).run();
+        Determinized result = *Determinizer(input, limits, PRUNED).run();
         bool is_wide_enough = result.beam >= limits.retry_cutoff * limits.beam;
         if (is_wide_enough || std::isinf(limits.beam) || tries == MAX_TRIES) return result;
         // A pruned input has smaller subsets, so the same memory may reach a wider beam.

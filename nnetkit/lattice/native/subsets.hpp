@@ -135,15 +135,21 @@ private:
 //
 // This is most of the work of determinization. It is one sweep in the order of the states, which
 // notes only costs and the best arc in. Alignments are traced back for the states that are kept.
+// States whose best path costs `beam` more than the subset's best are dropped.
 class Closure {
 public:
-    Closure(const Lattice &lattice, AlignmentTree &tree)
-        : lattice_(lattice), tree_(tree), visits_(lattice.num_states()),
-          queue_(lattice.num_states()) {}
+    Closure(const Lattice &lattice, const std::vector<double> &to_end, double beam,
+            AlignmentTree &tree)
+        : lattice_(lattice), to_end_(to_end), beam_(beam), tree_(tree),
+          visits_(lattice.num_states()), queue_(lattice.num_states()) {}
 
     void follow(Subset &subset) {
         ++sweep_;
+        cutoff_ = INFINITE;
+        for (const Member &member : subset)
+            cutoff_ = std::min(cutoff_, member.costs.total() + to_end_[member.state] + beam_);
         for (const Member &member : subset) {
+            if (member.costs.total() + to_end_[member.state] > cutoff_) continue;
             visits_[member.state] = {member.costs, nullptr, member.alignment, sweep_};
             queue_.push(member.state);
         }
@@ -171,6 +177,7 @@ private:
     };
 
     void reach(const Arc &arc, Costs costs) {
+        if (costs.total() + to_end_[arc.target] > cutoff_) return;
         Visit &visit = visits_[arc.target];
         if (visit.sweep != sweep_)
             queue_.push(arc.target);
@@ -192,6 +199,8 @@ private:
     }
 
     const Lattice &lattice_;
+    const std::vector<double> &to_end_;
+    double beam_, cutoff_ = 0;
     AlignmentTree &tree_;
     std::vector<Visit> visits_;
     StateQueue queue_;
