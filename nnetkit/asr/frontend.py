@@ -25,6 +25,7 @@ from nnetkit.io.scripts import read_value
 
 if TYPE_CHECKING:
     from nnetkit.features.ivector import IvectorExtractor
+    from nnetkit.features.pitch.stream import ModelPitch
 
 _PITCH_DIMS = range(1, 5)  # how many columns pitch can add
 
@@ -50,20 +51,22 @@ def load_pipeline(
     folder: ModelFolder, files: FeatureFiles, input_dim: int, ivector_dim: int
 ) -> FeaturePipeline:
     spectral, tool_options, source = _fitting_features(files.configs, input_dim)
-    if pitch := folder.pitch(is_needed=input_dim - spectral.dim in _PITCH_DIMS):
-        raise NnetkitError(
-            f"{pitch.source}: the model takes pitch features, which nnetkit does not compute; "
-            "make them with Kaldi, and use nnet-compute and nnet-decode"
-        )
     online, by_recording = _load_cmvn(files.cmvn)
     if tool_options.subtract_mean and not (online or by_recording):
         by_recording = RecordingCmvnOptions()
     extractor = _load_extractor(folder, files.extractor, ivector_dim) if files.extractor else None
-    pipeline = FeaturePipeline(spectral, online, by_recording, extractor, tool_options.vtln_warp)
+    pitch = None
+    if conf := folder.pitch(is_needed=input_dim - spectral.dim in _PITCH_DIMS):
+        # A model that needs whole recordings for its CMVN was trained on their final pitch.
+        pitch = _load_pitch(conf, spectral, source, is_live=by_recording is None)
+    pipeline = FeaturePipeline(
+        spectral, online, by_recording, extractor, tool_options.vtln_warp, pitch
+    )
     if pipeline.dim != input_dim:
         raise NnetkitError(
             f"{folder.model} takes features of dimension {input_dim}, but {source} gives "
-            f"{pipeline.dim}; --mfcc-config or --fbank-config names other options"
+            f"{pipeline.dim}{' with pitch' if pitch else ''}; "
+            "--mfcc-config or --fbank-config names other options"
         )
     if online and files.cmvn:
         with located(str(files.cmvn.global_stats)):
@@ -87,6 +90,22 @@ def _fitting_features(configs: list[FeatureConfig], input_dim: int) -> _Spectral
         if tried[-1].features.dim == input_dim:
             return tried[-1]
     return next((each for each in tried if input_dim - each.features.dim in _PITCH_DIMS), tried[0])
+
+
+def _load_pitch(
+    conf: ConfFile, spectral: SpectralFeatures, spectral_source: str, is_live: bool
+) -> ModelPitch:
+    from nnetkit.features.pitch.stream import ModelPitch
+
+    pitch = ModelPitch(conf, is_live)
+    rate, shift = pitch.options.sample_frequency, pitch.options.frame_shift
+    spectral_shift = 1000 * spectral.framing.shift / spectral.rate
+    if rate != spectral.rate or abs(shift - spectral_shift) > 1000 / rate:
+        raise NnetkitError(
+            f"{conf.source} sets the pitch up for {rate:g} Hz and a frame every {shift:g} ms, "
+            f"but {spectral_source} has {spectral.rate:g} Hz and {spectral_shift:g} ms"
+        )
+    return pitch
 
 
 def _load_cmvn(files: CmvnFiles | None) -> tuple[GlobalCmvn | None, RecordingCmvnOptions | None]:

@@ -1,7 +1,7 @@
 """The one road from samples to a network's input, for whole recordings and for streams.
 
-samples -> resampling -> MFCC or fbank -> CMVN -> the network's frames
-                                       -> i-vectors
+samples -> resampling -> MFCC or fbank, and perhaps pitch -> CMVN -> the network's frames
+                                                          -> i-vectors
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ from nnetkit.io.conf_file import ConfFile
 if TYPE_CHECKING:
     from nnetkit.features.ivector import IvectorExtractor, Speaker
     from nnetkit.features.ivector_stream import IvectorStream
+    from nnetkit.features.pitch.stream import ModelPitch
 
 _resampler = lru_cache(8)(Resampler)
 
@@ -72,6 +73,7 @@ class FeaturePipeline:
     recording_cmvn: RecordingCmvnOptions | None = None
     extractor: IvectorExtractor | None = None
     vtln_warp: float = 1.0
+    pitch: ModelPitch | None = None
 
     @property
     def rate(self) -> float:
@@ -79,7 +81,7 @@ class FeaturePipeline:
 
     @property
     def dim(self) -> int:
-        return self.spectral.dim
+        return self.spectral.dim + (self.pitch.dim if self.pitch else 0)
 
     @property
     def frame_shift(self) -> float:
@@ -109,6 +111,11 @@ class OnlineFeatures:
         if rate != pipeline.rate:
             self._resampling = ResampleStream(_resampler(round(rate), round(pipeline.rate)))
         self._spectral = FeatureStream(pipeline.spectral, pipeline.vtln_warp)
+        self._pitch = None
+        if pipeline.pitch:
+            from nnetkit.features.pitch.stream import PitchAppender
+
+            self._pitch = PitchAppender(pipeline.pitch)
         self._waiting = [np.zeros((0, pipeline.dim), np.float32)]
         self._online_cmvn = OnlineCmvn(*pipeline.online_cmvn) if pipeline.online_cmvn else None
         self._recording_stats: FloatArray | None = None
@@ -135,6 +142,8 @@ class OnlineFeatures:
         frames = self._spectral.feed(samples)
         if is_last:
             frames = np.concatenate([frames, self._spectral.flush()])
+        if self._pitch:
+            frames = self._pitch.append(frames, samples, is_last)
         if len(frames):
             check_finite(frames)
             self._waiting.append(frames)
@@ -157,9 +166,9 @@ class OnlineFeatures:
         if not (extractor and self.ivectors):
             return self._normalized(self._take_raw(count)), None
         if not extractor.options.greedy_ivector_extractor:
-            self.ivectors.accept(self._all_waiting()[:count])
+            self.ivectors.accept(self._all_waiting()[:count, : extractor.feature_dim])
         elif not self.ivectors.has_frames:
-            self.ivectors.accept(self._all_waiting())
+            self.ivectors.accept(self._all_waiting()[:, : extractor.feature_dim])
         return self._normalized(self._take_raw(count)), self.ivectors.estimate()
 
     def take_as_utterance(self, count: int) -> tuple[FloatArray, FloatArray | None]:
@@ -168,7 +177,7 @@ class OnlineFeatures:
         if not extractor:
             return self._normalized(raw), None
         self._speaker = self._speaker or extractor.new_speaker()
-        return self._normalized(raw), extractor(raw, self._speaker)
+        return self._normalized(raw), extractor(raw[:, : extractor.feature_dim], self._speaker)
 
     def _take_raw(self, count: int) -> FloatArray:
         waiting = self._all_waiting()

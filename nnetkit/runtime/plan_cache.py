@@ -12,6 +12,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from nnetkit.backends.interface import Backend, Executable
+from nnetkit.base.forks import ForkSafeLock
 from nnetkit.plan.plan import Plan
 
 DEFAULT_CAPACITY = 64
@@ -49,7 +50,7 @@ class PlanCache(Generic[Ready]):
         self.backend = backend
         self._capacity = max(capacity, 1)
         self._compiled: dict[Hashable, Any] = {}  # the one used last comes last
-        self._lock = threading.Lock()
+        self._lock = ForkSafeLock()
         self._thread = _ThreadState() if per_thread else _ReadyState()
 
     def get(

@@ -112,3 +112,24 @@ class ModelPitch:
 
     def new_stream(self) -> PitchStream:
         return PitchStream(self._extractor, PitchProcessor(self._processing))
+
+
+class PitchAppender:
+    """Holds back the other features of one stream until their pitch is known."""
+
+    def __init__(self, pitch: ModelPitch) -> None:
+        self._stream = pitch.new_stream()
+        self._frames: list[FloatArray] = []
+        self._pitch: FloatArray = np.zeros((0, pitch.dim), np.float32)
+
+    def append(self, frames: FloatArray, samples: FloatArray, is_last: bool) -> FloatArray:
+        """`frames` are the new ones that `samples` gave. If one kind has more, they are dropped."""
+        self._frames.append(frames)
+        ready = [self._pitch, self._stream.feed(samples)]
+        pitch = np.concatenate([*ready, self._stream.flush()] if is_last else ready)
+        frames = frames[:0]
+        if len(pitch):
+            waiting = np.concatenate(self._frames)
+            frames, self._frames = waiting[: len(pitch)], [waiting[len(pitch) :]]
+        self._pitch = pitch[len(frames) :]
+        return np.hstack([frames, pitch[: len(frames)]])
