@@ -79,7 +79,9 @@ def listen(
 
 def _transcriber(model: SpeechModel | Folder, channel: int, alternatives: int) -> Transcriber:
     loaded = model if isinstance(model, SpeechModel) else load_speech_model(model)
-    return Transcriber(loaded, channel, alternatives=alternatives)
+    return Transcriber(
+        loaded, channel, alternatives=alternatives, threads=loaded.device.num_threads
+    )
 
 
 def _waves(audio: Any, rate: float | None) -> Iterator[Wave]:

@@ -34,8 +34,7 @@ class BatchedRecognizer:
         self._features = OnlineFeatures(model.pipeline, sample_rate)
         extractor, inference = model.pipeline.extractor, model.inference
         self._ivector_period = extractor.options.ivector_period if extractor else 0
-        grid = math.lcm(inference.options.frame_subsampling_factor, inference.nnet.modulus)
-        chunk = _rounded_up(inference.options.frames_per_chunk, grid)
+        chunk = _rounded_up(inference.options.frames_per_chunk, model.frame_grid)
         unit = math.lcm(chunk, self._ivector_period or 1)
         extra = max(inference.options.extra_left_context, inference.options.extra_right_context)
         self._window = _rounded_up(_WINDOW_FRAMES, unit)

@@ -99,11 +99,15 @@ class GraphWordSearch:
     def result(self, at_end: bool, alternatives: int) -> Segment:
         empty = Segment([], self._time_of(0), self._time_of(self.frames))
         path = self._path_so_far()
+        if len(path.alignment) < self.frames:
+            return empty._replace(problem="has no words: no path through the graph is that long")
         if not path.words and self.silent_frames().all():
             # A graph that needs a word to reach a final state would invent one here.
             return empty._replace(alternatives=[Alternative([], -path.cost)][:alternatives])
         if at_end:
             path = self._search.best_path() or path
+            if not (path.is_complete or self._decoder.options.do_endpointing):
+                empty = empty._replace(problem="reached no final state, so it has a partial path")
         lattice = self._lattice(at_end) if self._with_lattice else None
         if lattice is None:
             return empty._replace(words=self._named(self._timed(path)))

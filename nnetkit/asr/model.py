@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from pathlib import Path
 
@@ -45,7 +46,8 @@ class SpeechModel:
         options: RecognizerOptions | None = None,
         device: DeviceOptions | None = None,
     ) -> None:
-        self.folder = folder
+        self.folder, self._given = folder, options
+        self.device = device or DeviceOptions()
         stored = load_model(folder.model, allow_commands=False) if folder.model else None
         with located(str(folder.model)):
             input_dim, ivector_dim = input_dims(stored.nnet) if stored else (0, 0)
@@ -63,12 +65,18 @@ class SpeechModel:
             self._nnet.set_test_mode(True)
             collapse(self._nnet)
             self._time_use = time_use(self._nnet)
-            self.backend = chosen_backend(self._nnet, device or DeviceOptions())
+            self.backend = chosen_backend(self._nnet, self.device)
             self.inference = Inference(self._nnet, self.backend, self._chunks(), CompileOptions())
+        # Chunks start at multiples of this.
+        self.frame_grid = math.lcm(self.options.frame_subsampling_factor, self._nnet.modulus)
         self.decoder = self._load_decoder(stored, graph)
         self.files_run_as_streams = self._files_run_as_streams()
         self._stream_network: StreamNetwork | None = None
         self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """Another process loads the folder anew, and shares the pages of its mapped graph."""
+        return SpeechModel, (self.folder, self._given, self.device)
 
     def _chunks(self) -> ChunkOptions:
         options = self.options

@@ -41,6 +41,7 @@ class Segment(NamedTuple):
     end: float
     alternatives: Sequence[Alternative] = ()  # if they were asked for; the likeliest first
     channel: int = 0
+    problem: str = ""  # why the words may be incomplete
 
     @property
     def text(self) -> str:

@@ -5,8 +5,6 @@ from __future__ import annotations
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import nullcontext
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -39,15 +37,23 @@ class Transcriber(NamedTuple):
 
     def transcribe(self, recordings: Iterable[Recording]) -> Iterator[Transcript | NnetkitError]:
         """In order. A recording that cannot be used gives its error, and harms no other."""
-        batches = self._batches(recordings)
-        first = list(islice(batches, 2 if self.threads > 1 else 0))
-        stop = threading.Event()
-        with ThreadPoolExecutor(self.threads) if self.threads > 1 else nullcontext() as pool:
-            if not pool or len(first) < 2:  # any threads then share the one batch
-                for batch in chain(first, batches):
-                    yield from self._run(batch, stop, pool.map if pool else map, self.threads)
+        batches, stop = self._batches(recordings), threading.Event()
+        if self.threads > 1:
+            return self._in_threads(batches, stop)
+        return (result for batch in batches for result in self._run(batch, stop))
+
+    def _in_threads(
+        self, batches: Iterator[list[Recording]], stop: threading.Event
+    ) -> Iterator[Transcript | NnetkitError]:
+        """Each thread takes a batch. If there is only one, they share it."""
+        from concurrent.futures import Future, ThreadPoolExecutor
+
+        first = list(islice(batches, 2))
+        running: deque[Future[list[Transcript | NnetkitError]]] = deque()
+        with ThreadPoolExecutor(self.threads) as pool:
+            if len(first) == 1:
+                yield from self._run(first[0], stop, pool.map, self.threads)
                 return
-            running: deque[Future[list[Transcript | NnetkitError]]] = deque()
             try:
                 for batch in chain(first, batches):
                     running.append(pool.submit(self._run, batch, stop))
@@ -162,6 +168,10 @@ class _InProgress:
             for channel, track in self.tracks.items()
             for segment in track.pop_segments()
         ]
+        for each in segments:
+            if each.problem:
+                span = f"from {each.start:.2f} to {each.end:.2f} s"
+                log.warn(f"{self._recording.source} {span} {each.problem}")
         segments = self._splitter.without_crosstalk(segments)
         spoken = [part for each in segments for part in each.between_pauses()]
         spoken.sort(key=lambda each: (each.start, each.channel))

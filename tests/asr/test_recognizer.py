@@ -41,6 +41,14 @@ def test_partial_words_come_before_the_endpoint(folder):
         recognizer.push(b"")
 
 
+def test_without_word_boundaries_a_long_utterance_is_cut_in_a_pause(folder):
+    (folder / "phones.txt").unlink()
+    model = load_speech_model(folder, **{"endpoint.rule5.min-utterance-length": 2})
+    said = " ".join(["low high high"] * 6)
+    heard = texts(segments_of(model, [tones(said, pause=0.1)]))
+    assert len(heard) > 2 and " ".join(heard) == said
+
+
 def test_silence_hardly_counts_in_the_ivector(tmp_path, monkeypatch):
     counts, estimate = [], IvectorStream.estimate
     monkeypatch.setattr(

@@ -1,5 +1,6 @@
 import io
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from nnetkit import NnetkitError
 from nnetkit.asr import batched
 from nnetkit.asr.formats import Subtitles
 from nnetkit.asr.results import Segment, Word
+from tests.support import toy_recognizer as toy
 from tests.support.audio_files import encoded, write_wav
 from tests.support.speech_folders import tones
 
@@ -98,6 +100,20 @@ def test_python_takes_audio_in_any_form(folder):
     ):
         with pytest.raises(NnetkitError, match=message):
             nnetkit.transcribe(model, audio, rate)
+
+
+def test_a_model_is_pickled_with_its_options(folder):
+    model = pickle.loads(pickle.dumps(nnetkit.load_speech_model(folder, beam=9)))
+    assert model.options.search.beam == 9
+    assert nnetkit.transcribe(model, tones("high"), 8000).text == "high"
+
+
+def test_a_search_that_fails_is_named(folder, tool):
+    write_wav("a.wav", tones("low"), 8000)
+    for graph, message in (("0 1 2 0\n1\n", "no path"), ("0 0 4 1\n1\n", "no final state")):
+        toy.write_graph(folder / "HCLG.fst", text=graph)
+        log = tool("nnet-transcribe", "m", "a.wav").stderr
+        assert "a.wav from 0.00 to 0.88 s" in log and message in log
 
 
 def test_digits_give_kaldis_words(shared, shell, tmp_path):
