@@ -1,5 +1,7 @@
 """Kaldi's recorded cases, through the tools in bin/."""
 
+import re
+
 import pytest
 
 GROUPS = ["core", "models", "tables", "features", "zoo", "xconfig", "training", "chain"]
@@ -9,7 +11,6 @@ GROUPS = ["core", "models", "tables", "features", "zoo", "xconfig", "training", 
 def test_every_case_passes(group, shared, shell):
     cases = shared / "kaldi-cases" / group
     count = len(list(cases.glob("*/case.json")))
-    assert (
-        f"{count}/{count} cases pass"
-        in shell(f"python '{shared}/tools/conformance' '{cases}'").stdout
-    )
+    assert count
+    report = shell(f"python '{shared}/tools/conformance' '{cases}'").stdout
+    assert re.search(rf"\b{count}/{count} cases pass", report)

@@ -21,7 +21,7 @@ def test_an_array_gives_an_array_and_a_list_a_list(model_file):
 def test_each_utterance_gets_its_own_ivector(model_file):
     features, ivectors = [frames(20), frames(31)], frames(2, dim=IVECTOR_DIM)
     outputs = nnetkit.load(model_file("ivector"))(features, ivectors=ivectors)
-    for output, each, ivector in zip(outputs, features, ivectors):
+    for output, each, ivector in zip(outputs, features, ivectors, strict=True):
         assert_allclose(output, one_pass(small_model("ivector").nnet, each, 1, ivector), atol=1e-4)
 
 
@@ -82,7 +82,9 @@ def test_one_model_serves_several_threads(model_file, name):
     features = [frames(length) for length in range(5, 200, 7)]
     expected = list(map(nnetkit.load(model_file(name)), features))
     with ThreadPoolExecutor(4) as pool:
-        for got, wanted in zip(pool.map(nnetkit.load(model_file(name)), features), expected):
+        for got, wanted in zip(
+            pool.map(nnetkit.load(model_file(name)), features), expected, strict=True
+        ):
             assert_array_equal(got, wanted)
 
 

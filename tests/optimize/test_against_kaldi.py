@@ -96,7 +96,7 @@ def test_kaldi_trains_from_our_cache(folder, flags, our_compiler, binary, kaldi,
         load_model(str(tmp_path / f)).nnet.components for f in ("ours.raw", "theirs.raw")
     )
     moved = 0.0
-    for before, mine, other in zip(start, ours, theirs):
+    for before, mine, other in zip(start, ours, theirs, strict=True):
         for name in before.parameter_names:
             step = other.tensor(name) - before.tensor(name)
             moved = max(moved, np.abs(step).max())

@@ -62,6 +62,12 @@ def replaced(words, at, word):
     return [*words[:at], word, *words[at + 1 :]]
 
 
+def test_the_inputs_of_a_command_are_found():
+    """The tests below loop over these, and would pass on none."""
+    words = ["nnet-compute", "net.raw", "ark:feats.ark", "ark:out"]
+    assert list(inputs_of(words)) == [(1, "", "net.raw"), (2, "ark:", "feats.ark")]
+
+
 def test_every_tool_has_a_command():
     tools = {path.name for path in (Path(__file__).parents[2] / "bin").iterdir()}
     assert {line.split()[0] for line in command_lines()} == tools, "add it in tests/tool_files"

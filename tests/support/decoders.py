@@ -103,5 +103,5 @@ def check_gradients(network, outputs, feed, inputs=()):
         slope = (objectives[0] - objectives[1]) / 2e-6
         assert abs(slope) > 1e-5, key
         np.testing.assert_allclose(dot(found[key], direction), slope, 1e-5, 1e-7, err_msg=str(key))
-        for a, b in zip(parts(found_fast[key]), parts(found[key])):
+        for a, b in zip(parts(found_fast[key]), parts(found[key]), strict=True):
             np.testing.assert_allclose(a, b, 1e-3, 1e-4, err_msg=str(key))

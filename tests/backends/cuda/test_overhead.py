@@ -61,7 +61,7 @@ def test_inputs_of_any_layout(cupy, model_file):
     def views(values):
         return [values[::-1, :8], values[::2, ::2], values[:8].T, values[:1, 8:]]
 
-    for got, expected in zip(gpu(views(cupy.asarray(wide))), cpu(views(wide))):
+    for got, expected in zip(gpu(views(cupy.asarray(wide))), cpu(views(wide)), strict=True):
         np.testing.assert_allclose(got.get(), expected, 1e-4, 1e-4)
 
 

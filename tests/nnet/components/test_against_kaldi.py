@@ -33,6 +33,7 @@ def test_info_is_kaldis(model):
 
 
 def test_configs_give_kaldis_settings(model):
+    assert len(EXAMPLES.keys() & set(model.nnet.component_names)) > len(EXAMPLES) / 2
     for name, trained in zip(model.nnet.component_names, model.nnet.components):
         if name in EXAMPLES:
             for key, value in vars(make(EXAMPLES[name])).items():

@@ -175,6 +175,7 @@ def with_one_number_changed(text):
 def test_a_damaged_component_is_refused_or_usable(name):
     refused = 0
     text = serialized(make(EXAMPLES[name]), False).decode()
+    Harness(read_component(reader_of(text)), ix.grid([0, 21]))  # the undamaged one is usable
     for damaged in [*with_one_number_changed(text), text[: len(text) // 2]]:
         try:
             component = read_component(reader_of(damaged))
@@ -191,13 +192,15 @@ def test_a_damaged_component_is_refused_or_usable(name):
 def test_damaged_precomputed_indexes_are_refused_or_in_bounds(name):
     component, refused = make(EXAMPLES[name]), 0
     good = Harness(component, ix.grid([0, 3]))
-    for damaged in with_one_number_changed(serialized(good.precomputed, False).decode()):
+    text = serialized(good.precomputed, False).decode()
+    for damaged in [*with_one_number_changed(text), text]:
         b = Builder(lambda owner, tensor: component.tensor(tensor))
         x = b.temporary(len(good.inputs), component.input_dim)
         y = b.temporary(len(good.outputs), component.output_dim)
         try:
             component.forward(b, x, y, read_precomputed(reader_of(damaged)))
         except NnetkitError:
+            assert damaged is not text
             refused += 1
         else:
             check_plan(plan_of(b))
