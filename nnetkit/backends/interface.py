@@ -50,7 +50,7 @@ class Backend(Protocol):
 
 
 class Transfers(Protocol):
-    """Named matrices on their way between the host and a device, for one job at a time."""
+    """Named matrices on their way between the host and a device, for one batch at a time."""
 
     def outgoing(self, name: str, shape: tuple[int, ...]) -> FloatArray:
         """Host memory to fill before `send`."""
@@ -61,14 +61,14 @@ class Transfers(Protocol):
         """Host memory that has the values after `wait`. The source may change at once."""
 
     def wait(self) -> None:
-        """Until all copies are done. The next job may then begin."""
+        """Until all copies are done. The next batch may then begin."""
 
 
 class DeviceBackend(Backend, Protocol):
     """One whose arrays are CuPy's, and whose runs return before they are done."""
 
     device: int
-    batch_frames: int  # input frames in one job
+    batch_frames: int  # input frames in one batch
 
     def working(self) -> AbstractContextManager[None]:
         """A block for work on its arrays: the device is current, and its failures are errors."""

@@ -9,8 +9,8 @@ from nnetkit.base.errors import NnetkitError
 from nnetkit.compiler.context import network_context
 from nnetkit.compiler.looped import StreamLayout, stream_layout
 from nnetkit.export.graph import FLOAT, INT64, Graph
-from nnetkit.export.network import Carried, Network
-from nnetkit.export.nodes import Place, Signal
+from nnetkit.export.network import CarriedState, NetworkEvaluator
+from nnetkit.export.nodes import NodeValues, ReadAt
 from nnetkit.export.timeline import Grid, Timeline
 from nnetkit.nnet.network import Nnet
 
@@ -21,7 +21,7 @@ class Framed(NamedTuple):
     """A graph from `input` and perhaps `ivector` to `output`."""
 
     graph: Graph
-    carried: list[Carried]
+    carried: list[CarriedState]
     lookahead: int = 0
     end_input: bool = False  # whether it also takes `padding_frames`
 
@@ -36,11 +36,11 @@ def _input_grid(timeline: Timeline) -> Grid:
 def _over_utterance(g: Graph, timeline: Timeline, context: tuple[int, int], frames: str) -> str:
     last_frame = g("Sub", g.height(frames), 1)
     last_output = _rounded_down(g, last_frame, timeline.step)
-    network = Network(g, timeline, last_output, g.constant(0))
-    times = network.times(Place(_input_grid(timeline), 0))
+    network = NetworkEvaluator(g, timeline, last_output, g.constant(0))
+    times = network.times(ReadAt(_input_grid(timeline), 0))
     inside = g("Equal", times, g("Clip", times, -context[0], g("Add", last_output, context[1])))
     padded = g("Gather", frames, g("Clip", times, 0, last_frame))
-    return network.compute(Signal(padded, g.column(inside)))
+    return network.compute(NodeValues(padded, g.column(inside)))
 
 
 def whole_utterance(nnet: Nnet, step: int) -> Framed:
@@ -87,20 +87,20 @@ def stream(nnet: Nnet, step: int, end_input: bool) -> Framed:
     before, after = g("Mul", g("Min", seen, 1), g("Add", seen, lead_in)), g("Add", total, lead_in)
     begin, end = _rounded_down(g, before, step), _rounded_down(g, after, step)
     origin = g("Sub", begin, lead_in + grid.first + delay)
-    network = Network(g, timeline, g("Sub", end, begin), origin)
+    network = NetworkEvaluator(g, timeline, g("Sub", end, begin), origin)
 
-    carried, frames = [Carried("frames_seen", "frames_seen.next", 1, 1, False)], "input"
+    carried, frames = [CarriedState("frames_seen", "frames_seen.next", 1, 1, False)], "input"
     waiting = step - 1 + delay
     if waiting:
         frames = g.concat(["waiting_frames", "input"], 0)
         kept = g("Identity", g.rows(frames, -waiting), named="waiting_frames.next")
-        carried.append(Carried("waiting_frames", kept, waiting, dim, False))
-    times = network.times(Place(grid, 0))
+        carried.append(CarriedState("waiting_frames", kept, waiting, dim, False))
+    times = network.times(ReadAt(grid, 0))
     rows = g("Sub", g("Clip", times, 0, g("Sub", total, 1)), g("Sub", seen, waiting))
     inside = g("GreaterOrEqual", times, -layout.left)
     if end_input:
         inside = g("And", inside, _before_the_end(g, times, total, layout))
-    output = network.compute(Signal(g("Gather", frames, rows), g.column(inside)))
+    output = network.compute(NodeValues(g("Gather", frames, rows), g.column(inside)))
     first_real = g("Unsqueeze", g("Div", g("Max", g("Neg", origin), 0), step), [0])
     g("Slice", output, first_real, [-1], [0], named="output")
     _count_frames(g, nnet, step, total)

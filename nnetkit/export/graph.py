@@ -31,6 +31,8 @@ class Body(NamedTuple):
 
 
 class Graph:
+    """`graph("Add", a, b)` adds an operator, and returns the name of its result."""
+
     def __init__(self, outer: Graph | None = None) -> None:
         self.operators: list[Operator] = []
         self.constants: dict[str, np.ndarray] = outer.constants if outer else {}
@@ -58,6 +60,7 @@ class Graph:
         return output
 
     def fold(self, kind: str, operands: Sequence[str]) -> str:
+        """Combine any number of operands with an operator that takes two."""
         result = operands[0]
         for operand in operands[1:]:
             result = self(kind, result, operand)

@@ -54,7 +54,7 @@ class _Memory:
 
     def __init__(self, g: Graph, b: Builder, component: Component, zeros: str) -> None:
         self._g, self._buffers, self._component, self._zeros = g, b.buffers, component, zeros
-        self._places: dict[tuple[int, int], tuple[str, int]] = {}
+        self._origins: dict[tuple[int, int], tuple[str, int]] = {}
         self._widths: dict[str, int] = {}
 
     def zeros(self, height: int, cols: int) -> str:
@@ -64,7 +64,7 @@ class _Memory:
         return self._g("Reshape", wide, [-1, cols])
 
     def is_written(self, view: View) -> bool:
-        return any((view.buffer, col) in self._places for col in _columns(view))
+        return any((view.buffer, col) in self._origins for col in _columns(view))
 
     def _check_whole(self, view: View) -> None:
         if view.rows != self._buffers[view.buffer].rows:
@@ -76,7 +76,7 @@ class _Memory:
             value = self._g("Reshape", value, [-1, view.blocks * view.cols])
         self._widths[value] = view.blocks * view.cols
         for number, col in enumerate(_columns(view)):
-            self._places[view.buffer, col] = value, number
+            self._origins[view.buffer, col] = value, number
 
     def read(self, view: View) -> str:
         g, buffer = self._g, self._buffers[view.buffer]
@@ -87,15 +87,16 @@ class _Memory:
         self._check_whole(view)
         zero = self.zeros(view.rows, 1)
         self._widths[zero] = 1
-        places = [self._places.get((view.buffer, col), (zero, 0)) for col in _columns(view)]
-        runs = groupby(enumerate(places), lambda each: (each[1][0], each[1][1] - each[0]))
-        spans = [[place for _, place in run] for _, run in runs]
-        sources = list(dict.fromkeys(value for value, _ in places))
+        origins = [self._origins.get((view.buffer, col), (zero, 0)) for col in _columns(view)]
+        # Columns that are neighbours in one tensor are one Slice. Too many of those are a Gather.
+        runs = groupby(enumerate(origins), lambda each: (each[1][0], each[1][1] - each[0]))
+        spans = [[origin for _, origin in run] for _, run in runs]
+        sources = list(dict.fromkeys(value for value, _ in origins))
         if len(spans) <= len(sources) + 1:
             result = g.concat([self._cols(*span[0], len(span)) for span in spans])
         else:
             starts = dict(zip(sources, np.cumsum([0, *map(self._widths.get, sources)]).tolist()))
-            result = g("Gather", g.concat(sources), [starts[v] + col for v, col in places], axis=1)
+            result = g("Gather", g.concat(sources), [starts[v] + col for v, col in origins], axis=1)
         return g("Reshape", result, [-1, view.cols]) if view.blocks > 1 else result
 
     def _cols(self, value: str, start: int, count: int) -> str:
@@ -103,6 +104,7 @@ class _Memory:
 
 
 def _result(g: Graph, memory: _Memory, p: prim.Primitive) -> str:
+    """The primitive's value, before its alpha and before it is added to anything."""
     if type(p) is prim.Map:
         return _map(g, memory, p)
     if type(p) is prim.Product and not (p.relu or p.scale or p.offset):

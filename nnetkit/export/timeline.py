@@ -16,22 +16,24 @@ from nnetkit.export.splicing import SPLICERS
 from nnetkit.nnet.descriptors import NodeRef, Offset, Part, ReplaceIndex, Round, operands
 from nnetkit.nnet.network import Nnet, NodeKind
 
-Key = tuple[int, int]  # a node, and the x of its index
+NodeKey = tuple[int, int]  # a node, and the x of its index
 _MAX_KEYS = 100_000
 
 
 class Read(NamedTuple):
     """`low` to `high` frames from the reader's time, or from 0 if `pinned`."""
 
-    key: Key
+    key: NodeKey
     low: int = 0
     high: int = 0
     pinned: bool = False
-    pooled: bool = False
+    pooled: bool = False  # by a statistics window, which may reach far beyond the utterance
 
 
 class Grid(NamedTuple):
-    """Rows from `first` to `last` past the last output. A stream keeps `history` rows before."""
+    """The times at which a node is computed: every `step`-th, from the time `first` until `last`
+    frames past the last output. A stream keeps `history` rows from before `first` as its state.
+    """
 
     first: int
     step: int
@@ -44,6 +46,7 @@ class Grid(NamedTuple):
 
 
 def part_reads(part: Part, at: Read) -> Iterator[Read]:
+    """What a descriptor reads. `at` has the offsets and the x that enclosing expressions give."""
     x = at.key[1]
     if isinstance(part, NodeRef):
         yield at._replace(key=(part.node, x))
@@ -59,7 +62,7 @@ def part_reads(part: Part, at: Read) -> Iterator[Read]:
         yield from part_reads(operand, at)
 
 
-def _reads(nnet: Nnet, key: Key) -> list[Read]:
+def _reads(nnet: Nnet, key: NodeKey) -> list[Read]:
     index, x = key
     node = nnet.nodes[index]
     if node.kind is NodeKind.DIM_RANGE:
@@ -85,7 +88,7 @@ class Timeline:
     def __init__(self, nnet: Nnet, step: int, context: tuple[int, int], streaming: bool) -> None:
         self.nnet, self.step, self.streaming = nnet, step, streaming
         self.output = nnet.node_index("output"), 0
-        self.reads: dict[Key, list[Read]] = {}
+        self.reads: dict[NodeKey, list[Read]] = {}
         pending = [self.output]
         while pending:
             key = pending.pop()
@@ -104,16 +107,16 @@ class Timeline:
             for reads in self.reads.values()
         )
         self._bounds = -context[0] - margin, context[1] + margin
-        self.grids: dict[Key, Grid] = {}
+        self.grids: dict[NodeKey, Grid] = {}
         self._lay_out()
 
-    def cannot(self, key: Key, why: str) -> NnetkitError:
+    def cannot(self, key: NodeKey, why: str) -> NnetkitError:
         index = key[0] + (self.nnet.nodes[key[0]].kind is NodeKind.COMPONENT_INPUT)
         return NnetkitError(f"cannot export node {quoted(self.nnet.nodes[index].name)}: {why}")
 
-    def lags(self, group: list[Key]) -> dict[Key, list[int]]:
+    def lags(self, group: list[NodeKey]) -> dict[NodeKey, list[int]]:
         """The offsets at which a recurrence reads each of its own nodes."""
-        lags: dict[Key, list[int]] = {key: [0] for key in group}
+        lags: dict[NodeKey, list[int]] = {key: [0] for key in group}
         for key in group:
             for read in (read for read in self.reads[key] if read.key in lags):
                 if read.pinned or read.low != read.high:
@@ -124,7 +127,8 @@ class Timeline:
         return lags
 
     def _lay_out(self) -> None:
-        demands: dict[Key, list[Grid]] = {self.output: [Grid(0, self.step, 0)]}
+        """From the output backwards, give each node a grid that covers what its readers want."""
+        demands: dict[NodeKey, list[Grid]] = {self.output: [Grid(0, self.step, 0)]}
         for group in reversed(self.groups):
             wanted = [demand for key in group for demand in demands.get(key, ())]
             lags = [lag for each in self.lags(group).values() for lag in each]
@@ -136,6 +140,7 @@ class Timeline:
                     demands.setdefault(read.key, []).append(self._demand(grid, read))
 
     def _demand(self, reader: Grid, read: Read) -> Grid:
+        """The times at which a reader on this grid needs the node that it reads."""
         if read.pinned:
             return Grid(read.low, 1, read.high)
         first, last = reader.first + read.low, reader.last + read.high
@@ -145,12 +150,16 @@ class Timeline:
         return Grid(first, reader.step if read.low == read.high else 1, last)
 
     def _covering(self, wanted: list[Grid], lags: list[int], divisor: int) -> Grid:
+        """The coarsest grid that has all the wanted times, and that a recurrence's lags stay on.
+
+        Its step also divides `divisor`, unless that is 0.
+        """
         first, last = min(each.first for each in wanted), max(each.last for each in wanted)
         apart = (each.first - first for each in wanted)
         step = math.gcd(divisor, *lags, *apart, *(each.step for each in wanted))
         if self.streaming:
-            new = last - self.step + step
-            return Grid(new, step, last, max(new - first, -min(lags)) // step)
+            first_new = last - self.step + step  # all earlier rows come from the state
+            return Grid(first_new, step, last, max(first_new - first, -min(lags)) // step)
         if min(lags) < 0:  # a recurrence starts where its input does
             first -= max(first - self._bounds[0] + step - 1, 0) // step * step
         if max(lags) > 0:

@@ -26,11 +26,13 @@ def _uses(sections: list[Section]) -> list[list[View]]:
 
 
 class _FreeList:
+    """Hands out the smallest gap that fits, and else grows the arena. Freed neighbours merge."""
+
     def __init__(self) -> None:
         self.size = 0
         self._gaps: list[tuple[int, int]] = []  # (start, end), in order
 
-    def take(self, size: int) -> int:
+    def allocate(self, size: int) -> int:
         gaps = self._gaps
         fitting = [(end - start, i) for i, (start, end) in enumerate(gaps) if end - start >= size]
         if not fitting:
@@ -42,7 +44,7 @@ class _FreeList:
         gaps[best : best + 1] = [(start + size, end)] if room > size else []
         return start
 
-    def give(self, start: int, size: int) -> None:
+    def release(self, start: int, size: int) -> None:
         gaps, end = self._gaps, start + size
         first = last = bisect_left(gaps, (start, end))
         if first and gaps[first - 1][1] == start:
@@ -60,16 +62,16 @@ def place(buffers: list[Buffer], sections: list[Section]) -> tuple[dict[int, Pla
     last_use = {view.buffer: time for time, views in enumerate(moments) for view in views}
     placements: dict[int, Placement] = {}
     free = _FreeList()
-    ending: dict[int, list[tuple[int, int]]] = {}
+    ending: dict[int, list[tuple[int, int]]] = {}  # the (offset, size) that each moment frees
     for time, views in enumerate(moments):
         for view in views:
             rows, cols, role, _, _ = buffers[view.buffer]
             if role == Role.TEMPORARY and view.buffer not in placements:
                 size = rows * _stride(cols)
-                offset = free.take(size) if size else 0
+                offset = free.allocate(size) if size else 0
                 placements[view.buffer] = Placement(offset, _stride(cols))
                 if size:
                     ending.setdefault(last_use[view.buffer], []).append((offset, size))
         for offset, size in ending.pop(time, ()):
-            free.give(offset, size)
+            free.release(offset, size)
     return placements, free.size

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from nnetkit.lowering.regions import Box, box_of, holds, meet, without
+from nnetkit.lowering.regions import Box, box_of, contains, intersect, without
 from nnetkit.plan.primitives import Rows
 from nnetkit.plan.views import View
 
-_MAX_FACTS = 64  # for one buffer; forgetting some only loses a chance, and keeps time linear
+_MAX_KNOWN = 64  # for one buffer; forgetting some only loses a chance, and keeps time linear
 
 
-class Fact(NamedTuple):
+class KnownCopy(NamedTuple):
     """A box holds `alpha` times `source`, or zeros if that is None. `origin` is the whole copy."""
 
     box: Box
@@ -33,45 +33,47 @@ class Fact(NamedTuple):
         return Rows(source._replace(col=col, cols=view.cols), picked)
 
 
-class Copies:
+class CopyTracker:
+    """Is told of each write in turn, and keeps the copies that are still valid."""
+
     def __init__(self) -> None:
-        self._facts: dict[int, list[Fact]] = {}
-        self._copied_to: dict[int, set[int]] = {}
+        self._known: dict[int, list[KnownCopy]] = {}  # by the buffer that holds the copy
+        self._copied_to: dict[int, set[int]] = {}  # the buffers that hold copies of each
 
-    def about(self, buffer: int) -> list[Fact]:
-        return self._facts.get(buffer, [])
+    def in_buffer(self, buffer: int) -> list[KnownCopy]:
+        return self._known.get(buffer, [])
 
-    def holding(self, view: View) -> Fact | None:
-        facts = self._facts.get(view.buffer)
-        if facts:
+    def covering(self, view: View) -> KnownCopy | None:
+        records = self._known.get(view.buffer)
+        if records:
             box = box_of(view)
-            for fact in facts:
-                if holds(fact.box, box):
-                    return fact
+            for known in records:
+                if contains(known.box, box):
+                    return known
         return None
 
-    def learn(self, out: View, source: Rows | None, alpha: float = 1.0) -> None:
-        facts = self._facts.setdefault(out.buffer, [])
-        if len(facts) < _MAX_FACTS:
+    def record(self, out: View, source: Rows | None, alpha: float = 1.0) -> None:
+        records = self._known.setdefault(out.buffer, [])
+        if len(records) < _MAX_KNOWN:
             box = box_of(out)
-            facts.append(Fact(box, source, alpha, box))
+            records.append(KnownCopy(box, source, alpha, box))
             if source:
                 self._copied_to.setdefault(source.view.buffer, set()).add(out.buffer)
 
-    def spoil(self, written: View) -> None:
+    def forget(self, written: View) -> None:
         """Forget what a write makes untrue, at either end of a copy."""
-        facts = self._facts.get(written.buffer)
-        if facts:
+        records = self._known.get(written.buffer)
+        if records:
             box, kept = box_of(written), []
-            for fact in facts:
-                if not meet(fact.box, box):
-                    kept.append(fact)
+            for known in records:
+                if not intersect(known.box, box):
+                    kept.append(known)
                 else:
-                    kept += [fact._replace(box=rest) for rest in without(fact.box, box)]
-            self._facts[written.buffer] = kept[:_MAX_FACTS]
+                    kept += [known._replace(box=rest) for rest in without(known.box, box)]
+            self._known[written.buffer] = kept[:_MAX_KNOWN]
         for buffer in self._copied_to.get(written.buffer, ()):
-            self._facts[buffer] = [
-                fact
-                for fact in self._facts[buffer]
-                if not (fact.source and fact.source.view.overlaps(written))
+            self._known[buffer] = [
+                known
+                for known in self._known[buffer]
+                if not (known.source and known.source.view.overlaps(written))
             ]

@@ -25,12 +25,13 @@ def fuse_epilogues(section: Section, dying: list[list[View]]) -> None:
     labels: list[str] = []
     for primitive, label, last_reads in zip(section.primitives, section.labels, dying):
         if primitives and isinstance(primitive, Map | Gather):
-            last, before = primitives[-1], primitives[-2:-1]
+            last = primitives[-1]
+            before_last = primitives[-2] if len(primitives) > 1 else None
             fused: Primitive | None = None
             if type(last) is Product:
                 fused = _fused(last, primitive, last_reads)
-            elif before and type(before[0]) is Product and isinstance(last, Map | Gather):
-                fused = _fused_sum(before[0], last, primitive, last_reads)
+            elif type(before_last) is Product and isinstance(last, Map | Gather):
+                fused = _fused_sum(before_last, last, primitive, last_reads)
                 if fused:
                     del primitives[-1], labels[-1]
             if not fused and type(last) is not Product:
@@ -44,24 +45,27 @@ def fuse_epilogues(section: Section, dying: list[list[View]]) -> None:
 
 
 def _fused(product: Product, after: Map | Gather, dying: list[View]) -> Product | None:
+    """One product that also does the step after it; None if its epilogue cannot."""
     out, copied = product.out, as_copy(after)
     if copied and after.accumulate and after.out == out:
         return _with_bypass(product, out, copied, after.alpha)
     if type(after) is not Map or after.alpha != 1:
         return None
     first, *others = after.operands
+    # The product's own result will not be stored, so nothing else may read it.
     if type(first) is not View or not (first in dying or first == after.out):
         return None
     if first == out:
         target = after.out
     elif first == after.out and _same_elements(first, out) and after.op is Op.MAX:
-        target = out
+        target = out  # a ReLU in place, which sees a convolution's output in another shape
     else:
         return None
     if (target.height, target.cols) != (out.height, out.cols):
         return None
     if after.accumulate:
         return _with_bypass(product, target, Rows(target), 1.0) if copied else None
+    # The epilogue's order is fixed: ReLU and batch norm come before a scale or a bypass.
     unscaled = not (product.scale or product.offset or product.bypass)
     if after.op is Op.MAX and others == [0.0] and unscaled:
         product = product._replace(relu=True)
@@ -108,6 +112,7 @@ def _with_bypass(product: Product, target: View, bypass: Rows, scale: float) -> 
 
 
 def _writing_to(product: Product, target: View) -> Product | None:
+    """The product with another destination, unless it would overwrite what it reads."""
     if target == product.out:
         return product
     read = [product.weights, product.bias, product.scale, product.offset]

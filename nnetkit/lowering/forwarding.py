@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from nnetkit.lowering.copies import Copies
+from nnetkit.lowering.copies import CopyTracker
 from nnetkit.lowering.regions import box_of, fills_box
 from nnetkit.plan.plan import Section
 from nnetkit.plan.primitives import (
@@ -38,7 +38,7 @@ def as_copy(primitive: Primitive) -> Rows | None:
 
 
 def forward_copies(sections: list[Section]) -> None:
-    copies = Copies()
+    copies = CopyTracker()
     for section in sections:
         primitives, labels = [], []
         for original, label in zip(section.primitives, section.labels):
@@ -49,24 +49,26 @@ def forward_copies(sections: list[Section]) -> None:
         section.primitives, section.labels = primitives, labels
 
 
-def _record(primitive: Any, copies: Copies) -> None:
+def _record(primitive: Any, copies: CopyTracker) -> None:
+    """Note what the primitive overwrites, and whether it leaves a copy or zeros."""
     out = primitive.out
     for view in written_views(primitive):
-        copies.spoil(view)
+        copies.forget(view)
     if type(primitive) not in (Map, Gather) or primitive.accumulate or not fills_box(out):
         return
     source = as_copy(primitive)
     if source is None:
         if type(primitive) is Map and primitive.op is Op.COPY and primitive.operands == (0.0,):
-            copies.learn(out, None)
+            copies.record(out, None)
     elif out.blocks == source.view.blocks == 1 and not source.view.overlaps(out):
-        copies.learn(out, source, primitive.alpha)
+        copies.record(out, source, primitive.alpha)
 
 
-def _rewritten(primitive: Any, copies: Copies) -> list[Primitive]:
+def _rewritten(primitive: Any, copies: CopyTracker) -> list[Primitive]:
+    """The primitive, reading originals in place of copies, and writing in place of adding to 0."""
     if getattr(primitive, "accumulate", False) and type(primitive) is not Scatter:
-        fact = copies.holding(primitive.out)
-        if fact and fact.source is None:
+        known = copies.covering(primitive.out)
+        if known and known.source is None:
             primitive = primitive._replace(accumulate=False)
     kind = type(primitive)
     if kind is Product:
@@ -80,14 +82,16 @@ def _rewritten(primitive: Any, copies: Copies) -> list[Primitive]:
     if kind is Map:
         return _rewritten_map(primitive, copies)
     if kind is Reduce:
-        a, b = (view and _original(view, primitive.out, copies) for view in primitive[2:4])
+        a, b = (
+            view and _original(view, primitive.out, copies) for view in (primitive.a, primitive.b)
+        )
         return [primitive._replace(a=a, b=b)]
     if hasattr(primitive, "source"):
         return [primitive._replace(source=_original(primitive.source, primitive.out, copies))]
     return [primitive]
 
 
-def _rewritten_product(product: Product, copies: Copies) -> Product:
+def _rewritten_product(product: Product, copies: CopyTracker) -> Product:
     segments: list[Segment] = []
     for segment in product.segments:
         pieces = [
@@ -100,16 +104,17 @@ def _rewritten_product(product: Product, copies: Copies) -> Product:
     return product._replace(segments=tuple(segments)) if segments else product
 
 
-def _rewritten_map(primitive: Map, copies: Copies) -> list[Primitive]:
+def _rewritten_map(primitive: Map, copies: CopyTracker) -> list[Primitive]:
+    """A copy of a copy takes the first one's source, scale and row index."""
     out, op, operands, alpha, accumulate = primitive
     copied = as_copy(primitive)
-    fact = copied and copies.holding(copied.view)
-    if copied and fact:
-        if fact.source is None:
+    known = copied and copies.covering(copied.view)
+    if copied and known:
+        if known.source is None:
             return [] if accumulate else [Map(out, op, (0.0,))]
-        rows = fact.original(copied.view)
+        rows = known.original(copied.view)
         if rows and not rows.view.overlaps(out):
-            alpha *= fact.alpha
+            alpha *= known.alpha
             if rows.index is None:
                 return [Map(out, op, (rows.view,), alpha, accumulate)]
             return [Gather(out, 0, rows.view, rows.index, alpha, accumulate)]
@@ -117,33 +122,46 @@ def _rewritten_map(primitive: Map, copies: Copies) -> list[Primitive]:
     return [Map(out, op, operands, primitive.alpha, accumulate)]
 
 
-def _original(view: View, out: View, copies: Copies) -> View:
-    fact = copies.holding(view)
-    if fact and fact.source and fact.alpha == 1 and fact.source.index is None:
-        rows = fact.original(view)
+def _original(view: View, out: View, copies: CopyTracker) -> View:
+    """What the view is a plain copy of, if writing `out` does not change that; else the view."""
+    known = copies.covering(view)
+    if known and known.source and known.alpha == 1 and known.source.index is None:
+        rows = known.original(view)
         if rows and not rows.view.overlaps(out):
             return rows.view
     return view
 
 
-def _pieces(rows: Rows, out: View, copies: Copies, indexed: bool) -> Iterator[tuple[Rows, int]]:
-    """Column blocks that make up `rows`, each with its first column. Zeros are left out."""
+def _pieces(
+    rows: Rows, out: View, copies: CopyTracker, indexed: bool
+) -> Iterator[tuple[Rows, int]]:
+    """Column blocks that make up `rows`, each with its first column. Zeros are left out.
+
+    A block is read from its original where it is a copy; with `indexed`, even through a row index.
+    """
     view = rows.view
     if rows.index is not None or view.blocks > 1:
         yield Rows(_original(view, out, copies), rows.index), 0
         return
     top, bottom, left, right = box_of(view)
-    known = [f for f in copies.about(view.buffer) if f.box[0] <= top and bottom <= f.box[1]]
-    done = 0
-    for fact in sorted(known, key=lambda fact: fact.box[2]):
-        start, end = max(fact.box[2], left) - left, min(fact.box[3], right) - left
-        if end - start < min(_NARROWEST_SEGMENT, view.cols) or fact.alpha != 1:
+    with_all_rows = [
+        known
+        for known in copies.in_buffer(view.buffer)
+        if known.box[0] <= top and bottom <= known.box[1]
+    ]
+    done = 0  # columns of the view that earlier pieces cover
+    for known in sorted(with_all_rows, key=lambda known: known.box[2]):
+        _, _, copy_left, copy_right = known.box
+        start, end = max(copy_left, left) - left, min(copy_right, right) - left
+        if end - start < min(_NARROWEST_SEGMENT, view.cols) or known.alpha != 1:
             continue
-        original = fact.source and fact.original(view.col_range(start, end - start))
-        if fact.source and (
-            not original or original.view.overlaps(out) or not (indexed or original.index is None)
-        ):
-            continue
+        original = None  # stays so for zeros
+        if known.source:
+            original = known.original(view.col_range(start, end - start))
+            if not original or original.view.overlaps(out):
+                continue
+            if original.index is not None and not indexed:
+                continue
         if start > done:
             yield Rows(view.col_range(done, start - done)), done
         if original:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from nnetkit.lowering.regions import Box, around, box_of, fills_box, meet, without
+from nnetkit.lowering.regions import Box, bounding_box, box_of, fills_box, intersect, without
 from nnetkit.plan.plan import Section
 from nnetkit.plan.primitives import Map, Op, overwrites, read_views, written_views
 from nnetkit.plan.views import Buffer, Role, View
@@ -17,20 +17,21 @@ class _Live:
         self._boxes: dict[int, list[Box]] = {}
 
     def within(self, view: View) -> list[Box]:
+        """The live boxes that reach into the view."""
         box = box_of(view)
-        return [each for each in self._boxes.get(view.buffer, ()) if meet(each, box)]
+        return [each for each in self._boxes.get(view.buffer, ()) if intersect(each, box)]
 
     def read(self, view: View) -> None:
         boxes, box = self._boxes.setdefault(view.buffer, []), box_of(view)
         if box not in boxes:
             boxes.append(box)
             if len(boxes) > _MAX_BOXES:
-                boxes[:] = [around(boxes)]
+                boxes[:] = [bounding_box(boxes)]
 
     def overwrite(self, view: View) -> None:
         hole, kept = box_of(view), []
         for box in self._boxes.get(view.buffer, ()):
-            kept += without(box, hole) if meet(box, hole) else [box]
+            kept += without(box, hole) if intersect(box, hole) else [box]
         self._boxes[view.buffer] = kept
 
 
@@ -51,7 +52,7 @@ def remove_dead_writes(buffers: list[Buffer], sections: list[Section]) -> list[l
                 if not needed:
                     continue
                 if type(primitive) is Map and _is_plain_fill(primitive):
-                    primitive = primitive._replace(out=_cropped(out, around(needed)))
+                    primitive = primitive._replace(out=_cropped(out, bounding_box(needed)))
             if overwrites(primitive) and fills_box(out):
                 live.overwrite(out)
             operands = [view for view in read_views(primitive) if temporary[view.buffer]]
@@ -71,6 +72,7 @@ def _is_plain_fill(primitive: Map) -> bool:
 
 
 def _cropped(view: View, box: Box) -> View:
-    top, left = max(view.row, box[0]), max(view.col, box[2])
-    bottom, right = min(view.row_end, box[1]), min(view.col_end, box[3])
+    top, bottom, left, right = box
+    top, left = max(view.row, top), max(view.col, left)
+    bottom, right = min(view.row_end, bottom), min(view.col_end, right)
     return View(view.buffer, top, bottom - top, left, right - left)

@@ -17,32 +17,33 @@ def fills_box(view: View) -> bool:
     return (view.step == 1 or view.rows == 1) and (view.blocks == 1 or view.hop == view.cols)
 
 
-def meet(a: Box, b: Box) -> bool:
-    return a[0] < b[1] and b[0] < a[1] and a[2] < b[3] and b[2] < a[3]
+def intersect(a: Box, b: Box) -> bool:
+    top, bottom, left, right = a
+    b_top, b_bottom, b_left, b_right = b
+    return top < b_bottom and b_top < bottom and left < b_right and b_left < right
 
 
-def holds(outer: Box, inner: Box) -> bool:
-    return (
-        outer[0] <= inner[0]
-        and inner[1] <= outer[1]
-        and outer[2] <= inner[2]
-        and inner[3] <= outer[3]
-    )
+def contains(outer: Box, inner: Box) -> bool:
+    outer_top, outer_bottom, outer_left, outer_right = outer
+    top, bottom, left, right = inner
+    has_rows = outer_top <= top and bottom <= outer_bottom
+    return has_rows and outer_left <= left and right <= outer_right
 
 
 def without(box: Box, hole: Box) -> list[Box]:
-    """The rest of a box that the hole meets. Splices are column blocks, so those stay whole."""
+    """The rest of a box that a hole cuts. Splices are column blocks, so those stay whole."""
     top, bottom, left, right = box
-    start, end = max(left, hole[2]), min(right, hole[3])
+    hole_top, hole_bottom, hole_left, hole_right = hole
+    start, end = max(left, hole_left), min(right, hole_right)
     parts = (
-        (top, bottom, left, start),
-        (top, bottom, end, right),
-        (top, hole[0], start, end),
-        (hole[1], bottom, start, end),
+        (top, bottom, left, start),  # left of the hole
+        (top, bottom, end, right),  # right of it
+        (top, hole_top, start, end),  # above
+        (hole_bottom, bottom, start, end),  # below
     )
     return [part for part in parts if part[0] < part[1] and part[2] < part[3]]
 
 
-def around(boxes: list[Box]) -> Box:
+def bounding_box(boxes: list[Box]) -> Box:
     tops, bottoms, lefts, rights = zip(*boxes)
     return min(tops), max(bottoms), min(lefts), max(rights)

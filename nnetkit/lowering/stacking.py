@@ -40,22 +40,26 @@ def _stacked(buffers: list[Buffer], copies: tuple[Map, ...]) -> list[Primitive] 
     starts: dict[View | float, int] = {}  # of each frame in the stack
     blocks: dict[int, tuple[View, int]] = {}  # by first column: what is filled, and from which row
     height = 0
-    for out, _, (frame,), _, _ in copies:
+    for copy in copies:
+        out, (frame,) = copy.out, copy.operands
         if frame not in starts:
             starts[frame], height = height, height + out.rows
         filled, first = blocks.get(out.col) or (out._replace(rows=0), starts[frame])
         if (out.row, starts[frame]) != (filled.row + filled.rows, first + filled.rows):
-            return None
+            return None  # a block must go on with the next frame of the stack
         blocks[out.col] = filled._replace(rows=filled.rows + out.rows), first
-    cols, edges = copies[0].out.cols, sorted(blocks)
-    if len(starts) + len(blocks) >= len(copies) or any(b - a < cols for a, b in pairwise(edges)):
+    cols = copies[0].out.cols
+    blocks_overlap = any(after - before < cols for before, after in pairwise(sorted(blocks)))
+    if blocks_overlap or len(starts) + len(blocks) >= len(copies):
         return None
     stack = View(len(buffers), 0, height, 0, cols)
     buffers.append(Buffer(height, cols))
-    return [
-        *(
-            Map(stack.row_range(start, end - start), Op.COPY, (frame,))
-            for frame, (start, end) in zip(starts, pairwise([*starts.values(), height]))
-        ),
-        *(Map(out, Op.COPY, (stack.row_range(row, out.rows),)) for out, row in blocks.values()),
+    into_stack = [
+        Map(stack.row_range(start, end - start), Op.COPY, (frame,))
+        for frame, (start, end) in zip(starts, pairwise([*starts.values(), height]))
     ]
+    # Forwarding will turn these into segments of the product that reads them.
+    out_of_stack = [
+        Map(out, Op.COPY, (stack.row_range(row, out.rows),)) for out, row in blocks.values()
+    ]
+    return [*into_stack, *out_of_stack]

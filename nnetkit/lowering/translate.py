@@ -41,7 +41,10 @@ class Translator:
 
     def _labels(self, commands: list[Command]) -> list[str]:
         """Copies count towards the component that they feed, or whose derivative they pass on."""
-        names, labels, waiting, last = self._nnet.component_names, [], 0, "output"
+        names = self._nnet.component_names
+        labels: list[str] = []
+        waiting = 0  # commands that have no label yet
+        last = "output"  # the component of the last backprop
         for command in commands:
             waiting += 1
             if command.type is Type.PROPAGATE:
@@ -60,6 +63,7 @@ class Translator:
         return self._computation.submatrices[submatrix].matrix
 
     def fresh(self, matrix: int) -> View:
+        """Bind the matrix to a new buffer."""
         shape = self._computation.matrices[matrix]
         view = self.bound[matrix] = self.builder.temporary(shape.rows, shape.cols)
         return view
@@ -79,18 +83,21 @@ class Translator:
         self.builder.copy(self._view(command.arg1), command.alpha)
 
     def _enter(self, command: Command) -> tuple[Component, Any]:
+        """The command's component, which the builder now serves, and its precomputed indexes."""
         self.builder.owner = self._nnet.component_names[command.arg1]
         return self._nnet.components[command.arg1], self._computation.precomputed[command.arg2].data
 
     def _propagate(self, command: Command) -> None:
         component, precomputed = self._enter(command)
-        b, y = self.builder, self._view(command.arg4)
-        x = self._view(command.arg3) if command.arg3 else b.temporary(0, component.input_dim)
+        source, target = command.arg3, command.arg4
+        memo_number, stores_stats = command.arg5, command.arg6 > 0
+        b, y = self.builder, self._view(target)
+        x = self._view(source) if source else b.temporary(0, component.input_dim)
         memo = component.forward(b, x, y, precomputed)
         self._fix_pairs(command)
-        if command.arg5 > 0:
-            self._memos[command.arg5] = memo
-        if command.arg6 > 0:
+        if memo_number > 0:
+            self._memos[memo_number] = memo
+        if stores_stats:
             component.store_stats(b, None if x == y else x, y, memo)
 
     def _fix_pairs(self, command: Command) -> None:

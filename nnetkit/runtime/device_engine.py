@@ -79,13 +79,14 @@ class DeviceEngine(Engine):
         self._device.pool_pieces(sums)
 
     def _start(self, batch: PieceBatch) -> _Started:
+        """Queue a batch's copies and its run, without waiting for them."""
         first = batch.pieces[0].utterance
         with self._device.working():
             if on_device(first.features):
                 return _Started(super().run(batch), None, None)
             plan, executable = loaded = self._loaded(batch.shape)
             inputs = plan.sections[0].inputs
-            with self._lock:
+            with self._lock:  # other threads take from the idle ones too
                 transfers = self._idle.pop() if self._idle else self._device.new_transfers()
             shapes = {name: (view.rows, view.cols) for name, view in inputs.items()}
             self._fill(batch, {name: transfers.outgoing(name, shapes[name]) for name in inputs})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -36,6 +36,15 @@ _RECURRENT_SEQUENCES = 64
 _GPU_RECURRENT_SEQUENCES = 1024
 _MAX_RECURRENT_FRAMES = 16384
 
+_CHUNK_OPTION_RANGES = {
+    "frame_subsampling_factor": (1, MAX_CONTEXT),
+    "frames_per_chunk": (1, 2**31),
+    "extra_left_context": (0, MAX_CONTEXT),
+    "extra_right_context": (0, MAX_CONTEXT),
+    "extra_left_context_initial": (-1, MAX_CONTEXT),
+    "extra_right_context_final": (-1, MAX_CONTEXT),
+}
+
 
 @dataclass
 class ChunkOptions:
@@ -47,9 +56,8 @@ class ChunkOptions:
     extra_right_context_final: int = option(-1, "If not -1, the extra context of a last chunk")
 
     def check(self) -> None:
-        for name, value in asdict(self).items():
-            lowest = 1 if name.startswith("frame") else -1 if name.endswith("al") else 0
-            highest = 2**31 if name == "frames_per_chunk" else MAX_CONTEXT
+        for name, (lowest, highest) in _CHUNK_OPTION_RANGES.items():
+            value = getattr(self, name)
             if not lowest <= value <= highest:
                 flag = name.replace("_", "-")
                 raise UsageError(f"bad value in '--{flag}={value}': expected {lowest} to {highest}")
@@ -91,11 +99,13 @@ def screen_together(utterances: Sequence[UtteranceIo]) -> None:
 
 
 def input_dims(nnet: Nnet) -> tuple[int, int]:
+    """Those of the features and of the i-vector, which is 0 if there is none."""
     ivector = nnet.find_node("ivector")
     return nnet.node_dim(nnet.node_index("input")), 0 if ivector is None else nnet.node_dim(ivector)
 
 
 def checked(nnet: Nnet, utterances: Iterable[U | None]) -> Iterator[U | None]:
+    """The same utterances, each after `check_input`."""
     dims = input_dims(nnet)
     for utterance in utterances:
         if utterance:
@@ -105,6 +115,7 @@ def checked(nnet: Nnet, utterances: Iterable[U | None]) -> Iterator[U | None]:
 
 
 def _plan(planner: Planner, for_joined: Planner | None, shape: BatchShape) -> Plan:
+    """`for_joined` has the network in a form that takes an i-vector for each frame, if needed."""
     request = frames_request(planner.nnet, shape.inputs, shape.outputs, shape.sequences)
     step = shape.outputs.step
     if shape.pads_itself:
@@ -160,7 +171,7 @@ class Inference:
     ) -> Iterator[U]:
         """Each utterance with its `output`, in order. None among them is a pause in the input."""
         joined = self._use.finite and not online_ivectors
-        batcher = self._batcher() if joined else self._chunker()
+        batcher = self._finite_batcher() if joined else self._chunker()
         return self._engine.in_order(batcher, checked(self.nnet, utterances), threads)
 
     def _joiner(self) -> Joiner:
@@ -168,7 +179,7 @@ class Inference:
         frames = max(self._batch_frames, 4 * sum(self.context))
         return Joiner(self.context, step, -(-frames // step), self.output_dim, self._alignment)
 
-    def _batcher(self) -> Batcher:
+    def _finite_batcher(self) -> Batcher:
         step, context = self.options.frame_subsampling_factor, sum(self.context)
         size = sum(component.num_parameters for component in self.nnet.components)
         return ShortBatcher(
@@ -181,23 +192,29 @@ class Inference:
         unit = math.lcm(step, self.nnet.modulus)
         frames = -(-options.frames_per_chunk // unit) * unit
 
-        def contexts(needed: int, reach: float, extra: int, at_edge: int) -> list[int]:
-            """Context beyond the network's reach would change nothing."""
-            extras = (extra, extra if at_edge < 0 else at_edge)
-            return [int(min(needed + each, max(reach, needed))) for each in extras]
-
-        lefts = contexts(
+        chunk_left, first_left = _chunk_contexts(
             left, use.left, options.extra_left_context, options.extra_left_context_initial
         )
-        rights = contexts(
+        chunk_right, last_right = _chunk_contexts(
             right, use.right, options.extra_right_context, options.extra_right_context_final
         )
-        span = frames + lefts[0] + rights[0]
+        span = chunk_left + frames + chunk_right
         if use.recurrent:
-            most, most_frames = self._recurrent_limits
-            sequences = min(most, max(most_frames // span, 1))
+            most_sequences, most_frames = self._recurrent_limits
+            sequences = min(most_sequences, max(most_frames // span, 1))
         else:
             sequences = -(-self._batch_frames // span)
-        chunking = Chunking(frames // step, step, lefts[0], rights[0], lefts[1], rights[1])
+        chunking = Chunking(frames // step, step, chunk_left, chunk_right, first_left, last_right)
+        paddable = use.right <= right  # no output looks beyond the frames that it requires
         joiner = self._joiner() if use.finite else None
-        return Chunker(chunking, sequences, self.output_dim, use.right <= right, joiner=joiner)
+        return Chunker(chunking, sequences, self.output_dim, paddable, joiner=joiner)
+
+
+def _chunk_contexts(required: int, reach: float, extra: int, extra_at_edge: int) -> tuple[int, int]:
+    """On one side, the context of most chunks and that of the chunk at the utterance's edge.
+
+    Context beyond the network's reach would change nothing, and is left out.
+    """
+    useful = max(reach, required)
+    at_edge = extra if extra_at_edge < 0 else extra_at_edge
+    return int(min(required + extra, useful)), int(min(required + at_edge, useful))

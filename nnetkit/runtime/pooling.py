@@ -25,7 +25,10 @@ class PoolingSplit(NamedTuple):
 
 
 def _with_node(nnet: Nnet, index: int, node: Node) -> Nnet:
-    """Numbers are kept, so nodes that the new one cuts off stay as orphans."""
+    """The network with one node replaced. Nodes that this cuts off stay, so numbers are kept.
+
+    An old node of the same name gets a space after its name, which no other can have.
+    """
     nodes = [
         replace(old, name=f"{old.name} ") if old.name == node.name else old for old in nnet.nodes
     ]
@@ -39,23 +42,40 @@ def _used_nodes(nnet: Nnet) -> list[int]:
     return [node for group in groups for node in group]
 
 
-def _timed(nnet: Nnet) -> list[int]:
+def _nodes_across_rows(nnet: Nnet) -> list[int]:
     """The component nodes in use that look across rows."""
     nodes = [node for node in _used_nodes(nnet) if nnet.nodes[node].kind is NodeKind.COMPONENT]
     return [node for node in nodes if not nnet.component_at(node).properties & Property.SIMPLE]
 
 
-def _loses_just(frames: Nnet, left: int, right: int) -> bool:
+def _needs_exactly(frames: Nnet, left: int, right: int) -> bool:
+    """Whether an input of just this context gives one output, and in the right place."""
     span = left + right + 1
     given = Computability(frames, {frames.node_index("input"): ix.grid(range(span))})
     computable = given.node(frames.node_index("output"), ix.grid(range(-span, 2 * span)))
     return computable.nonzero()[0].tolist() == [span + left]
 
 
+def _reads_only_the_pooling(segment: Nnet, statistics: int, pooling: int) -> bool:
+    """Whether the output follows row by row from `pooling`, which alone reads `statistics`."""
+    used, nodes = _used_nodes(segment), segment.nodes
+    pooling_input = pooling - 1
+    inputs = [node for node in used if nodes[node].kind is NodeKind.INPUT]
+    readers = [node for node in used if statistics in segment.sources_of(node)]
+    parts = walk(tuple(part for node in used for part in nodes[node].descriptor))
+    return (
+        _nodes_across_rows(segment) == [pooling]
+        and inputs == [statistics]
+        and readers == [pooling_input]
+        and nodes[pooling_input].descriptor == (NodeRef(statistics),)
+        and not any(isinstance(part, Offset | ReplaceIndex) for part in parts)
+    )
+
+
 def split_at_pooling(nnet: Nnet) -> PoolingSplit | None:
     """None unless the output at t=0 is a row-wise function of one pooling of every frame."""
-    timed = [(nnet.component_at(node).type_name, node) for node in _timed(nnet)]
-    found = [(name, node) for name, node in timed if name.startswith("Statistics")]
+    named = [(nnet.component_at(node).type_name, node) for node in _nodes_across_rows(nnet)]
+    found = [(name, node) for name, node in named if name.startswith("Statistics")]
     if [name for name, _ in found] != _POOLING_PAIR:
         return None
     (_, extracting), (_, pooling) = found
@@ -65,21 +85,13 @@ def split_at_pooling(nnet: Nnet) -> PoolingSplit | None:
         return None
 
     segment = _with_node(nnet, extracting, Node("input", NodeKind.INPUT, extraction.output_dim))
-    used = _used_nodes(segment)
-    parts = list(walk(tuple(part for node in used for part in segment.nodes[node].descriptor)))
-    if (
-        _timed(segment) != [pooling]
-        or nnet.nodes[pooling - 1].descriptor != (NodeRef(extracting),)
-        or [node for node in used if extracting in segment.sources_of(node)] != [pooling - 1]
-        or [node for node in used if segment.nodes[node].kind is NodeKind.INPUT] != [extracting]
-        or any(isinstance(part, Offset | ReplaceIndex) for part in parts)
-    ):
+    if not _reads_only_the_pooling(segment, extracting, pooling):
         return None
 
     output = Node("output", NodeKind.OUTPUT, descriptor=nnet.nodes[extracting - 1].descriptor)
     frames = _with_node(nnet, nnet.node_index("output"), output)
     use = time_use(frames)
-    if not use.finite or not _loses_just(frames, int(use.left), int(use.right)):
+    if not use.finite or not _needs_exactly(frames, int(use.left), int(use.right)):
         return None
     left, right = int(use.left), int(use.right)
     max_frames = pool.right_context + 1 + right

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from nnetkit.base import indexes as ix
 from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.compiler.requests import check_simple, frames_request
 from nnetkit.compiler.time_use import time_use
+from nnetkit.computation.commands import CommandType
+from nnetkit.computation.computation import NnetComputation
 from nnetkit.computation.program import Program
 from nnetkit.computation.request import IoSpecification
 from nnetkit.lowering.lower import lower
@@ -57,12 +60,28 @@ def _named_specs(program: Program) -> dict[str, IoSpecification]:
     return specs
 
 
+def _forward_part(computation: NnetComputation) -> NnetComputation:
+    """Without what training adds: the backward pass, its memos, and the components' statistics."""
+    commands = []
+    for command in computation.commands:
+        if command.type is CommandType.NO_OPERATION_MARKER:
+            break
+        if command.type is CommandType.PROPAGATE:
+            command = command._replace(arg5=0, arg6=0)
+        commands.append(command)
+    return replace(computation, commands=commands)
+
+
 class ProgramRunner:
-    """Gives what nnet-compute gives with the program's chunk length and contexts."""
+    """Gives what nnet-compute gives with the program's chunk length and contexts.
+
+    It puts the network in test mode, so that batch norm and dropout mix no utterances.
+    """
 
     def __init__(self, program: Program, backend: Backend) -> None:
         self.nnet = nnet = program.model.nnet
         check_simple(nnet)
+        nnet.set_test_mode(True)
         specs = _named_specs(program)
         n = ix.n_of(specs["input"].indexes)
         self._sequences = sequences = int(n.max()) + 1
@@ -82,7 +101,7 @@ class ProgramRunner:
         self._use = time_use(nnet)
         self._joins_utterances = sequences == 1 and "ivector" not in specs and self._use.finite
         self._pairing = self._frame_pairing()
-        self.plan = lower(nnet, program.computation, pairing=self._pairing)
+        self.plan = lower(nnet, _forward_part(program.computation), pairing=self._pairing)
         self._planner = Planner(nnet, CompileOptions())
         self.engine = engine_on(backend, self._plan_for, sequence_major=self._sequence_major)
 

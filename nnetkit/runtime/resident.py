@@ -16,14 +16,14 @@ class Resident:
 
     def __init__(self, component_of: Callable[[str], Component]) -> None:
         self._component_of = component_of
-        self._copies: dict[tuple[str, str], FloatArray] = {}  # they keep their addresses
-        self._held: dict[str, dict[str, FloatArray]] = {}  # the arrays that are out of date
+        self._device_copies: dict[tuple[str, str], FloatArray] = {}  # at fixed addresses
+        self._host_arrays: dict[str, dict[str, FloatArray]] = {}  # stale while a copy is trained
         self._depth = 0
 
     def tensor(self, owner: str, name: str) -> FloatArray:
         """What a back end should read."""
-        if name in self._held.get(owner, ()):
-            return self._copies[owner, name]
+        if name in self._host_arrays.get(owner, ()):
+            return self._device_copies[owner, name]
         self._fetch(owner)  # the tensor may be derived from its parameters
         return self._component_of(owner).tensor(name)
 
@@ -32,14 +32,14 @@ class Resident:
         values, device = self._component_of(owner).tensor(name), as_device(backend)
         if not device:
             return values
-        key, held = (owner, name), self._held.setdefault(owner, {})
-        if held.get(name) is not values:
-            if key in self._copies and self._copies[key].shape == values.shape:
-                put(self._copies[key], values)
+        key, host_arrays = (owner, name), self._host_arrays.setdefault(owner, {})
+        if host_arrays.get(name) is not values:
+            if key in self._device_copies and self._device_copies[key].shape == values.shape:
+                put(self._device_copies[key], values)
             else:
-                self._copies[key] = device.to_device(values)
-            held[name] = values
-        return self._copies[key]
+                self._device_copies[key] = device.to_device(values)
+            host_arrays[name] = values
+        return self._device_copies[key]
 
     @contextmanager
     def holding(self, backend: Backend) -> Iterator[None]:
@@ -50,10 +50,11 @@ class Resident:
                 yield
             finally:
                 self._depth -= 1
-                for owner in [] if self._depth else list(self._held):
+                for owner in [] if self._depth else list(self._host_arrays):
                     self._fetch(owner)
-                    del self._held[owner]
+                    del self._host_arrays[owner]
 
     def _fetch(self, owner: str) -> None:
-        for name, values in self._held.get(owner, {}).items():
-            values[...] = to_host(self._copies[owner, name])
+        """Bring a component's own arrays up to date."""
+        for name, values in self._host_arrays.get(owner, {}).items():
+            values[...] = to_host(self._device_copies[owner, name])

@@ -47,6 +47,8 @@ def _sums_and_squares(rows: FloatArray) -> FloatArray:
 
 
 class _Chunk(UtteranceIo):
+    """A part of an utterance that gives one embedding. `weight` counts its unpadded frames."""
+
     def __init__(self, key: str, features: FloatArray, weight: int, last: bool) -> None:
         super().__init__(key, features)
         self.weight, self.last = weight, last
@@ -66,6 +68,7 @@ class _SummedChunk(_Chunk):
             self.sums[first + start] = _sums_and_squares(rows[start : start + _FRAMES_PER_SUM])
 
     def statistics(self, squares: bool) -> FloatArray:
+        """One row, as the pooling reads it: the count, the sums, and perhaps those of squares."""
         if on_device(row := self.output):
             return beside(self.features, row if squares else row[:, : 1 + row.size // 2])
         parts = np.stack([self.sums[first] for first in sorted(self.sums)])
@@ -119,10 +122,8 @@ class XvectorExtractor:
 
     def _chunks(self, utterance: UtteranceIo) -> Iterator[_Chunk]:
         options, key, features = self._options, utterance.key, utterance.features
-        size, least = (
-            options.chunk_size if options.chunk_size > 0 else len(features),
-            options.min_chunk_size,
-        )
+        size = options.chunk_size if options.chunk_size > 0 else len(features)
+        least = options.min_chunk_size
         parts = [features[start : start + size] for start in range(0, len(features), size)]
         parts = [part for part in parts if options.pad_input or len(part) >= least]
         if len(features) < least and self.names_short_ones:
@@ -149,6 +150,7 @@ class XvectorExtractor:
     def _through_halves(
         self, split: PoolingSplit, chunks: Iterable[_Chunk | None], threads: int
     ) -> Iterator[_Chunk]:
+        """The frame layers run over joined chunks, and the later layers on their sums."""
         dim = split.frames.node_dim(split.frames.node_index("output"))
         joiner = Joiner(split.context, 1, self._batch_frames, dim, self._alignment, padded=False)
 
@@ -160,7 +162,8 @@ class XvectorExtractor:
                     )
                 yield chunk
 
-        batcher = Chunker(Chunking(1, 1, 0, 0, 0, 0), _SEGMENTS_PER_BATCH, self._dim, True, True)
+        one_row = Chunking(outputs=1, subsampling=1, left=0, right=0, first_left=0, last_right=0)
+        batcher = Chunker(one_row, _SEGMENTS_PER_BATCH, self._dim, paddable=True, fixed=True)
         return self._engines[1].in_order(batcher, pooled())
 
     def compute(
@@ -175,6 +178,7 @@ class XvectorExtractor:
             done = self._through_halves(self._split, chunks, threads)
         else:
             done = self._engines[0].in_order(_WholeChunks(self._dim), chunks, threads)
+        # An utterance's embedding is the weighted mean of those of its chunks.
         terms: list[FloatArray] = []
         weight = 0
         for chunk in done:

@@ -9,7 +9,7 @@ import workload
 from nnetkit.export.framing import Framed
 from nnetkit.export.graph import Graph
 from nnetkit.export.onnx_model import onnx_model
-from nnetkit.export.timeline import Key, Read, Timeline
+from nnetkit.export.timeline import NodeKey, Read, Timeline
 from nnetkit.nnet.descriptors import NodeRef, walk
 from nnetkit.nnet.loading import load_model
 from nnetkit.nnet.network import Nnet, NodeKind
@@ -21,7 +21,7 @@ def _as_convolutions(nnet: Nnet) -> Graph:
     """Frames are the height of a 2-D image, which lets ONNX Runtime use its blocked layout."""
     g, timeline, images = Graph(), Timeline(nnet, STEP, (0, 0), False), {}
 
-    def cropped(reader: Key, reads: list[Read], strided: bool = True) -> str:
+    def cropped(reader: NodeKey, reads: list[Read], strided: bool = True) -> str:
         own, other = timeline.grids[reader], timeline.grids[reads[0].key]
         start = (own.first + reads[0].low - other.first) // other.step
         end = (own.last + reads[-1].low - other.last) // other.step
@@ -30,7 +30,7 @@ def _as_convolutions(nnet: Nnet) -> Graph:
             return images[reads[0].key]
         return g("Slice", images[reads[0].key], [start], [end or 2**62], [2], [step])
 
-    def convolved(key: Key, reads: list[Read], weights: np.ndarray, bias: np.ndarray) -> str:
+    def convolved(key: NodeKey, reads: list[Read], weights: np.ndarray, bias: np.ndarray) -> str:
         step = timeline.grids[reads[0].key].step
         kernel = weights.reshape(len(weights), len(reads), -1, 1).transpose(0, 2, 1, 3)
         gap = (reads[-1].low - reads[0].low) // max(len(reads) - 1, 1) // step

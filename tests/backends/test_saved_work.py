@@ -178,6 +178,7 @@ def test_wanted_rows_of_each_primitive_rest_on_nothing_left_out(make):
         executable = case.load(CpuBackend(case.tensor_of))
         executable.run(0)
         outs = {v: executable.array(v).copy() for v in case.contents if v.buffer in written}
+        assert outs
         for out, expected in outs.items():
             wanted = case.random.random(out.rows) < 0.3
             case.fill(executable)
@@ -247,7 +248,7 @@ def test_wanted_rows_of_a_network_rest_on_nothing_left_out(seed):
 
 
 @pytest.mark.parametrize("name", ["tdnnf", "lstm"])
-def test_jobs_want_only_the_rows_of_their_utterances(name, monkeypatch):
+def test_batches_want_only_the_rows_of_their_utterances(name, monkeypatch):
     nnet, counts, run = small_model(name).nnet, [], CpuExecutable.run
 
     def counting_run(executable, section, seconds, wanted):
@@ -313,15 +314,15 @@ def test_passes_over_other_rows_are_not_taken_in_the_same_strips(change):
     case.assert_matches_reference(backend)
 
 
-def test_strips_show_in_the_rounding_of_a_sum():
-    """Strips of 20 rows cut the runs of 8 that are summed in float32."""
+def test_strips_do_not_show_in_the_rounding_of_a_sum():
+    """Their height follows the CPU's cache, and a result must not."""
     case = cases.Case()
     x, total = case.given(case.normal(200, 50)), case.given(np.zeros(50))
     case.emit(prim.Map(x, prim.Op.TANH, (x,)))
     case.emit(prim.Reduce(total, 0, x))
     backend = CpuBackend(case.tensor_of)
+    assert case.load(backend).steps_in_strips == 0
     whole = case.results(backend)[total.buffer]
     backend.cache_size = cases.SMALL_CACHE
-    in_strips = case.results(backend)[total.buffer]
-    assert (in_strips != whole).any()
-    assert_allclose(in_strips, whole, atol=1e-5)
+    assert case.load(backend).steps_in_strips == 2
+    assert_array_equal(case.results(backend)[total.buffer], whole)

@@ -1,5 +1,6 @@
 """nnet-compute, nnet-run, nnet-stream and nnet-xvector-compute."""
 
+import re
 import select
 import subprocess
 import sys
@@ -103,7 +104,7 @@ def test_threads_give_the_same_bytes(tool, model_file, tmp_path, name):
     assert (tmp_path / "three.ark").read_bytes() == (tmp_path / "out.ark").read_bytes()
 
 
-@pytest.mark.parametrize("options", ["", "--num-sequences=3"])
+@pytest.mark.parametrize("options", ["", "--num-sequences=3", "--num-sequences=3 --training"])
 @pytest.mark.parametrize("name", ["tdnnf", "lstm"])
 def test_the_piped_tools_equal_nnet_compute(tool, shell, model_file, name, options):
     write("feats.ark", map(frames, LENGTHS))
@@ -128,6 +129,16 @@ def test_a_program_that_looks_ahead_sees_where_the_utterance_ends(
     tool("nnet-compile", *sizes, *options, model_file(name), "program")
     tool("nnet-run", "--profile", "program", *TABLES)
     assert_all_close(read(), [chunk_by_chunk(nnet, frames(n), 12, step, (0, 1)) for n in lengths])
+
+
+def test_a_training_program_runs_without_its_dropout(tool, tmp_path):
+    layer = "relu-batchnorm-dropout-layer name=a dim=16 dropout-proportion=0.5"
+    (tmp_path / "net.xconfig").write_text(f"input name=input dim=8\n{layer}\noutput name=output")
+    write("feats.ark", map(frames, [30, 70]))
+    tool("nnet-init", "net.xconfig", "net.raw")
+    tool("nnet-compile", "--training", "net.raw", "program")
+    tool("nnet-run", "program", *TABLES)
+    assert_all_close(read(), nnetkit.load("net.raw")([frames(30), frames(70)]))
 
 
 def test_a_program_whose_chunk_breaks_the_networks_period_is_refused():
@@ -160,7 +171,7 @@ def test_each_chunk_takes_the_online_ivector_of_its_middle(model_file, size):
     ivectors = [frames(-(-length // 10), seed, IVECTOR_DIM) for seed, length in enumerate(lengths)]
     options = {"ivectors": ivectors, "frames_per_chunk": size, "frame_subsampling_factor": 3}
     got = nnetkit.load(model_file("ivector"))(list(map(frames, lengths)), **options)
-    for output, length, rows in zip(got, lengths, ivectors):
+    for output, length, rows in zip(got, lengths, ivectors, strict=True):
         for start in range(0, length, size):
             times = range(start, min(start + size, length), 3)
             ivector = rows[(times[0] + times[-1]) // 2 // 10]
@@ -201,7 +212,8 @@ def test_the_profile_has_a_rate_for_each_layer(tool, model_file):
     tool("nnet-compile", model_file("tdnnf"), "program")
     lines = tool("nnet-run", "--profile", "program", *TABLES).stderr.splitlines()
     rates = {line.split()[0]: line.split()[-1] for line in lines}
-    assert all(float(rates[name]) >= 0 for name in ("a.affine", "c.linear", "total"))
+    for name in ("a.affine", "c.linear", "total"):
+        assert re.fullmatch(r"\d+\.\d", rates[name])  # not the dash of a layer that was not timed
 
 
 @pytest.mark.parametrize(("precision", "limit"), [("bf16", 0.02), ("int8", 0.05)])

@@ -8,12 +8,13 @@ from nnetkit.plan.views import Buffer
 def supported_builds() -> list[tuple[int, str, str, str]]: ...
 def cache_size() -> int: ...
 
-class Program:
+class NativePlan:
     externals: list[tuple[int, Buffer]]
     weights: list[tuple[int, Hashable, int, int]]
     read_in_place: set[int]
     scratch_size: int
     zeros_size: int
+    steps_in_strips: int
     def __init__(
         self,
         plan: Plan,

@@ -95,7 +95,7 @@ cdef enum:
     MAX_NARROW_DEPTH = 65536  # deeper sums of 8-bit products could overflow 32 bits
 
 
-ctypedef struct Place:
+ctypedef struct Place:  # where a buffer lies
     int32_t base  # -1 for a temporary that has no place
     bint read_only
     int64_t rows, cols, offset, stride, mark
@@ -138,7 +138,7 @@ cdef void *address(array) except? NULL:
     return <void *><uintptr_t>array.ctypes.data
 
 
-cdef class Program:
+cdef class NativePlan:
     """A plan in native form. Making one raises ValueError if running it would not be safe.
 
     Memory is reached through numbered bases, which the caller binds before a run. Base 0 is the
@@ -148,7 +148,7 @@ cdef class Program:
 
     cdef readonly list externals, weights
     cdef readonly set read_in_place  # the bases of externals that a run itself touches
-    cdef readonly int64_t scratch_size, zeros_size
+    cdef readonly int64_t scratch_size, zeros_size, steps_in_strips
     cdef const Build *build
     cdef const Build *narrow_build
     cdef object keep_float, buffers
@@ -191,18 +191,20 @@ cdef class Program:
         self.context.bases = <float **>self.allocate(len(self.bound) * sizeof(float *))
 
     cdef void *allocate(self, size_t size) except NULL:
-        """Zeros that live as long as the program."""
+        """Zeros that live as long as the plan."""
         block = bytearray(size + 1)
         self.memory.append(block)
         return <char *>block
 
     cdef void join_steps(self, Step *step, const Step *end) noexcept:
+        """Find the neighbouring steps that run strip by strip; see strips.c."""
         cdef int64_t n, size, cache = self.context.cache
         while step < end:
             step.joined, size = nnetkit_count_joined(step, end - step, cache), 0
             for n in range(step.joined):
                 size += nnetkit_scratch_size(self.build.kernels, step + n, cache)
             self.scratch_size = max(self.scratch_size, size)
+            self.steps_in_strips += step.joined
             step += max(step.joined, 1)
 
     cdef int place_buffers(self, plan) except -1:
@@ -232,6 +234,7 @@ cdef class Program:
         return 0
 
     cdef Place *locate(self, value, View *to) except NULL:
+        """Fill `to` from a view that must lie inside its buffer, and return that buffer's place."""
         cdef tuple view = fields(value, VIEW)
         cdef int32_t number = view[0], row = view[1], rows = view[2], col = view[3]
         cdef int32_t cols = view[4], step = view[5], blocks = view[6], hop = view[7]
@@ -284,7 +287,7 @@ cdef class Program:
 
     cdef int encode(self, primitive, Step *step) except -1:
         require(type(primitive) in KINDS)
-        cdef tuple p = <tuple>primitive
+        cdef tuple p = <tuple>primitive  # unpacking is much faster than reading fields by name
         cdef Kind kind = <Kind><int>KINDS[type(primitive)]
         cdef int n
         step.kind = kind
@@ -292,57 +295,75 @@ cdef class Program:
         if kind == PRODUCT:
             self.encode_product(p, step)
         elif kind == MAP:
-            step.variant, operands, step.alpha, step.accumulate = p[1], p[2], p[3], bool(p[4])
+            _, op, operands, alpha, accumulate = p
+            step.variant, step.alpha, step.accumulate = op, alpha, bool(accumulate)
             require(len(operands) == 1 + (step.variant >= OP_ADD) + (step.variant >= OP_MUL_ADD))
             for n in range(len(operands)):
                 if type(operands[n]) is VIEW:
                     self.encode_view(operands[n], &step.operands[n])
                 else:
                     step.numbers[n] = operands[n]
-        elif kind == REDUCE or kind == GATHER or kind == SCATTER:
-            step.variant, step.alpha, step.accumulate = p[1], p[4], bool(p[5])
-            self.encode_view(p[2], &step.operands[0])
-            if kind == REDUCE:
-                self.encode_view(p[3], &step.operands[1])
-            else:
-                self.encode_index(p[3], &step.index)
+        elif kind == REDUCE:
+            _, axis, a, b, alpha, accumulate = p
+            step.variant, step.alpha, step.accumulate = axis, alpha, bool(accumulate)
+            self.encode_operands((a, b), step)
+        elif kind == GATHER or kind == SCATTER:
+            _, axis, source, index, alpha, accumulate = p
+            step.variant, step.alpha, step.accumulate = axis, alpha, bool(accumulate)
+            self.encode_operands((source,), step)
+            self.encode_index(index, &step.index)
         elif kind == LSTM_CELL or kind == LSTM_CELL_BACKWARD:
-            for n in range(len(p) - 1):
+            for n in range(len(p) - 1):  # all their fields are views, and some are added to
                 self.encode_view(p[n + 1], &step.operands[n], PEEPHOLE_GRADIENT <= n < REPAIR)
-        else:
-            self.encode_view(p[1], &step.operands[0])
-            if kind == OUTER:
-                self.encode_view(p[2], &step.operands[1])
-                step.alpha = p[3]
-            elif kind == SUM_RANGES:
-                self.encode_index(p[2], &step.index, (2,))
-                step.alpha, step.accumulate = p[3], bool(p[4])
-            elif kind == LOOKUP or kind == ATTEND:
-                self.encode_view(p[2], &step.operands[1])
-                step.variant = bool(p[3])
-                if kind == ATTEND:
-                    self.encode_view(p[4], &step.operands[2])
-            elif kind == SOFTMAX:
-                step.variant = bool(p[2])
-            else:
-                step.variant, step.limit = p[2], p[3]
+        elif kind == OUTER:
+            _, a, b, step.alpha = p
+            self.encode_operands((a, b), step)
+        elif kind == SUM_RANGES:
+            _, source, ranges, alpha, accumulate = p
+            step.alpha, step.accumulate = alpha, bool(accumulate)
+            self.encode_operands((source,), step)
+            self.encode_index(ranges, &step.index, (2,))
+        elif kind == LOOKUP:
+            _, source, ids, scatter = p
+            step.variant = bool(scatter)
+            self.encode_operands((source, ids), step)
+        elif kind == ATTEND:
+            _, source, query, mix, ids = p
+            step.variant = bool(mix)
+            self.encode_operands((source, query, ids), step)
+        elif kind == SOFTMAX:
+            _, source, log = p
+            step.variant = bool(log)
+            self.encode_operands((source,), step)
+        else:  # COMPRESS and EXPAND
+            _, source, step.variant, step.limit = p
+            self.encode_operands((source,), step)
         require(nnetkit_step_is_safe(step))
         cdef int64_t size = nnetkit_scratch_size(self.build.kernels, step, self.context.cache)
         self.scratch_size = max(self.scratch_size, size)
         return 0
 
+    cdef int encode_operands(self, tuple operands, Step *step) except -1:
+        cdef Py_ssize_t n
+        for n in range(len(operands)):
+            self.encode_view(operands[n], &step.operands[n])
+        return 0
+
     cdef int encode_product(self, tuple p, Step *step) except -1:
-        segments, weights = p[1], p[2]
-        step.variant, step.alpha, step.accumulate = bool(p[3]), p[4], bool(p[5])
-        step.relu, step.bypass_scale = bool(p[7]), p[11]
-        self.encode_view(p[6], &step.operands[<int>BIAS])
-        self.encode_view(p[8], &step.operands[<int>SCALE])
-        self.encode_view(p[9], &step.operands[<int>OFFSET])
-        if p[10] is not None:
-            self.encode_rows(p[10], &step.operands[<int>BYPASS], &step.index)
+        (
+            _, segments, weights, transposed, alpha, accumulate,
+            bias, relu, scale, offset, bypass, bypass_scale, pairs,
+        ) = p
+        step.variant, step.alpha, step.accumulate = bool(transposed), alpha, bool(accumulate)
+        step.relu, step.bypass_scale = bool(relu), bypass_scale
+        self.encode_view(bias, &step.operands[<int>BIAS])
+        self.encode_view(scale, &step.operands[<int>SCALE])
+        self.encode_view(offset, &step.operands[<int>OFFSET])
+        if bypass is not None:
+            self.encode_rows(bypass, &step.operands[<int>BYPASS], &step.index)
         cdef Segment *to = <Segment *>self.allocate(len(segments) * sizeof(Segment))
         step.segments, step.segment_count = to, len(segments)
-        columns = []
+        columns = []  # the starts and ends of the runs of weight columns that the segments meet
         for segment in segments:
             rows, to.weight_col = fields(segment, SEGMENT)
             self.encode_rows(rows, &to.view, &to.index)
@@ -352,8 +373,8 @@ cdef class Program:
                 columns.append(to.weight_col)
             columns.append(<int64_t>to.weight_col + to.view.cols)
             to += 1
-        if p[12] is not None:
-            self.encode_index(p[12], &step.pairs, (2,))
+        if pairs is not None:
+            self.encode_index(pairs, &step.pairs, (2,))
         step.multiplier = self.build.multiplier
         if self.locate(weights, &step.operands[<int>WEIGHTS]).read_only:
             self.share_packing(step, weights, tuple(columns))
@@ -371,6 +392,7 @@ cdef class Program:
         return 0
 
     cdef int share_packing(self, Step *step, weights, tuple columns) except -1:
+        """Choose a parameter's number format, and the bases that hold it packed for all runs."""
         buffer = self.buffers[weights[0]]
         if not (step.variant or buffer[3] in self.keep_float):
             if product_depth(step) <= MAX_NARROW_DEPTH:
@@ -436,6 +458,7 @@ cdef class Program:
             nnetkit_run(self.build.kernels, self.steps + start, count, &context, times)
 
     cdef first_marks(self, view, rows):
+        """The marks from which demand.c starts: set only for these rows of the view."""
         cdef View place
         place.mark = place.mark_step = 0
         self.locate(view, &place)

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from nnetkit.backends.cpu._engine import Program, cache_size
+from nnetkit.backends.cpu._engine import NativePlan, cache_size
 from nnetkit.backends.cpu.builds import available_isas, choose_build, choose_isa, pairs_rows
 from nnetkit.backends.interface import Executable, TensorSource, Wanted
 from nnetkit.backends.memory import Arena, aligned_zeros, as_matrix, new_sums, plain_part
@@ -50,37 +50,37 @@ class CpuBackend:
     def load(self, plan: Plan, share_with: Executable | None = None) -> CpuExecutable:
         builds = self.float_build.number, self.weight_build.number
         try:
-            program = Program(plan, *builds, self.keep_float, self.cache_size, self.pair_rows)
+            native = NativePlan(plan, *builds, self.keep_float, self.cache_size, self.pair_rows)
         except (ValueError, OverflowError) as error:
             from nnetkit.plan.checker import check_plan
 
             check_plan(plan)  # slower, but it names the fault
             raise NnetkitError(f"bad plan: {error}") from None
         shared = isinstance(share_with, CpuExecutable) and share_with.arena
-        return CpuExecutable(self, plan, program, shared or Arena())
+        return CpuExecutable(self, plan, native, shared or Arena())
 
     def refresh(self) -> None:
         with self._lock:
             self._fresh.clear()
             self.version += 1
 
-    def bind_parameters(self, program: Program) -> int:
-        """Give the program the model's tensors, packing what is stale. Returns their version."""
-        parameters = {base: each for base, each in program.externals if each.role == Role.PARAMETER}
+    def bind_parameters(self, native: NativePlan) -> int:
+        """Give a plan the model's tensors, packing what is stale. Returns their version."""
+        parameters = {base: each for base, each in native.externals if each.role == Role.PARAMETER}
         with self._lock:
-            self._allocate({key: size for _, key, size, _ in program.weights})
-            for base, key, _, source in program.weights:
-                program.bind(base, self._packed[key])
+            self._allocate({key: size for _, key, size, _ in native.weights})
+            for base, key, _, source in native.weights:
+                native.bind(base, self._packed[key])
                 if key not in self._fresh:
                     tensor = self.tensor_of(*parameters[source][3:])
-                    program.bind(source, self._packable(tensor, parameters[source]))
-                    program.pack(base)
-                    program.bind(source, None)
+                    native.bind(source, self._packable(tensor, parameters[source]))
+                    native.pack(base)
+                    native.bind(source, None)
                     self._fresh.add(key)
                     release_pages(tensor)
-            for base in program.read_in_place & parameters.keys():
+            for base in native.read_in_place & parameters.keys():
                 tensor = self.tensor_of(*parameters[base][3:])
-                program.bind(base, _aligned(tensor, parameters[base]))
+                native.bind(base, _aligned(tensor, parameters[base]))
             return self.version
 
     def _packable(self, tensor: FloatArray, buffer: Buffer) -> FloatArray:
@@ -104,20 +104,19 @@ def _aligned(tensor: FloatArray, buffer: Buffer) -> FloatArray:
 
 
 class CpuExecutable:
-    def __init__(self, backend: CpuBackend, plan: Plan, program: Program, arena: Arena) -> None:
+    def __init__(self, backend: CpuBackend, plan: Plan, native: NativePlan, arena: Arena) -> None:
         self.arena = arena
-        self.sums = new_sums([buffer for _, buffer in program.externals], np.float32)
+        self.sums = new_sums([buffer for _, buffer in native.externals], np.float32)
         self._backend = backend
         self._buffers, self._placements = plan.buffers, plan.placements
-        self._program = program
+        self._native = native
+        self.steps_in_strips = native.steps_in_strips
         self._version = -1
         arena.reserve(plan.arena_size)
-        program.bind_workspace(
-            aligned_zeros(program.scratch_size), aligned_zeros(program.zeros_size)
-        )
-        for base, buffer in program.externals:
+        native.bind_workspace(aligned_zeros(native.scratch_size), aligned_zeros(native.zeros_size))
+        for base, buffer in native.externals:
             if buffer.role != Role.PARAMETER:
-                program.bind(base, as_matrix(self.sums[buffer[2:]], buffer, np.float32))
+                native.bind(base, as_matrix(self.sums[buffer[2:]], buffer, np.float32))
 
     def array(self, view: View) -> FloatArray:
         buffer = self._buffers[view.buffer]
@@ -129,9 +128,9 @@ class CpuExecutable:
         self, section: int, seconds: FloatArray | None = None, wanted: Wanted | None = None
     ) -> None:
         if self._version != self._backend.version:
-            self._version = self._backend.bind_parameters(self._program)
-        self._program.bind(0, self.arena.values)
+            self._version = self._backend.bind_parameters(self._native)
+        self._native.bind(0, self.arena.values)
         try:
-            self._program.run(section, seconds, wanted)
+            self._native.run(section, seconds, wanted)
         finally:
-            self._program.bind(0, None)  # a shared arena may grow, and the old one must go
+            self._native.bind(0, None)  # a shared arena may grow, and the old one must go

@@ -11,11 +11,11 @@ import cupy
 import numpy as np
 
 from nnetkit.backends.cuda import blas
+from nnetkit.backends.cuda.addresses import Addresses
 from nnetkit.backends.cuda.device import NoGpu, working_on
 from nnetkit.backends.cuda.launches import kernel
 from nnetkit.backends.cuda.memory import DeviceArena, DeviceWeights, Sums
 from nnetkit.backends.cuda.pieces import copy_pieces, pool_pieces
-from nnetkit.backends.cuda.places import Places
 from nnetkit.backends.cuda.sections import SectionRunner
 from nnetkit.backends.cuda.steps import steps_of
 from nnetkit.backends.cuda.transfers import CudaTransfers
@@ -121,7 +121,7 @@ class CudaExecutable:
         read = {view.buffer for each in primitives for view in read_views(each)}
         self._parameters = [n for n in sorted(read) if plan.buffers[n].role == Role.PARAMETER]
         self._version = -1
-        self._addresses: list[int] = []
+        self._tensor_pointers: list[int] = []
         self._arena_address = -1
         self._runners: dict[int, SectionRunner] = {}
 
@@ -144,19 +144,23 @@ class CudaExecutable:
         self._bind()
         if section not in self._runners:
             primitives = self._plan.sections[section].primitives
-            steps = [steps_of(each, self._places) for each in primitives]
+            steps = [steps_of(each, self._addresses) for each in primitives]
             self._runners[section] = SectionRunner(steps, self.arena.workspace)
         return self._runners[section]
 
     def _bind(self) -> None:
         """Steps hold addresses, so they are made again when the arena or a tensor has moved."""
-        backend, addresses, version = self._backend, self._addresses, self._backend.weights.version
+        backend, pointers, version = (
+            self._backend,
+            self._tensor_pointers,
+            self._backend.weights.version,
+        )
         if self._version != version:
             arrays = backend.weights.arrays([self._plan.buffers[n] for n in self._parameters])
             self._externals.update(zip(self._parameters, arrays))
-            self._version, addresses = version, [array.data.ptr for array in arrays]
-        if (self.arena.values.data.ptr, addresses) != (self._arena_address, self._addresses):
-            self._arena_address, self._addresses = self.arena.values.data.ptr, addresses
+            self._version, pointers = version, [array.data.ptr for array in arrays]
+        if (self.arena.values.data.ptr, pointers) != (self._arena_address, self._tensor_pointers):
+            self._arena_address, self._tensor_pointers = self.arena.values.data.ptr, pointers
             self._runners.clear()
             settings = backend.weights, backend.precision, backend.keep_float
-            self._places = Places(self._plan, self.arena, self._externals, *settings)
+            self._addresses = Addresses(self._plan, self.arena, self._externals, *settings)

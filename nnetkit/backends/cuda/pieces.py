@@ -11,13 +11,13 @@ import numpy as np
 from nnetkit.backends.cuda.launches import Launch, Matrix, over_columns, over_elements
 
 # A target, a source and a row number. Both are float32, and a target's rows are contiguous.
-Piece = tuple[Any, Any, int]
+RowCopy = tuple[Any, Any, int]
 
 _MOST_LAYERS = 65535  # of a grid
 _ENOUGH_BLOCKS = 16384
 
 
-def _tables(pieces: Sequence[Piece]) -> Iterator[Any]:
+def _tables(pieces: Sequence[RowCopy]) -> Iterator[Any]:
     """Each row is the kernels' struct Piece."""
     rows = []
     for target, source, first in pieces:
@@ -30,7 +30,7 @@ def _tables(pieces: Sequence[Piece]) -> Iterator[Any]:
         yield np.array(rows[start : start + _MOST_LAYERS], np.int64)
 
 
-def copy_pieces(pieces: Sequence[Piece]) -> None:
+def copy_pieces(pieces: Sequence[RowCopy]) -> None:
     """Fill each target with its source's rows from that one on, repeating the edge rows."""
     for table in _tables([each for each in pieces if each[0].size]):
         height, cols = table[:, 2:4].max(0).tolist()
@@ -39,7 +39,7 @@ def copy_pieces(pieces: Sequence[Piece]) -> None:
         Launch("copy_pieces", ((wide, down, layers), threads), cupy.asarray(table))()
 
 
-def pool_pieces(pieces: Sequence[Piece]) -> None:
+def pool_pieces(pieces: Sequence[RowCopy]) -> None:
     """Add each source to its own row of a count, sums and sums of squares.
 
     The number says how many rows that target holds so far.

@@ -12,7 +12,7 @@ import cupy
 
 from nnetkit.backends.cuda.blas import Blas, Gemm
 from nnetkit.backends.cuda.device import is_device_error
-from nnetkit.backends.cuda.products import Step
+from nnetkit.backends.cuda.products import DeviceCall
 from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
 
@@ -25,7 +25,7 @@ def _warn_once(reason: str) -> None:
 class SectionRunner:
     """`steps` has a list for each primitive. All work is queued on the current stream."""
 
-    def __init__(self, steps: Sequence[Sequence[Step]], workspace: Any) -> None:
+    def __init__(self, steps: Sequence[Sequence[DeviceCall]], workspace: Any) -> None:
         self.steps, self._workspace = steps, workspace
         self._runs = 0
         self._graph: Any = None
@@ -53,7 +53,7 @@ class SectionRunner:
         for number, (start, end) in enumerate(pairwise(marks)):
             seconds[number] += cupy.cuda.get_elapsed_time(start, end) / 1000
 
-    def _issue(self, lists: Sequence[Sequence[Step]], blas: Blas) -> None:
+    def _issue(self, lists: Sequence[Sequence[DeviceCall]], blas: Blas) -> None:
         for steps in lists:
             for step in steps:
                 if isinstance(step, Gemm):

@@ -1,4 +1,4 @@
-"""Copies between the host and the device that overlap with the work of another job."""
+"""Copies between the host and the device that overlap with the work of another batch."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class _Mirror:
         self.size = size
         self._host = cupyx.empty_pinned(size, np.float32)
         self._device = cupy.empty(size, np.float32)
-        # The pool may hand out memory that queued work still uses, and the copies run beside that.
+        # The pool may hand out memory that queued work still uses, and copies overlap with that.
         cupy.cuda.get_current_stream().synchronize()
 
     def shaped(self, shape: tuple[int, ...]) -> tuple[FloatArray, Any]:
@@ -28,7 +28,7 @@ class _Mirror:
 
 
 class CudaTransfers:
-    """Serves one job at a time: fill and send its inputs, fetch its outputs, and wait."""
+    """Serves one batch at a time: fill and send its inputs, fetch its outputs, and wait."""
 
     def __init__(self) -> None:
         self._stream = cupy.cuda.Stream(non_blocking=True)

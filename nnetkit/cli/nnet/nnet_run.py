@@ -76,7 +76,7 @@ def _looped(program: Program, backend: Backend, profile: bool, threads: int) -> 
 def _chunked(program: Program, backend: Backend, profile: bool, threads: int) -> Compute:
     runner = ProgramRunner(program, backend)
     if program.request.needs_derivatives:
-        log.warn("the program has derivatives; only its forward part is run")
+        log.info("The program has derivatives; its forward part is run, in test mode")
 
     def profiled(source: UtteranceSource) -> Iterator[UtteranceIo]:
         times = runner.engine.profile = Profile(runner.plan)

@@ -1,4 +1,4 @@
-"""The units of inference: an utterance, the pieces that it is cut into, and a batch of those."""
+"""The units of inference: the pieces that an utterance is cut into, and a batch of those."""
 
 from __future__ import annotations
 

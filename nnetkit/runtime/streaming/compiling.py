@@ -18,7 +18,7 @@ from nnetkit.optimize.looping import MAX_SEGMENTS, tie_loop
 def compile_looped(model: Model, layout: StreamLayout, sequences: int = 1) -> Program:
     """Its matrices and their order do not depend on the number of sequences."""
     nnet = with_ivector_period(model.nnet, layout.chunk)
-    count = 5
+    count = 5  # chunks to compile, in which two must start from the same state
     while count <= MAX_SEGMENTS:
         requests = chunk_requests(nnet, layout, 2 * layout.warm_up + count, sequences)
         looped = tie_loop(nnet, compile_segments(nnet, requests), layout.warm_up + 1)

@@ -1,4 +1,7 @@
-"""A loop's segments as plans, and the rows of state that each one needs from the past."""
+"""A loop's segments as plans, and the rows of state that each one needs from the past.
+
+A segment is the commands for one chunk. The first few start a stream, and the rest repeat.
+"""
 
 from __future__ import annotations
 
@@ -28,6 +31,8 @@ class State(NamedTuple):
 
 
 class BackEdge(NamedTuple):
+    """At the loop's end, the matrix `source` becomes `state` for the next round."""
+
     state: str
     source: str
     rows: int
@@ -35,6 +40,8 @@ class BackEdge(NamedTuple):
 
 
 class Segments:
+    """`taken[n]` lists the matrices that segment n takes over from the segments before it."""
+
     def __init__(self, program: Program, sequences: int = 1) -> None:
         # Whether a product has pairs goes by the rows of one stream, whatever it is batched with.
         self._pairing = FramePairing(
@@ -62,6 +69,7 @@ class Segments:
         )
 
     def _rows_read(self, segment: int) -> dict[int, BoolArray]:
+        """For each matrix that the segment takes, the rows that its plan reads."""
         section = self.plan(segment).sections[0]
         views = {matrix: section.inputs[state_name(matrix)] for matrix in self.taken[segment]}
         read = {view.buffer: np.zeros(view.rows, bool) for view in views.values()}
@@ -83,6 +91,7 @@ class Segments:
         return {matrix: read[view.buffer] for matrix, view in views.items()}
 
     def _needed(self, segment: int, matrix: int | None) -> BoolArray:
+        """The rows that this segment reads, or any later one that the matrix is handed on to."""
         reads = []
         while matrix is not None:
             reads.append(self._read(segment)[matrix])
@@ -94,10 +103,8 @@ class Segments:
     def _states(self, segment: int) -> list[State]:
         states, size = [], 0
         for matrix in self.taken[segment]:
-            rows, cols = (
-                self._needed(segment, matrix).nonzero()[0],
-                self.computation.matrices[matrix].cols,
-            )
+            rows = self._needed(segment, matrix).nonzero()[0]
+            cols = self.computation.matrices[matrix].cols
             states.append(State(matrix, rows, cols, slice(size, size + rows.size * cols)))
             size += rows.size * cols
         return states

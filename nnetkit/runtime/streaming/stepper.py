@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnetkit.backends.interface import Backend, Executable, working
+from nnetkit.backends.interface import Backend, working
 from nnetkit.base import indexes as ix
 from nnetkit.base.arrays import FloatArray, IntArray
 from nnetkit.base.devices import beside, namespace, on_device, put, to_host
 from nnetkit.computation.program import Program
 from nnetkit.lowering.lower import state_name
-from nnetkit.plan.plan import Plan, Section
+from nnetkit.plan.plan import Plan
 from nnetkit.plan.views import View
 from nnetkit.runtime.backends import draw_noise
 from nnetkit.runtime.batching.joining import rounded_up
@@ -25,46 +25,84 @@ from nnetkit.runtime.streaming.segments import Segments, State
 MAX_BATCH = 64
 
 
-class Chunk(NamedTuple):
+class StreamChunk(NamedTuple):
+    """What one stream brings to a step."""
+
     frames: FloatArray
     ivector: FloatArray | None
-    state: FloatArray
+    state: FloatArray  # a vector, laid out as `Segments.states` says
 
 
-class _Transfer(NamedTuple):
-    """`arena[rows]` and `held` are a part of the state, as streams x rows x columns."""
+class _StateRows(NamedTuple):
+    """One matrix's part of the state. `in_plan[rows]` and `in_vectors` have the same shape:
+    streams x rows x columns.
+    """
 
-    arena: FloatArray
+    in_plan: FloatArray
     rows: IntArray | EllipsisType
-    held: FloatArray
+    in_vectors: FloatArray
 
 
-def _transfer(matrix: FloatArray, rows: IntArray, held: FloatArray) -> _Transfer:
+def _state_rows(matrix: FloatArray, rows: IntArray, vectors: FloatArray) -> _StateRows:
     """`rows` has a line for each stream. A run of frames needs no index, which is far slower."""
-    lanes, count = rows.shape
+    streams, count = rows.shape
     start = int(rows[0, 0]) if count else 0
-    held = held.reshape(lanes, count, matrix.shape[1])
+    vectors = vectors.reshape(streams, count, matrix.shape[1])
     if (rows.T.ravel() != np.arange(start, start + rows.size)).any():
-        return _Transfer(matrix, beside(matrix, rows), held)
-    run = matrix[start : start + rows.size].reshape(count, lanes, matrix.shape[1])
-    return _Transfer(run.swapaxes(0, 1), ..., held)
+        return _StateRows(matrix, beside(matrix, rows), vectors)
+    run = matrix[start : start + rows.size].reshape(count, streams, matrix.shape[1])
+    return _StateRows(run.swapaxes(0, 1), ..., vectors)
 
 
-class _Compiled(NamedTuple):
+class _CompiledStep(NamedTuple):
     plan: Plan
-    before: list[State]
-    after: list[State]
-    given: dict[int, int]
+    # For the state before the step and after it: each part, its view, and its rows by stream.
+    before: list[tuple[State, View, IntArray]]
+    after: list[tuple[State, View, IntArray]]
 
 
-class _Loaded(NamedTuple):
-    executable: Executable
-    section: Section
-    arrays: dict[str, FloatArray]  # by node, as streams x frames x columns
-    taking: list[_Transfer]
-    giving: list[_Transfer]
-    old_states: FloatArray  # what `taking` holds, with a row for each stream
-    new_states: FloatArray
+class _LoadedStep:
+    """One segment's plan for a number of streams, with arrays for all that goes in and out."""
+
+    def __init__(self, backend: Backend, streams: int, compiled: _CompiledStep) -> None:
+        # An arena of its own, since the arrays must stay valid when other plans are loaded.
+        self._executable = executable = backend.load(compiled.plan)
+        self._section = section = compiled.plan.sections[0]
+        self._streams = streams
+        self._arrays = {  # as streams x frames x columns
+            name: executable.array(view).reshape(-1, streams, view.cols).swapaxes(0, 1)
+            for name, view in {**section.inputs, **section.outputs}.items()
+            if name in ("input", "ivector", "output")
+        }
+        self._old_states, self._old_rows = self._state_vectors(compiled.before)
+        self._new_states, self._new_rows = self._state_vectors(compiled.after)
+
+    def _state_vectors(
+        self, parts: list[tuple[State, View, IntArray]]
+    ) -> tuple[FloatArray, list[_StateRows]]:
+        """A matrix with each stream's state as a row, and where its parts lie in the plan."""
+        size = max((state.span.stop for state, _, _ in parts), default=0)
+        vectors = namespace(self._arrays["output"]).zeros((self._streams, size), np.float32)
+        return vectors, [
+            _state_rows(self._executable.array(view), rows, vectors[:, state.span])
+            for state, view, rows in parts
+        ]
+
+    def run(self, chunks: Sequence[StreamChunk]) -> tuple[FloatArray, FloatArray]:
+        """The outputs and the new states, with a line for each chunk."""
+        frames, ivectors, states = zip(*chunks)
+        _stack(self._arrays["input"], frames)
+        if ivectors[0] is not None:
+            _stack(self._arrays["ivector"], [each[None] for each in ivectors])
+        _stack(self._old_states, states)
+        for in_plan, rows, in_vectors in self._old_rows:
+            in_plan[rows] = in_vectors
+        draw_noise(self._executable, self._section, 0)
+        self._executable.run(0)
+        for in_plan, rows, in_vectors in self._new_rows:
+            in_vectors[...] = in_plan[rows]
+        count = len(chunks)
+        return self._arrays["output"][:count].copy(), self._new_states[:count].copy()
 
 
 class Stepper:
@@ -79,77 +117,54 @@ class Stepper:
         self.segments = Segments(program)
         self.max_batch = MAX_BATCH if compile_for else 1
         self.backend, self._compile_for = backend, compile_for
-        self._batched = {1: self.segments}
-        self._plans: PlanCache[_Loaded] = PlanCache(backend)
+        self._loops = {1: self.segments}  # by the number of streams, of which there are a dozen
+        self._plans: PlanCache[_LoadedStep] = PlanCache(backend)
 
-    def _compile(self, segment: int, lanes: int) -> _Compiled:
-        if self._compile_for and lanes not in self._batched:
-            self._batched[lanes] = Segments(self._compile_for(lanes), lanes)
-        following, given = self.segments.following(segment)
-        before, after = self.segments.states(segment), self.segments.states(following)
-        return _Compiled(self._batched[lanes].plan(segment), before, after, given)
-
-    def _load(self, lanes: int, compiled: _Compiled) -> _Loaded:
-        (plan, before, after, given), batched = compiled, self._batched[lanes]
-        # An arena of its own, since the arrays below must stay valid when other plans are loaded.
-        executable, section = self.backend.load(plan), plan.sections[0]
-
-        def rows_of(state: State) -> IntArray:
-            if lanes == 1:
-                return state.rows[None]
-            own, wide = (
-                each.computation.row_labels[state.matrix] for each in (self.segments, batched)
-            )
-            return ix.positions(wide.indexes, own.indexes[state.rows] + np.arange(lanes)[:, None])
-
-        arrays = {
-            name: executable.array(view).reshape(-1, lanes, view.cols).swapaxes(0, 1)
-            for name, view in {**section.inputs, **section.outputs}.items()
-            if name in ("input", "ivector", "output")
-        }
-
-        def transfers(states: list[State], views: list[View]) -> tuple[list[_Transfer], FloatArray]:
-            size = states[-1].span.stop if states else 0
-            held = namespace(arrays["output"]).zeros((lanes, size), np.float32)
-            parts = zip(states, map(executable.array, views))
-            return [_transfer(matrix, rows_of(s), held[:, s.span]) for s, matrix in parts], held
-
-        taking, old = transfers(before, [section.inputs[state_name(s.matrix)] for s in before])
-        sources = [section.outputs[state_name(given[s.matrix])] for s in after]
-        giving, new = transfers(after, sources)
-        return _Loaded(executable, section, arrays, taking, giving, old, new)
-
-    def step(self, segment: int, chunks: Sequence[Chunk]) -> list[tuple[FloatArray, FloatArray]]:
+    def step(
+        self, segment: int, chunks: Sequence[StreamChunk]
+    ) -> list[tuple[FloatArray, FloatArray]]:
         """The output and the new state of each stream.
 
         On a GPU the state stays there, and an output goes to where its frames came from.
         """
+        streams = rounded_up(len(chunks))
         with working(self.backend):
-            return self._step(segment, chunks)
+            loaded = self._plans.get(
+                (segment, streams),
+                partial(self._compile, segment, streams),
+                partial(_LoadedStep, self.backend, streams),
+            )
+            outputs, states = loaded.run(chunks)
+            if not on_device(outputs):
+                return list(zip(outputs, states))
+            if not any(on_device(chunk.frames) for chunk in chunks):
+                outputs = to_host(outputs)  # in one copy
+            return [(beside(each.frames, outputs[n]), states[n]) for n, each in enumerate(chunks)]
 
-    def _step(self, segment: int, chunks: Sequence[Chunk]) -> list[tuple[FloatArray, FloatArray]]:
-        count = len(chunks)
-        lanes = rounded_up(count)
-        executable, section, arrays, taking, giving, old_states, new_states = self._plans.get(
-            (segment, lanes), partial(self._compile, segment, lanes), partial(self._load, lanes)
-        )
-        frames, ivectors, states = zip(*chunks)
-        _stack(arrays["input"], frames)
-        if ivectors[0] is not None:
-            _stack(arrays["ivector"], [each[None] for each in ivectors])
-        _stack(old_states, states)
-        for arena, rows, held in taking:
-            arena[rows] = held
-        draw_noise(executable, section, 0)
-        executable.run(0)
-        for arena, rows, held in giving:
-            held[...] = arena[rows]
-        output, after = arrays["output"][:count].copy(), new_states[:count].copy()
-        if not on_device(output):
-            return list(zip(output, after))
-        if not any(map(on_device, frames)):
-            output = to_host(output)
-        return [(beside(frames[lane], output[lane]), after[lane]) for lane in range(count)]
+    def _compile(self, segment: int, streams: int) -> _CompiledStep:
+        if self._compile_for and streams not in self._loops:
+            self._loops[streams] = Segments(self._compile_for(streams), streams)
+        plan = self._loops[streams].plan(segment)
+        inputs, outputs = plan.sections[0].inputs, plan.sections[0].outputs
+        following, source_of = self.segments.following(segment)
+        before = [
+            (state, inputs[state_name(state.matrix)], self._rows(state, streams))
+            for state in self.segments.states(segment)
+        ]
+        after = [
+            (state, outputs[state_name(source_of[state.matrix])], self._rows(state, streams))
+            for state in self.segments.states(following)
+        ]
+        return _CompiledStep(plan, before, after)
+
+    def _rows(self, state: State, streams: int) -> IntArray:
+        """Where one stream's rows of state lie in the loop for that many, with a line for each."""
+        if streams == 1:
+            return state.rows[None]
+        single = self.segments.computation.row_labels[state.matrix].indexes
+        batched = self._loops[streams].computation.row_labels[state.matrix].indexes
+        # The sequence number n is in the lowest bits of an index.
+        return ix.positions(batched, single[state.rows] + np.arange(streams)[:, None])
 
 
 def _stack(target: FloatArray, arrays: Sequence[FloatArray]) -> None:

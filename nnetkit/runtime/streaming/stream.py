@@ -24,7 +24,7 @@ from nnetkit.runtime.engine import Engine
 from nnetkit.runtime.inference import checked, input_dims, make_engine
 from nnetkit.runtime.planner import CompileOptions
 from nnetkit.runtime.streaming.compiling import compile_looped, with_one_ivector
-from nnetkit.runtime.streaming.stepper import Chunk, Stepper
+from nnetkit.runtime.streaming.stepper import Stepper, StreamChunk
 from nnetkit.runtime.utterance import UtteranceIo
 
 _FRAMES_FED_AT_ONCE = 1024  # they still run chunk by chunk, but with less Python between
@@ -57,6 +57,7 @@ class StreamNetwork:
         names = {"input", "output"} | ({"ivector"} if input_dims(program.model.nnet)[1] else set())
         if specs.keys() != names or ix.n_of(specs["input"]).any():
             raise NnetkitError("a loop runs over utterances only with one sequence of plain inputs")
+        # The request is that of the first chunk, whose input has the context on both sides.
         chunk, left = specs["output"].size * step, -int(ix.t_of(specs["input"]).min())
         right, stepper = specs["input"].size - left - chunk, Stepper(program, backend)
         if (
@@ -93,6 +94,7 @@ class StreamState:
 
     @property
     def total(self) -> int:
+        """How many frames have been fed."""
         return self.first + len(self.frames)
 
     @property
@@ -101,6 +103,7 @@ class StreamState:
 
     @property
     def next_input(self) -> range:
+        """The frames that the next chunk takes. The first takes its context as well."""
         layout = self.network.layout
         end = (self.chunks + 1) * layout.chunk + layout.right
         return range(end - layout.chunk if self.chunks else -layout.left, end)
@@ -109,13 +112,14 @@ class StreamState:
         """On a GPU, the outputs will be where these frames are."""
         self.frames = np.concatenate([beside(frames, self.frames), frames])
 
-    def next_chunk(self) -> Chunk:
+    def next_chunk(self) -> StreamChunk:
         times = self.next_input
         frames = namespace(self.frames).empty((len(times), self.frames.shape[1]), np.float32)
         copy_clamped(frames, self.frames, times.start - self.first)
-        return Chunk(frames, self.ivector, self.state)
+        return StreamChunk(frames, self.ivector, self.state)
 
     def advance(self, state: FloatArray) -> None:
+        """Count a chunk as computed, and drop the frames that nothing will read again."""
         self.state, self.chunks = state, self.chunks + 1
         layout, keep = self.network.layout, self.next_input.start
         if self.network.endings:
@@ -124,10 +128,12 @@ class StreamState:
         self.frames, self.first = self.frames[keep - self.first :], keep
 
     def outputs_left(self) -> int:
+        """How many outputs are still to come if the utterance ends here."""
         layout = self.network.layout
         return max(-(-(self.total - self.chunks * layout.chunk) // layout.subsampling), 0)
 
     def ending(self, engine: Engine) -> FloatArray:
+        """Those outputs, computed from the frames that they can reach, without the state."""
         layout, count = self.network.layout, self.outputs_left()
         step, now = layout.subsampling, self.chunks * layout.chunk
         left = min(int(max(layout.history, layout.left)), now + layout.left)
@@ -149,8 +155,10 @@ def step_streams(streams: Sequence[StreamState], ended: Sequence[bool]) -> list[
 
     def is_ready(number: int) -> bool:
         stream = streams[number]
-        padding = ended[number] and not stream.network.endings and stream.outputs_left()
-        return bool(padding) or stream.next_input.stop <= stream.total
+        if stream.next_input.stop <= stream.total:
+            return True
+        # Once it has ended, copies of the last frame stand in for the missing input.
+        return ended[number] and not stream.network.endings and stream.outputs_left() > 0
 
     while ready := list(filter(is_ready, range(len(streams)))):
         # The earliest segment goes first, so that streams which have just joined catch up.
@@ -181,6 +189,7 @@ def _stream_one(network: StreamNetwork, utterance: UtteranceIo) -> None:
     """Fill in the output. As in Kaldi, a chunk takes the i-vector of its input's end."""
     stream, features = StreamState(network), utterance.features
     utterance.expect(-(-len(features) // network.layout.subsampling), network.output_dim)
+    # With online i-vectors, each chunk must be fed by itself, to take its own.
     ahead = 0 if utterance.ivector_period else _FRAMES_FED_AT_ONCE
     done = 0
     while stream.total < len(features):

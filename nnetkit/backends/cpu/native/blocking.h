@@ -31,7 +31,7 @@ typedef struct {
 INLINE int64_t floats_for(int64_t bytes) { return round_up(parts(bytes, sizeof(float)), LINE); }
 
 static int64_t multiply_scratch_size(int operand_count) {
-  return MAX_BLOCK_ROWS * PANEL + floats_for(operand_count * (int64_t)sizeof(Piece));
+  return MAX_BLOCK_ROWS * PANEL + floats_for(operand_count * (int64_t)sizeof(DepthRun));
 }
 
 static Multiplication multiplication_of(const Step *step, const Context *context, RowList list) {
@@ -53,16 +53,16 @@ static Multiplication multiplication_of(const Step *step, const Context *context
   };
 }
 
-INLINE int list_pieces(const Multiplication *m, const Block *block, int row, int height,
-                       Piece *pieces) {
+INLINE int list_runs(const Multiplication *m, const Block *block, int row, int height,
+                     DepthRun *runs) {
   int count = 0;
   int64_t start = 0;
   for (const Operand *o = m->operands; o < m->operands + m->operand_count; start += o++->depth) {
     int64_t from = most(block->word, start), to = least(block->word_end, start + o->depth);
     if (from >= to) continue;
-    list_rows(&o->rows, row, height, (int)(from - start), pieces[count].rows);
-    pieces[count].word = o->word + from - start;
-    pieces[count++].depth = to - from;
+    list_rows(&o->rows, row, height, (int)(from - start), runs[count].rows);
+    runs[count].word = o->word + from - start;
+    runs[count++].depth = to - from;
   }
   return count;
 }
@@ -78,7 +78,7 @@ INLINE int tile_height(int rows_left, int tiles_left) {
 }
 
 /* Appends what a tile's epilogue will touch to `list`, and returns its new end. */
-INLINE const float **epilogue_wishes(const Tile *t, int height, const float **list) {
+INLINE const float **list_epilogue_rows(const Tile *t, int height, const float **list) {
   for (int i = 0; i < height; i++) {
     if (t->bypass[0] && t->bypass[i] != t->out[i]) *list++ = t->bypass[i] + t->col;
     *list++ = t->out[i] + t->col;
@@ -103,22 +103,23 @@ INLINE void plan_fetching(const Multiplication *m, const Block *block, int tiles
 
 static void multiply_block(const Multiplication *m, const Block *block) {
   float *waiting = m->scratch;
-  Piece *pieces = (Piece *)(m->scratch + MAX_BLOCK_ROWS * PANEL);
+  DepthRun *runs = (DepthRun *)(m->scratch + MAX_BLOCK_ROWS * PANEL);
   const int64_t words = block->word_end - block->word;
   const int finishing = block->word_end == m->depth;
   int tiles = tile_count(block->row_end - block->row);
   Tile t = m->tile;
-  t.pieces = pieces;
-  const float *wishes[2 * TALLEST_TILE + MAX_WISHES];
-  t.wishes = wishes;
+  t.runs = runs;
+  const float *prefetch[2 * TALLEST_TILE + MAX_PREFETCHES];
+  t.prefetch = prefetch;
   const int64_t all_tiles = parts(m->height, TILE_ROWS) * parts(m->out.matrix.cols, PANEL);
-  const int64_t quota = m->upcoming ? least(parts(m->upcoming->chunks, all_tiles), MAX_WISHES) : 0;
+  const int64_t quota =
+      m->upcoming ? least(parts(m->upcoming->chunks, all_tiles), MAX_PREFETCHES) : 0;
 
   plan_fetching(m, block, tiles, &t);
 
   for (int row = block->row, height; row < block->row_end; row += height, tiles--) {
     height = tile_height(block->row_end - row, tiles);
-    t.piece_count = list_pieces(m, block, row, height, pieces);
+    t.run_count = list_runs(m, block, row, height, runs);
     for (int i = 0; i < height; i++)
       t.out[i] = (float *)picked_row(&m->out, m->first_row + row + i);
     if (m->bypass.matrix.data) list_rows(&m->bypass, m->first_row + row, height, 0, t.bypass);
@@ -128,8 +129,8 @@ static void multiply_block(const Multiplication *m, const Block *block) {
     for (t.col = block->col; t.col < block->col_end; t.col += PANEL) {
       int width = (int)least(PANEL, block->col_end - t.col);
       t.panel = m->panels.data + t.col * m->panels.depth;
-      t.wishes_end = finishing ? epilogue_wishes(&t, height, wishes) : wishes;
-      if (quota) t.wishes_end = deal(m->upcoming, quota, t.wishes_end);
+      t.prefetch_end = finishing ? list_epilogue_rows(&t, height, prefetch) : prefetch;
+      if (quota) t.prefetch_end = list_upcoming(m->upcoming, quota, t.prefetch_end);
       run_tile(&t, height, width);
       t.ahead += words / UNROLL * t.ahead_step;
     }

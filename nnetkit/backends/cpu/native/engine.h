@@ -39,6 +39,8 @@ typedef enum {
 enum { WEIGHTS, BIAS, SCALE, OFFSET, BYPASS };
 enum { SOURCE, PEEPHOLES, OUT_DERIV, PEEPHOLE_GRADIENT, VALUE_SUM, SLOPE_SUM, REPAIR, STEP_VIEWS };
 
+enum { RUN_ROWS = 8 }; /* that a sum down columns adds in float32, before it goes on in float64 */
+
 typedef struct Multiplier Multiplier;
 
 /* One primitive. */

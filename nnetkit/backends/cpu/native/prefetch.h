@@ -1,10 +1,10 @@
-/* Memory that will be needed next, dealt out to the tiles that run before then.
+/* Memory that will be needed next, which the tiles that run before then prefetch between them.
  *
  * A tile asks for one chunk, PANEL floats, in each turn of its loop. Asking for all at once would
  * stall it, since a core has room for few outstanding misses.
  */
 
-enum { MAX_WISHES = 96, MAX_AREAS = 4 * TILE_ROWS };
+enum { MAX_PREFETCHES = 96, MAX_AREAS = 4 * TILE_ROWS };
 
 typedef struct {
   Cursor rows;
@@ -40,7 +40,7 @@ INLINE void expect_row(Upcoming *upcoming, const float *row, int64_t cols) {
 }
 
 /* Appends up to `quota` chunks to `list`, and returns its new end. */
-INLINE const float **deal(Upcoming *upcoming, int64_t quota, const float **list) {
+INLINE const float **list_upcoming(Upcoming *upcoming, int64_t quota, const float **list) {
   const float *next = upcoming->next, *row_end = upcoming->row_end;
   for (; quota > 0; quota--, next += PANEL) {
     if (next >= row_end) {

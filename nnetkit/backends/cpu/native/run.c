@@ -34,7 +34,9 @@ static double now(void) {
 }
 
 /* For a list of single rows and one of pairs, in whole cache lines. */
-static int64_t row_lists_size(const Step *step) { return (step->out.height / 16 + 1) * (int64_t)48; }
+static int64_t row_lists_size(const Step *step) {
+  return 3 * (step->out.height / 16 + 1) * (int64_t)16;
+}
 
 int64_t nnetkit_scratch_size(const Kernels *kernels, const Step *step, int64_t cache) {
   if (step->kind != PRODUCT) return kernels->scratch_size(step, cache);

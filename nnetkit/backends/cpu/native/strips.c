@@ -57,9 +57,10 @@ int32_t nnetkit_count_joined(const Step *steps, int64_t count, int64_t cache) {
   return joined;
 }
 
+/* Whole runs of sums.h, so that a sum rounds the same with any size of cache. */
 static int32_t strip_rows(const Step *first, int64_t cache) {
   const int64_t rows = cache / STRIPS_IN_CACHE / pace_of(first)->cols;
-  return rows < FEWEST_STRIP_ROWS ? FEWEST_STRIP_ROWS : (int32_t)rows;
+  return rows < FEWEST_STRIP_ROWS ? FEWEST_STRIP_ROWS : (int32_t)(rows - rows % RUN_ROWS);
 }
 
 /* The step on `rows` of its `height` rows, from `row` on. */

@@ -1,6 +1,6 @@
 /* Reduce and SumRanges. Short runs are summed in float32, and the runs in float64. */
 
-enum { RUN_ROWS = 8, RUN_COLS = 32 * LANES };
+enum { RUN_COLS = 32 * LANES };
 
 static int64_t sums_scratch_size(const Step *step) { return 2 * round_up(step->out.cols, LINE); }
 

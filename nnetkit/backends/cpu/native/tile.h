@@ -32,16 +32,17 @@ enum { TURN_BYTES = UNROLL * PANEL * sizeof(float) };
 typedef struct {
   const float *rows[TALLEST_TILE];
   int64_t word, depth;
-} Piece;
+} DepthRun;
 
 typedef struct {
-  const Piece *pieces;
-  int piece_count;
+  const DepthRun *runs;
+  int run_count;
   const float *panel;
-  /* Memory to fetch meanwhile. Each turn takes `ahead_step` bytes of weights, and one wish. */
+  /* Memory to fetch meanwhile. Each turn of the loop over the depth asks for `ahead_step` bytes of
+   * the next weights, and for PANEL floats at the next address in the list `prefetch`. */
   const char *ahead;
   int64_t ahead_step;
-  const float **wishes, **wishes_end;
+  const float **prefetch, **prefetch_end;
   const float *resume; /* the sums of earlier passes over the depth, or NULL */
   float *suspend;      /* where sums wait for a later pass, or NULL to finish */
   /* The epilogue. Pointers are to column 0, and NULL where a stage is off. */
@@ -178,23 +179,23 @@ INLINE void compute_tile(int height, int vectors, const Tile *t) {
   if (t->resume) EACH_SUM sums[i][v] = load(t->resume + i * PANEL + v * LANES);
   const char *ahead = t->ahead;
   const int64_t ahead_step = t->ahead_step;
-  const float **wish = t->wishes, **wishes_end = t->wishes_end;
-  for (const Piece *piece = t->pieces; piece < t->pieces + t->piece_count; piece++) {
-    const float *rows[TALLEST_TILE], *weights = t->panel + piece->word * vectors * LANES;
-    EACH_ROW rows[i] = piece->rows[i];
-    const int64_t whole_turns = piece->depth & -UNROLL;
+  const float **address = t->prefetch, **prefetch_end = t->prefetch_end;
+  for (const DepthRun *run = t->runs; run < t->runs + t->run_count; run++) {
+    const float *rows[TALLEST_TILE], *weights = t->panel + run->word * vectors * LANES;
+    EACH_ROW rows[i] = run->rows[i];
+    const int64_t whole_turns = run->depth & -UNROLL;
     int64_t k = 0;
     for (; k < whole_turns; k += UNROLL, weights += UNROLL * vectors * LANES) {
       fetch(ahead, ahead_step);
       ahead += ahead_step;
-      if (wish < wishes_end) {
-        UNROLLED for (int j = 0; j < PANEL; j += LINE) __builtin_prefetch(*wish + j, 0, 2);
-        wish++;
+      if (address < prefetch_end) {
+        UNROLLED for (int j = 0; j < PANEL; j += LINE) __builtin_prefetch(*address + j, 0, 2);
+        address++;
       }
       add_words(sums, height, vectors, rows, k, weights);
     }
     PRAGMA(GCC unroll 1)
-    for (; k < piece->depth; k++, weights += vectors * LANES)
+    for (; k < run->depth; k++, weights += vectors * LANES)
       add_word(sums, height, vectors, rows, k, weights);
   }
   if (t->suspend) {

@@ -25,6 +25,7 @@ typedef struct {
   int a, sign, b;
 } Phase;
 
+/* `mixed` has the sums and differences of inputs, and `waiting` the products s and t. */
 typedef struct {
   Multiplication m;
   int frames, phase_count;
@@ -34,7 +35,7 @@ typedef struct {
   const RowPair *pairs;
   float *mixed, *waiting;
   float *discarded; /* the output row of a partner that is not there */
-} Filter;
+} PairedProduct;
 
 /* The pairs, columns and phases that are done together. */
 typedef struct {
@@ -97,15 +98,15 @@ static int64_t pairs_scratch_size(const Step *step, int64_t cache) {
 }
 
 /* The input d0, d1, ... of a pair. Any row will do for one that only an absent partner reads. */
-INLINE const float *pair_input(const Filter *f, int pair, int d) {
+INLINE const float *pair_input(const PairedProduct *f, int pair, int d) {
   const RowPair rows = f->pairs[pair];
   if (rows.first != NO_ROW && d < f->frames) return picked_row(&f->inputs[d], rows.first);
   if (rows.second != NO_ROW && d > 0) return picked_row(&f->inputs[d - 1], rows.second);
   return picked_row(&f->inputs[0], rows.first != NO_ROW ? rows.first : rows.second);
 }
 
-/* Points `ends` at the output rows of a tile's pairs. Returns the phases that they need, as bits. */
-INLINE int aim_at_rows(const Filter *f, int pair, int height, Tile *ends) {
+/* Points `ends` at the output rows of a tile's pairs. Returns a bit for each phase in use. */
+INLINE int aim_at_rows(const PairedProduct *f, int pair, int height, Tile *ends) {
   const int shared = f->frames - 1;
   int phases = (1 << shared) - 1;
   for (int i = 0; i < height; i++) {
@@ -120,22 +121,23 @@ INLINE int aim_at_rows(const Filter *f, int pair, int height, Tile *ends) {
   return phases;
 }
 
-INLINE void mix_inputs(const Filter *f, const Phase *phase, int pair, int height, float *to,
-                       Piece *piece) {
+/* Makes the left operand of one phase for `height` pairs. */
+INLINE void mix_inputs(const PairedProduct *f, const Phase *phase, int pair, int height, float *to,
+                       DepthRun *run) {
   const int64_t depth = f->depth;
   const vec sign = splat((float)phase->sign);
-  piece->word = phase->word;
-  piece->depth = depth;
+  run->word = phase->word;
+  run->depth = depth;
   for (int i = 0; i < height; i++, to += f->stride) {
     const float *a = pair_input(f, pair + i, phase->a), *b = pair_input(f, pair + i, phase->b);
-    piece->rows[i] = phase->sign ? to : a;
+    run->rows[i] = phase->sign ? to : a;
     if (phase->sign)
       EACH_VECTOR(depth, store(to + j, mul_add(sign, load_n(b + j, n), load_n(a + j, n))));
   }
 }
 
 /* Lists the inputs that the pass will mix for `height` pairs. */
-INLINE void expect_inputs(const Filter *f, const Pass *pass, int pair, int height,
+INLINE void expect_inputs(const PairedProduct *f, const Pass *pass, int pair, int height,
                           Upcoming *upcoming) {
   int used = 0;
   for (const Phase *p = f->phases + pass->phase; p < f->phases + pass->phase_end; p++)
@@ -157,19 +159,20 @@ INLINE void butterfly(float *s, float *t, int height, int width) {
 }
 
 /* The weights that take the place of a panel's in the next pass, or NULL. */
-INLINE const float *weights_after(const Filter *f, const Pass *pass, int phase, int64_t col) {
+INLINE const float *weights_after(const PairedProduct *f, const Pass *pass, int phase,
+                                  int64_t col) {
   phase += pass->phase_end - pass->phase;
   if (phase >= f->phase_count) phase -= f->phase_count, col += pass->col_end - pass->col;
   if (col >= f->m.out.matrix.cols) return NULL;
   return panel_place(&f->phases[phase].panels, f->phases[phase].word, col);
 }
 
-static void filter_pass(const Filter *f, const Pass *pass, int64_t waiting_size) {
+static void run_pass(const PairedProduct *f, const Pass *pass, int64_t waiting_size) {
   const int phases = pass->phase_end - pass->phase, shared = f->frames - 1;
   const int tiles = (int)parts(pass->pair_end - pass->pair, TILE_ROWS);
-  const int64_t runs = phases * parts(pass->col_end - pass->col, PANEL);
-  const float *wishes[2 * TILE_ROWS + MAX_WISHES];
-  Piece pieces[MAX_PHASES];
+  const int64_t tile_calls = phases * parts(pass->col_end - pass->col, PANEL);
+  const float *prefetch[2 * TILE_ROWS + MAX_PREFETCHES];
+  DepthRun runs[MAX_PHASES];
   Upcoming upcoming;
   Tile ends[2] = {f->m.tile, f->m.tile}; /* for the first rows of the pairs, and the second */
   float *waiting = f->waiting;
@@ -179,11 +182,11 @@ static void filter_pass(const Filter *f, const Pass *pass, int64_t waiting_size)
     for (int p = 0; p < phases; p++)
       if (needed >> (pass->phase + p) & 1)
         mix_inputs(f, &f->phases[pass->phase + p], pair, height,
-                   f->mixed + p * TILE_ROWS * f->stride, &pieces[p]);
+                   f->mixed + p * TILE_ROWS * f->stride, &runs[p]);
     expect_nothing(&upcoming);
     expect_inputs(f, pass, pair + height, (int)least(TILE_ROWS, pass->pair_end - pair - height),
                   &upcoming);
-    const int64_t quota = least(parts(upcoming.chunks, runs), MAX_WISHES);
+    const int64_t quota = least(parts(upcoming.chunks, tile_calls), MAX_PREFETCHES);
     for (int64_t col = pass->col; col < pass->col_end; col += PANEL) {
       const int width = (int)least(PANEL, pass->col_end - col);
       float *sums[2] = {waiting, waiting + (shared - 1) * waiting_size};
@@ -191,8 +194,8 @@ static void filter_pass(const Filter *f, const Pass *pass, int64_t waiting_size)
         if (!(needed >> p & 1)) continue;
         const int finishing = p >= shared;
         Tile *t = &ends[p > shared];
-        t->pieces = &pieces[p - pass->phase];
-        t->piece_count = 1;
+        t->runs = &runs[p - pass->phase];
+        t->run_count = 1;
         t->col = col;
         t->panel = f->phases[p].panels.data + col * f->phases[p].panels.depth;
         t->resume = finishing ? sums[p - shared] : NULL;
@@ -201,9 +204,9 @@ static void filter_pass(const Filter *f, const Pass *pass, int64_t waiting_size)
         t->ahead_step = next ? parts(TURN_BYTES, tiles) : 0;
         t->ahead = (const char *)(next ? next : t->panel);
         t->ahead += tile * (f->depth / UNROLL) * t->ahead_step;
-        t->wishes = wishes;
-        t->wishes_end = finishing ? epilogue_wishes(t, height, wishes) : wishes;
-        t->wishes_end = deal(&upcoming, quota, t->wishes_end);
+        t->prefetch = prefetch;
+        t->prefetch_end = finishing ? list_epilogue_rows(t, height, prefetch) : prefetch;
+        t->prefetch_end = list_upcoming(&upcoming, quota, t->prefetch_end);
         run_tile(t, height, width);
         if (p == 1 && shared == 2) butterfly(sums[0], sums[1], height, width);
       }
@@ -212,7 +215,9 @@ static void filter_pass(const Filter *f, const Pass *pass, int64_t waiting_size)
   }
 }
 
-static void list_phases(Filter *f, const Step *step, const Panels packed, const Panels combined) {
+/* In the order of the formulas: s, with three frames t, and then the rest of y and of z. */
+static void list_phases(PairedProduct *f, const Step *step, const Panels packed,
+                        const Panels combined) {
   const int last = f->frames - 1;
   f->phases[0] = last == 1 ? (Phase){combined, 0, 1, 0, 1} : (Phase){combined, 0, 2, 1, 1};
   if (last == 2) f->phases[1] = (Phase){combined, f->depth, 2, -1, 1};
@@ -223,7 +228,7 @@ static void list_phases(Filter *f, const Step *step, const Panels packed, const 
 
 static void run_pairs(const Step *step, const Context *context, const float *packed,
                       const float *combined, const RowPair *pairs, int32_t count) {
-  Filter f = {.m = multiplication_of(step, context, (RowList){NULL, 0}),
+  PairedProduct f = {.m = multiplication_of(step, context, (RowList){NULL, 0}),
               .frames = step->segment_count,
               .depth = frame_width(step),
               .stride = mixed_stride(step),
@@ -243,7 +248,7 @@ static void run_pairs(const Step *step, const Context *context, const float *pac
       p.col_end = least(step->out.cols, p.col + block_cols);
       for (p.phase = 0; p.phase < f.phase_count; p.phase = p.phase_end) {
         p.phase_end = p.phase + phases_in_pass(step, context->cache);
-        filter_pass(&f, &p, waiting_size(step, context->cache));
+        run_pass(&f, &p, waiting_size(step, context->cache));
       }
     }
   }

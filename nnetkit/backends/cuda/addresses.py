@@ -19,7 +19,7 @@ from nnetkit.plan.views import Role, View
 _ALIGNMENT = 256
 
 
-class Places:
+class Addresses:
     """Launches hold bare addresses, so this keeps alive all that they point to, but the arena."""
 
     def __init__(
