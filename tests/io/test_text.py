@@ -49,3 +49,11 @@ def test_names_keep_their_bytes():
 def test_cut_utf16_is_refused():
     with pytest.raises(NnetkitError, match="UTF-16 text is cut short"):
         lines_of("abc".encode("utf-16")[:-1])
+
+
+def test_scoring_refuses_two_encodings_but_takes_any_one(tool, tmp_path):
+    for encoding in ("utf-8", "cp1252"):
+        (tmp_path / encoding).write_bytes("a sehr schön\n".encode(encoding))
+    assert "%WER 0.00" in tool("compute-wer", "ark:cp1252", "ark:cp1252").stdout
+    for pair in (["ark:utf-8", "ark:cp1252"], ["ark:cp1252", "ark:utf-8"]):
+        assert "'schön' is in Windows-1252" in tool("compute-wer", *pair, code=1).stderr

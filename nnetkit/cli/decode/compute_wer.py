@@ -40,7 +40,7 @@ def main(arguments: list[str], options: Options) -> None:
         RandomAccessReader(arguments[1], TOKEN_VECTOR) as hypotheses,
     ):
         for key, reference in log.progress(references):
-            hypothesis = options.look_up(hypotheses, key)
+            hypothesis = options.look_up(hypotheses, key, reference)
             if hypothesis is None:
                 absent += 1
                 if options.mode == "present":

@@ -67,7 +67,7 @@ def _counts(rspecifiers: list[str], options: Options) -> IntArray:
             tables.enter_context(RandomAccessReader(r, TOKEN_VECTOR)) for r in rspecifiers[1:]
         ]
         for key, reference in log.progress(references):
-            hypotheses = [options.look_up(system, key) for system in systems]
+            hypotheses = [options.look_up(system, key, reference) for system in systems]
             if options.mode == "all" or None not in hypotheses:
                 errors = [sum(word_errors(reference, words or [])) for words in hypotheses]
                 rows.append([len(reference), *errors])
