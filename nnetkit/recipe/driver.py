@@ -124,12 +124,17 @@ def _train(task: Task, folder: RunFolder) -> None:
     task.open(folder)
     with closing(task):
         _iterate(task, checkpoints)
-        if importlib.util.find_spec("matplotlib"):
-            draw_curves({"": checkpoints.metrics}, folder / "curves.png")
-        else:
-            log.info("for learning curves, pip install 'nnetkit[plot]' and run nnet-plot-metrics")
+        if task.draws_curves:
+            _draw_curves(folder)
         task.export(final_model)
     log.info(f"wrote {final_model}")
+
+
+def _draw_curves(folder: RunFolder) -> None:
+    if importlib.util.find_spec("matplotlib"):
+        draw_curves({"": folder.checkpoints.metrics}, folder / "curves.png")
+    else:
+        log.info("for learning curves, pip install 'nnetkit[plot]' and run nnet-plot-metrics")
 
 
 def _iterate(task: Task, checkpoints: Checkpoints) -> None:

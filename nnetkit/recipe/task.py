@@ -40,6 +40,7 @@ class Task(ABC):
     """
 
     name: ClassVar[str]  # run_folder.py lists the task's files under it
+    draws_curves: ClassVar[bool] = True  # into curves.png, when the run is finished
     settings: SettingsFile  # among them is train.epochs
 
     # The corpus

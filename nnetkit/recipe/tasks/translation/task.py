@@ -34,6 +34,7 @@ _VALIDATION_BATCH_SIZE = 64
 
 class TranslationTask(Task):
     name = "translation"
+    draws_curves = False  # an epoch gives only one point; nnet-plot-metrics draws them on request
 
     def __init__(
         self,
