@@ -70,7 +70,7 @@ def test_finding_the_best_words_does_not_wait_for_the_device(cupy, machine):
 
 
 def test_the_ctc_recipe(tool, tmp_path, monkeypatch):
-    monkeypatch.setattr("nnetkit.recipe.training.draw_curves", lambda runs, path: None)
+    monkeypatch.setattr("nnetkit.recipe.driver.draw_curves", lambda runs, path: None)
     write_task(tmp_path / "task")
     for choice in ("no", "yes"):
         options = f"--use-gpu={choice}", "--train.epochs=1", "--nj=1"
