@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Hashable
 
 import numpy as np
@@ -13,6 +12,7 @@ from nnetkit.backends.interface import Executable, TensorSource, Wanted
 from nnetkit.backends.memory import Arena, aligned_zeros, as_matrix, new_sums, plain_part
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError
+from nnetkit.base.forks import ForkSafeLock
 from nnetkit.base.mapping import release_pages
 from nnetkit.plan.plan import Plan
 from nnetkit.plan.views import Buffer, Role, View
@@ -43,7 +43,7 @@ class CpuBackend:
         self.cache_size = cache_size()
         self.pair_rows = pairs_rows()
         self.version = 0
-        self._lock = threading.Lock()
+        self._lock = ForkSafeLock()
         self._packed: dict[Hashable, FloatArray] = {}
         self._fresh: set[Hashable] = set()
 
