@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nnetkit.api.arrays import as_floats, as_frames, placed, samples_from_bytes
+from nnetkit.api.saved_stream import restore_stream, save_stream
 from nnetkit.api.snapshot import Snapshot
 from nnetkit.backends.interface import as_device, working
 from nnetkit.base.arrays import FloatArray
@@ -24,7 +25,6 @@ from nnetkit.io.conf_file import ConfFile
 from nnetkit.nnet.model_file import Model
 from nnetkit.nnet.network import Nnet
 from nnetkit.runtime.inference import check_input
-from nnetkit.runtime.streaming.saving import restore_stream, save_stream
 from nnetkit.runtime.streaming.stream import StreamNetwork, StreamState, step_streams
 from nnetkit.runtime.utterance import UtteranceIo
 

@@ -45,11 +45,11 @@ def all_to_host(arrays: Sequence[Any]) -> Sequence[Any]:
     return parts_like(to_host(np.concatenate([each.ravel() for each in arrays])), arrays)
 
 
-def beside(other: object, values: Any) -> NDArray[Any]:
-    """The values in the memory that `other` is in; a copy only if they are not there yet."""
+def to_device_of(other: object, values: Any) -> NDArray[Any]:
+    """The values on the GPU or the host, wherever `other` is; a copy only if they must move."""
     return namespace(other).asarray(values) if on_device(other) else to_host(values)
 
 
 def put(target: NDArray[Any], values: Any) -> None:
     """target[...] = values, wherever each of them is."""
-    target[...] = beside(target, values)
+    target[...] = to_device_of(target, values)

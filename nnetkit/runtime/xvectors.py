@@ -10,7 +10,7 @@ import numpy as np
 from nnetkit.backends.interface import Backend, as_device
 from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
-from nnetkit.base.devices import beside, namespace, on_device
+from nnetkit.base.devices import namespace, on_device, to_device_of
 from nnetkit.base.errors import NnetkitError, UsageError, quoted
 from nnetkit.base.options import option
 from nnetkit.compiler.requests import check_simple
@@ -70,7 +70,7 @@ class _SummedChunk(_Chunk):
     def statistics(self, squares: bool) -> FloatArray:
         """One row, as the pooling reads it: the count, the sums, and perhaps those of squares."""
         if on_device(row := self.output):
-            return beside(self.features, row if squares else row[:, : 1 + row.size // 2])
+            return to_device_of(self.features, row if squares else row[:, : 1 + row.size // 2])
         parts = np.stack([self.sums[first] for first in sorted(self.sums)])
         sums, count = parts.sum(axis=0, dtype=np.float64), np.full(1, self.count, np.float64)
         return np.concatenate([count, sums if squares else sums[: sums.size // 2]])[None]

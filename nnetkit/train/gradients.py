@@ -8,7 +8,7 @@ import numpy as np
 
 from nnetkit.backends.interface import Executable
 from nnetkit.base.arrays import FloatArray
-from nnetkit.base.devices import all_to_host, beside, namespace, to_host
+from nnetkit.base.devices import all_to_host, namespace, to_device_of, to_host
 from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.nnet.network import Nnet
 from nnetkit.plan.views import Role
@@ -42,7 +42,7 @@ class _PlanSamples:
         self.shape = sections.shape
 
     def to_own_device(self, values: FloatArray) -> FloatArray:
-        return beside(self._executable.array(self._sections.basis), values)
+        return to_device_of(self._executable.array(self._sections.basis), values)
 
     def project(self, basis: FloatArray) -> tuple[float, FloatArray]:
         sections, array = self._sections, self._executable.array

@@ -47,7 +47,9 @@ def test_the_pieces_of_the_audio_change_no_bit(extractor, rate, cmvn):
     pipeline = FeaturePipeline(spectral_features("fbank", FBANK), *modes, extractor)
     frames, ivectors = taken_by_sevens(pipeline, rate, [])
     cuts = np.sort(np.random.default_rng(1).integers(0, len(NOISE), 200))
-    for ours, whole in zip(taken_by_sevens(pipeline, rate, [0, *cuts]), (frames, ivectors)):
+    for ours, whole in zip(
+        taken_by_sevens(pipeline, rate, [0, *cuts]), (frames, ivectors), strict=True
+    ):
         np.testing.assert_array_equal(ours, whole)
     whole = OnlineFeatures(pipeline, rate)
     whole.accept(NOISE)

@@ -131,8 +131,8 @@ def test_lower_precision(name, precision):
     assert_same_in_any_company(inference_of(name, 3, precision), name)
 
 
-@pytest.mark.parametrize("isa", available_isas()[1:])
-def test_other_instruction_sets(isa, monkeypatch):
+@pytest.mark.parametrize("isa", available_isas())
+def test_each_instruction_set(isa, monkeypatch):
     monkeypatch.setenv("NNETKIT_ISA", isa)
     assert_same_in_any_company(inference_of("tdnnf", 3), "tdnnf")
 

@@ -20,7 +20,9 @@ def log_probs(session, model, source, targets):
 def test_beam_one_is_greedy_search():
     model, lengths = TinyModel(seed=3), set()
     session = s2s.Session([model.loss])
-    for source, (ids, score) in zip(SOURCES, model.search(SOURCES, beam_size=1, max_len=6)):
+    for source, (ids, score) in zip(
+        SOURCES, model.search(SOURCES, beam_size=1, max_len=6), strict=True
+    ):
         greedy = []
         while END not in greedy and len(greedy) < 6:
             options = log_probs(
@@ -50,7 +52,7 @@ def test_a_wide_beam_is_exhaustive_search(penalty, n_best):
 
 def test_a_search_does_not_depend_on_its_batch():
     model, options = TinyModel(seed=3), {"beam_size": 3, "max_len": 7, "length_penalty": 1}
-    for source, (ids, score) in zip(SOURCES, model.search(SOURCES, **options)):
+    for source, (ids, score) in zip(SOURCES, model.search(SOURCES, **options), strict=True):
         assert model.search([source], **options) == [(ids, pytest.approx(score, abs=1e-5))]
 
 

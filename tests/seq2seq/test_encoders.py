@@ -62,7 +62,7 @@ def test_an_nnet_encoder_repeats_the_edges_and_subsamples(training):
     nnet, samples = nnet_from_config(TDNN), sequences([7, 1, 30], 3)
     encoder = s2s.NnetEncoder(nnet, subsampling=3)
     memory, states = encoder.add_to_model(s2s.Network(), None, samples)
-    for x, result in zip(samples, s2s.Session([memory], training).forward({})[0]):
+    for x, result in zip(samples, s2s.Session([memory], training).forward({})[0], strict=True):
         frames = np.clip(np.arange(0, len(x), 3)[:, None] + [-2, 0, 1], 0, len(x) - 1)
         spliced = x[frames].reshape(-1, 9)
         wanted = np.tanh(spliced @ nnet.tensor("a", "weights").T + nnet.tensor("a", "bias"))
@@ -85,7 +85,7 @@ def test_a_network_that_looks_ahead_does_not_depend_on_its_batch():
     x, samples = s2s.data("x", 3, sequence=True), sequences([9, 3, 21, 10], 3)
     encoder = s2s.NnetEncoder(nnet_from_config(LOOKING_AHEAD))
     session = s2s.Session([encoder.add_to_model(s2s.Network(), None, x)[0]])
-    for sample, result in zip(samples, session.forward({x: samples})[0]):
+    for sample, result in zip(samples, session.forward({x: samples})[0], strict=True):
         np.testing.assert_allclose(result, session.forward({x: [sample]})[0][0], 1e-5, 1e-6)
 
 

@@ -82,6 +82,7 @@ def _step(p, buffers):
         len(segments),
     )
     parts = [head, *(_view(each, buffers) for each in [p.out, *operands]), _index(index)]
+    parts.append(_index(fields.get("pairs")))
     for (view, picks), col in segments:
         parts += [_view(view, buffers), _index(picks), _numbers(col)]
     return b"".join(parts)

@@ -127,27 +127,42 @@ def product(case, height=None, width=None, depths=None):
     _emit_product(case, case.out(height, width), segments, weights, transposed)
 
 
-def splice(case, height=None, width=None, depth=None, taps=None):
-    """Taps that are rows of one matrix, a lag apart, which the CPU computes in pairs."""
+def splice(case, height=None, width=None, depth=None, frames=None):
+    """Frames that are rows of one matrix, a lag apart, which the CPU computes in pairs."""
     height, width = height or case.pick([48, 49, 61, 90]), width or case.pick(WIDTHS[9:])
-    depth, taps = depth or case.pick(WIDTHS[13:]), taps or case.pick([2, 2, 3, 3, 4])
+    depth, frames = depth or case.pick(WIDTHS[13:]), frames or case.pick([2, 2, 3, 3, 4])
     lag, blocks = case.pick([1, 1, 2, 3, 7]), case.pick([1, 1, 1, 3])
     if case.flip():  # as at clamped edges, with some rows of zeros
         source = case.view(height, depth)
-        picks = np.clip(np.arange(height + taps * lag) - lag, 0, height - 1)
+        picks = np.clip(np.arange(height + frames * lag) - lag, 0, height - 1)
         picks[case.random.integers(0, picks.size, 3)] = -1
-        rows = [prim.Rows(source, picks[tap * lag :][:height]) for tap in range(taps)]
+        rows = [prim.Rows(source, picks[frame * lag :][:height]) for frame in range(frames)]
     else:
         count, step = -(-height // blocks), case.pick([1, 1, 2])
-        source = case.given(case.normal(step * (count + taps * lag), depth + 8 * blocks))
+        source = case.given(case.normal(step * (count + frames * lag), depth + 8 * blocks))
         source, height = source.windows(depth, blocks, 8), count * blocks
-        rows = [prim.Rows(source.row_range(tap * lag * step, count, step)) for tap in range(taps)]
-    cols = (depth + case.pick([0, 2])) * case.random.permutation(taps)
+        rows = [
+            prim.Rows(source.row_range(frame * lag * step, count, step)) for frame in range(frames)
+        ]
+    cols = (depth + case.pick([0, 2])) * case.random.permutation(frames)
     shape, transposed = (width, int(cols.max()) + depth), case.flip()
     values = case.normal(*shape) / np.sqrt(shape[1])
     weights = case.pick([case.parameter, case.given])(values.T if transposed else values)
     segments = [prim.Segment(each, int(col)) for each, col in zip(rows, cols)]
     _emit_product(case, case.out(height, width), segments, weights, transposed, [1])
+    if frames < 4 and case.flip():
+        primitives = case.builder.sections[0].primitives
+        primitives[-1] = primitives[-1]._replace(pairs=_fixed_pairs(case, height, lag))
+
+
+def _fixed_pairs(case, height, lag):
+    """Rows a lag apart, where some stand alone in either place."""
+    pairs = []
+    for first in (row for row in range(height) if row // lag % 2 == 0):
+        second = first + lag if first + lag < height else -1
+        apart = second >= 0 and case.random.random() < 0.3
+        pairs += [(first, -1), (-1, second)] if apart else [(first, second)]
+    return np.array(pairs)
 
 
 def _emit_product(case, out, segments, weights, transposed, directions=(1, -1)):
@@ -317,10 +332,10 @@ def large_products():
         outer(case, 530, 110, 75)
         outer(case, 20, 7, 1100)
         outer(case, 20, 700, 9)
-    for taps in (2, 3):
-        splice(case, 1100, 40, 50, taps)
-        splice(case, 50, 330, 130, taps)
-        splice(case, 60, 150, 700, taps)
+    for frames in (2, 3):
+        splice(case, 1100, 40, 50, frames)
+        splice(case, 50, 330, 130, frames)
+        splice(case, 60, 150, 700, frames)
     return case
 
 

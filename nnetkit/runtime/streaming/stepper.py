@@ -12,7 +12,7 @@ import numpy as np
 from nnetkit.backends.interface import Backend, working
 from nnetkit.base import indexes as ix
 from nnetkit.base.arrays import FloatArray, IntArray
-from nnetkit.base.devices import beside, namespace, on_device, put, to_host
+from nnetkit.base.devices import namespace, on_device, put, to_device_of, to_host
 from nnetkit.computation.program import Program
 from nnetkit.lowering.lower import state_name
 from nnetkit.plan.plan import Plan
@@ -49,7 +49,7 @@ def _state_rows(matrix: FloatArray, rows: IntArray, vectors: FloatArray) -> _Sta
     start = int(rows[0, 0]) if count else 0
     vectors = vectors.reshape(streams, count, matrix.shape[1])
     if (rows.T.ravel() != np.arange(start, start + rows.size)).any():
-        return _StateRows(matrix, beside(matrix, rows), vectors)
+        return _StateRows(matrix, to_device_of(matrix, rows), vectors)
     run = matrix[start : start + rows.size].reshape(count, streams, matrix.shape[1])
     return _StateRows(run.swapaxes(0, 1), ..., vectors)
 
@@ -139,7 +139,9 @@ class Stepper:
                 return list(zip(outputs, states))
             if not any(on_device(chunk.frames) for chunk in chunks):
                 outputs = to_host(outputs)  # in one copy
-            return [(beside(each.frames, outputs[n]), states[n]) for n, each in enumerate(chunks)]
+            return [
+                (to_device_of(each.frames, outputs[n]), states[n]) for n, each in enumerate(chunks)
+            ]
 
     def _compile(self, segment: int, streams: int) -> _CompiledStep:
         if self._compile_for and streams not in self._loops:

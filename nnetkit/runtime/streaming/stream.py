@@ -10,7 +10,7 @@ import numpy as np
 from nnetkit.backends.interface import Backend
 from nnetkit.base import indexes as ix
 from nnetkit.base.arrays import FloatArray
-from nnetkit.base.devices import beside, namespace
+from nnetkit.base.devices import namespace, to_device_of
 from nnetkit.base.errors import NnetkitError, located, quoted
 from nnetkit.compiler.context import network_context
 from nnetkit.compiler.looped import StreamLayout, stream_layout
@@ -110,7 +110,7 @@ class StreamState:
 
     def append(self, frames: FloatArray) -> None:
         """On a GPU, the outputs will be where these frames are."""
-        self.frames = np.concatenate([beside(frames, self.frames), frames])
+        self.frames = np.concatenate([to_device_of(frames, self.frames), frames])
 
     def next_chunk(self) -> StreamChunk:
         times = self.next_input
@@ -140,7 +140,7 @@ class StreamState:
         inputs = range(-left, (count - 1) * step + layout.required_right + 1)
         rest = UtteranceIo("", self.frames)
         rest.expect(count, self.network.output_dim)
-        ivector = None if self.ivector is None else beside(self.frames, self.ivector)
+        ivector = None if self.ivector is None else to_device_of(self.frames, self.ivector)
         piece = Piece(rest, 0, count, now - left - self.first, len(inputs), ivector)
         if count:
             engine.run(PieceBatch(BatchShape(inputs, range(0, count * step, step)), [piece]))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray
-from nnetkit.base.devices import beside, on_device
+from nnetkit.base.devices import on_device, to_device_of
 from nnetkit.base.errors import NnetkitError, UsageError
 from nnetkit.base.indexes import Indexes
 from nnetkit.base.options import ignored_option, option
@@ -119,7 +119,7 @@ class ChainObjective:
             scores[xent_name] = Score(inner(outputs[xent_name], xent), frames)
         if deriv is not None and math.isfinite(total):
             if old_posteriors is not None:
-                deriv += beside(deriv, old_posteriors)
+                deriv += to_device_of(deriv, old_posteriors)
             # As in Kaldi, half of the minibatches get this penalty, at twice its weight.
             out_of_range_weight = 2 * options.out_of_range_regularize * (rng.random() < 0.5)
             self._regularize(supervision, output, deriv, xent, out_of_range_weight)
@@ -148,7 +148,9 @@ class ChainObjective:
             if out_of_range_weight and max(values.max(), -values.min()) > _OUTPUT_RANGE:
                 block -= out_of_range_weight * (values - values.clip(-_OUTPUT_RANGE, _OUTPUT_RANGE))
             weights = (
-                beside(block, supervision.deriv_weights[rows, None]) if weighted else np.float32(1)
+                to_device_of(block, supervision.deriv_weights[rows, None])
+                if weighted
+                else np.float32(1)
             )
             if xent is not None:
                 block += xent[rows]

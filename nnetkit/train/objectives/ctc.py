@@ -6,7 +6,7 @@ import numpy as np
 
 from nnetkit.base import indexes as ix
 from nnetkit.base.arrays import FloatArray, IntArray
-from nnetkit.base.devices import beside, to_host
+from nnetkit.base.devices import to_device_of, to_host
 from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.base.indexes import Indexes
 from nnetkit.fst.acceptor import Acceptor
@@ -72,7 +72,7 @@ def _ctc(part: NnetIo, output: FloatArray, deriv: FloatArray | None) -> Score:
     exponentials = np.exp(np.maximum(shifted, _LOWEST_EXPONENT))
     norms = exponentials.sum(1, keepdims=True)
     if deriv is not None:
-        np.multiply(exponentials, beside(norms, -weights.reshape(-1, 1)) / norms, out=deriv)
+        np.multiply(exponentials, to_device_of(norms, -weights.reshape(-1, 1)) / norms, out=deriv)
     total = -float(np.log(to_host(norms), dtype=np.float64).ravel() @ weights.ravel())
     for weight in np.unique(weights[0][weights[0] != 0]).tolist():
         # A sequence of another weight takes part with no frames and no labels.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray
-from nnetkit.base.devices import beside, to_host
+from nnetkit.base.devices import to_device_of, to_host
 from nnetkit.base.indexes import Indexes
 from nnetkit.nnet.network import Nnet
 from nnetkit.train.egs.example import Example
@@ -46,19 +46,19 @@ class FrameObjective:
 
 def _linear(targets: Values, output: FloatArray, deriv: FloatArray | None) -> Score:
     if not isinstance(targets, SparseMatrix):
-        values = beside(output, dense(targets))
+        values = to_device_of(output, dense(targets))
         if deriv is not None:
             deriv[...] = values
         return Score(inner(output, values), float(values.sum(dtype=np.float64)))
     entries, weights = (targets.entry_rows, targets.labels), targets.weights.astype(np.float64)
     if deriv is not None:
         deriv[...] = 0
-        deriv[entries] = beside(deriv, targets.weights)
+        deriv[entries] = to_device_of(deriv, targets.weights)
     return Score(float(to_host(output[entries]) @ weights), float(weights.sum()))
 
 
 def _quadratic(targets: Values, output: FloatArray, deriv: FloatArray | None) -> Score:
-    error = np.subtract(beside(output, dense(targets)), output, out=deriv)
+    error = np.subtract(to_device_of(output, dense(targets)), output, out=deriv)
     return Score(-0.5 * inner(error, error), len(error))
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray, IntArray
-from nnetkit.base.devices import beside, on_device, to_host
+from nnetkit.base.devices import on_device, to_device_of, to_host
 from nnetkit.base.errors import NnetkitError
 from nnetkit.fst.acceptor import Acceptor, concatenated
 from nnetkit.train.objectives import _sums
@@ -66,7 +66,7 @@ def aligned_sum(
         narrow[rows, slots] = to_host(scores[rows, pdfs])
         log_prob = aligned_sum(graph, sequences, narrow, narrow_posteriors, weight)
         if posteriors is not None:
-            posteriors[rows, pdfs] += beside(posteriors, narrow_posteriors[rows, slots])
+            posteriors[rows, pdfs] += to_device_of(posteriors, narrow_posteriors[rows, slots])
         return log_prob
     total = _sums.aligned(_arrays(graph), scores, posteriors, sequences, weight)
     if total is None or graph.start:

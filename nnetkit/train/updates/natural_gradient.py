@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray
-from nnetkit.base.devices import all_to_host, beside, to_host
+from nnetkit.base.devices import all_to_host, to_device_of, to_host
 
 _TINY = 1e-10
 _LOWEST_RATIO = 5e-4  # of any variance to the largest
@@ -55,7 +55,7 @@ class ArraySamples:
         self.shape = len(values), values.shape[1]
 
     def to_own_device(self, values: FloatArray) -> FloatArray:
-        return beside(self.values, values)
+        return to_device_of(self.values, values)
 
     def project(self, basis: FloatArray) -> tuple[float, FloatArray]:
         self._projection = self.values @ basis.T
@@ -113,7 +113,7 @@ def precondition(
     is_due = steps <= _EARLY_STEPS or (steps - _EARLY_STEPS) % settings.update_period == 0
     if is_due and not frozen:
         estimate = _updated(estimate, samples, energy, settings)
-    damping = beside(basis, (1 - gains).astype(np.float32))
+    damping = to_device_of(basis, (1 - gains).astype(np.float32))
     return Preconditioner(basis, damping, scale), estimate._replace(steps=steps + 1)
 
 
@@ -150,7 +150,7 @@ def _updated(
 
     # The old basis times the mixed covariance, of which the samples have the share `rate`.
     image = np.multiply(samples.correlate(), rate / rows, dtype=np.float64)
-    image += beside(image, (1 - rate) * (old.variances + old.floor))[:, None] * old.basis
+    image += to_device_of(image, (1 - rate) * (old.variances + old.floor))[:, None] * old.basis
 
     # Its singular vectors are the new basis. They come from the small Gram matrix.
     gram = to_host(image @ image.T)
@@ -160,9 +160,9 @@ def _updated(
     singular_values = np.sqrt(
         np.maximum(eigenvalues[::-1], ((1 - rate) * old.floor) ** 2 + _TINY**4)
     )
-    basis = beside(image, rotation[:, ::-1] / singular_values).T @ image
+    basis = to_device_of(image, rotation[:, ::-1] / singular_values).T @ image
     if eigenvalues[0] <= _TINY * eigenvalues[-1]:  # the weakest directions are lost in rounding
-        basis = beside(image, np.linalg.qr(to_host(basis).T)[0].T)
+        basis = to_device_of(image, np.linalg.qr(to_host(basis).T)[0].T)
 
     # What the basis does not explain is spread evenly over the other directions.
     trace = rate / rows * energy + (1 - rate) * (dim * old.floor + old.variances.sum())

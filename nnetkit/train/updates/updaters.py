@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray
-from nnetkit.base.devices import beside, on_device, to_host
+from nnetkit.base.devices import on_device, to_device_of, to_host
 from nnetkit.base.errors import NnetkitError, UsageError, quoted
 from nnetkit.base.options import option
 from nnetkit.train.updates.natural_gradient import NotFinite
@@ -206,7 +206,7 @@ class Updater:
         name = f"{kind} {key}"
         if name not in self._memory:
             self._memory[name] = np.zeros_like(like)
-        self._memory[name] = beside(like, stored_like(self._memory, name, like))
+        self._memory[name] = to_device_of(like, stored_like(self._memory, name, like))
         return self._memory[name]
 
     def state(self) -> State:

@@ -47,6 +47,7 @@ static Step read_step(void) {
   Step step = {v[0], v[1], v[2], v[3], v[4], v[5], {v[6], v[7], v[8]}, v[9], .out = read_view()};
   for (int n = 0; n < STEP_VIEWS; n++) step.in[n] = read_view();
   step.index = read_index();
+  step.pairs = read_index();
   step.segment_count = v[10];
   Segment *segments = allocate(step.segment_count * sizeof(Segment));
   for (int s = 0; s < step.segment_count; s++) {
@@ -76,8 +77,9 @@ int main(int argc, char **argv) {
   for (int count = number(); count > 0; count--) {
     Step step = read_step();
     step.multiplier = step.variant ? floats->multiplier : build->multiplier;
+    if (!step.multiplier->pairing) step.pairs.values = NULL;
     if (!nnetkit_step_is_safe(&step)) fail("a step is not safe");
-    if (step.kind == PRODUCT) step.lag = nnetkit_pair_lag(&step);
+    if (step.kind == PRODUCT && !step.pairs.values) step.lag = nnetkit_pair_lag(&step);
     context.scratch = allocate(4 * nnetkit_scratch_size(floats->kernels, &step, context.cache));
     nnetkit_run(floats->kernels, &step, 1, &context, NULL);
     free(context.scratch);

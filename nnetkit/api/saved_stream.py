@@ -77,16 +77,19 @@ def restore_stream(data: bytes, stream: StreamState, audio: FeatureStream | None
 def _restore(
     header: dict[str, Any], values: FloatArray, stream: StreamState, audio: FeatureStream | None
 ) -> None:
+    """Raises ValueError or the like where the header cannot be that of a real stream."""
     counts = [header["chunks"], header["first_frame"], *header["audio"], *header["sizes"]]
     if not all(type(count) is int and count >= 0 for count in counts):
         raise ValueError
     sizes = header["sizes"] + [cols for _, cols in header["rows"]]
     frames, ivector, samples, *rows, _ = np.split(values, np.cumsum(sizes))
-    stream.chunks, stream.first = counts[:2]
+    stream.chunks, stream.first = header["chunks"], header["first_frame"]
     stream.frames = frames.reshape(-1, stream.network.dims[0])
     stream.ivector = ivector.reshape(stream.network.dims[1]) if ivector.size else None
-    lag = stream.total - stream.next_input.stop + stream.network.layout.chunk
-    if stream.total >= stream.next_input.stop or (stream.chunks and (lag < 0 or not frames.size)):
+    # A stream has computed every chunk whose input has come, and no other.
+    if stream.total >= stream.next_input.stop:
+        raise ValueError
+    if stream.chunks and (stream.total < stream.next_input.start or not frames.size):
         raise ValueError
     stored = {(name, row.size): row for (name, _), row in zip(header["rows"], rows)}
     missing = [name for name, cols in _rows(stream) if (name, cols) not in stored]
