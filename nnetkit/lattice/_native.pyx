@@ -220,7 +220,8 @@ def read_text(reader):
         if not line.strip():
             break
         if not parser.add_line(line):
-            raise reader.error(f"expected an arc or a final state of a lattice, found {shown(line)}")
+            wanted = "an arc or a final state of a lattice"
+            raise reader.error(f"expected {wanted}, found {shown(line)}")
     try:
         lattice = parser.finish()
         cpp.check_and_index(lattice)

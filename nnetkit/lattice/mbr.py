@@ -53,10 +53,11 @@ class Sausage(NamedTuple):
         starts, ends = (
             np.bincount(slots, weights * self.candidates[at]) for at in ("start", "end")
         )
+        times = np.stack([starts, ends], axis=1, dtype=np.float64)
         overlaps = np.maximum(ends[:-1] - starts[1:], 0)
-        ends[:-1] -= overlaps / 2
-        starts[1:] += overlaps / 2
-        return np.stack([starts, ends], axis=1)
+        times[:-1, 1] -= overlaps / 2
+        times[1:, 0] += overlaps / 2
+        return times
 
 
 def _side_by_side(first: TimedWord, second: TimedWord, earliest: float) -> list[TimedWord]:

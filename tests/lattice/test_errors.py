@@ -7,7 +7,8 @@ import pytest
 
 from nnetkit.base.errors import NnetkitError
 from nnetkit.decode.error_rate import word_errors
-from nnetkit.lattice.determinize import determinize
+from nnetkit.lattice.determinize import DeterminizeOptions, determinize
+from nnetkit.lattice.edits import to_compact
 from nnetkit.lattice.mbr import decode_mbr
 from nnetkit.lattice.oracle import find_oracle
 from nnetkit.lattice.times import depth_per_frame
@@ -114,3 +115,27 @@ def test_depth_counts_the_arcs_over_each_frame():
     lattice = from_text("0 1 5 0,0,1_1;0 2 6 0,0,1;2 1 7 0,0,1;2 0,0,1_1_1;1 0,0,1_1")
     assert depth_per_frame(lattice).tolist() == [2, 3, 2, 2]
     assert depth_per_frame(from_text("0 1 5 0,0,1")).tolist() == []
+
+
+def test_absurd_costs_give_a_result_or_an_error():
+    uses = [
+        lambda lattice: determinize(lattice, 2, DeterminizeOptions(max_states=3, minimize=True)),
+        lambda lattice: determinize(lattice, math.inf),
+        lambda lattice: decode_mbr(to_compact(lattice)).words(),
+        lambda lattice: find_oracle(to_compact(lattice), [1, 2]),
+    ]
+    refused = 0
+    for seed in range(150):
+        lattice, random = random_lattice(seed), np.random.default_rng(seed)
+        for name in ("graph_cost", "acoustic_cost"):
+            chosen = random.random(len(lattice.arcs)) < 0.1
+            lattice.arcs[name][chosen] = random.choice(
+                [3e38, -3e38, 1e20, -1e20, np.inf], chosen.sum()
+            )
+        for use in uses:
+            try:
+                use(lattice)
+            except NnetkitError as error:
+                assert "too large to add up" in str(error)
+                refused += 1
+    assert 0 < refused < 150 * len(uses)

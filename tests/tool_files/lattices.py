@@ -78,6 +78,7 @@ def _use_lattices(aligners, path):
         for _, lattice in table:
             to_bytes(lattice, binary=False)
             determinize(lattice, 5, DeterminizeOptions(minimize=True))
+            determinize(lattice, 1, DeterminizeOptions(max_states=2))
     with TableReader(f"ark:{path}", COMPACT_LATTICE) as table:
         for _, lattice in table:
             to_bytes(lattice, binary=True)

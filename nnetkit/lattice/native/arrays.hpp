@@ -53,7 +53,8 @@ inline Lattice from_state_level_arrays(Bytes arcs, Bytes final_costs) {
     lattice.arcs.reserve(arcs.as<FrameArc>().size());
     lattice.transitions.reserve(arcs.as<FrameArc>().size());
     for (const FrameArc &arc : arcs.as<FrameArc>()) {
-        Weight weight = {arc.graph, arc.acoustic, int32_t(lattice.arcs.size()), arc.transition != 0};
+        int32_t first = int32_t(lattice.transitions.size());
+        Weight weight = {arc.graph, arc.acoustic, first, arc.transition != 0};
         lattice.arcs.push_back({arc.source, arc.target, arc.word, weight});
         lattice.transitions.push_back(arc.transition);
     }

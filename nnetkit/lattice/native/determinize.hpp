@@ -8,8 +8,8 @@
 #include <optional>
 #include <tuple>
 
+#include "closure.hpp"
 #include "paths.hpp"
-#include "subsets.hpp"
 
 namespace lattices {
 
@@ -90,7 +90,8 @@ private:
                        output_.arcs.size() * sizeof(Arc) +
                        output_.transitions.size() * sizeof(int32_t) + tree_.size() * NODE_BYTES;
         auto exceeds = [](size_t size, int64_t limit) { return limit > 0 && size > size_t(limit); };
-        return exceeds(bytes, limits_.max_bytes) || exceeds(output_.arcs.size(), limits_.max_arcs) ||
+        return exceeds(bytes, limits_.max_bytes) ||
+               exceeds(output_.arcs.size(), limits_.max_arcs) ||
                exceeds(output_.finals.size(), limits_.max_states);
     }
 

@@ -25,6 +25,8 @@ struct BadLattice : std::runtime_error {
     using std::runtime_error::runtime_error;
 };
 
+constexpr const char *HUGE_COSTS = "the lattice's costs are too large to add up";
+
 template <class T>
 struct Span {
     const T *first, *last;
@@ -97,6 +99,8 @@ struct Lattice {
     // A weight whose alignment is all that was appended to `transitions` since it had this size.
     Weight weight_since(size_t first, Costs costs) const {
         if (transitions.size() >= MAX_COUNT) throw BadLattice("the lattice has too many frames");
+        for (double cost : {costs.graph, costs.acoustic})
+            if (std::isfinite(cost) && std::isinf(float(cost))) throw BadLattice(HUGE_COSTS);
         return {float(costs.graph), float(costs.acoustic), int32_t(first),
                 int32_t(transitions.size() - first)};
     }

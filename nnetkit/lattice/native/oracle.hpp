@@ -11,7 +11,8 @@ struct OraclePath {
 };
 
 // `ignored` is sorted, and lists the labels that are not counted as words, such as 0.
-inline OraclePath find_oracle(const Lattice &sorted, const Labels &reference, const Labels &ignored) {
+inline OraclePath find_oracle(const Lattice &sorted, const Labels &reference,
+                              const Labels &ignored) {
     constexpr size_t MAX_CELLS = size_t(1) << 29;
     Lattice lattice = prune(sorted);
     if (!lattice.num_states()) return {};

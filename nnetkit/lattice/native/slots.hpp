@@ -6,8 +6,6 @@
 // confidence by a tenth, so the sums here keep the order and the precision that they have in Kaldi.
 #pragma once
 
-#include <tuple>
-
 #include "structure.hpp"
 
 namespace lattices {
@@ -31,14 +29,19 @@ public:
         : times_(state_times(lattice)), arcs_into_(lattice.num_states()) {
         for (const Arc &arc : lattice.arcs) {
             float cost = arc.weight.graph + arc.weight.acoustic;
-            arcs_into_[arc.target].push_back({arc.source, arc.word, -cost});
+            arcs_into_[arc.target].push_back({arc.source, arc.word, cost, 0});
         }
         std::vector<double> log_mass(lattice.num_states());  // of all paths to a state
         for (State state = 1; state < lattice.num_states(); ++state) {
             double sum = -INFINITE;
-            for (ArcIn &arc : arcs_into_[state]) sum = log_add(sum, arc.share += log_mass[arc.source]);
-            if (!std::isfinite(sum)) throw BadLattice("the lattice's costs are too large");
-            for (ArcIn &arc : arcs_into_[state]) arc.share = std::exp(arc.share - sum);
+            for (const ArcIn &arc : arcs_into_[state])
+                sum = log_add(sum, log_mass[arc.source] - arc.cost);
+            double all_shares = 0;
+            for (ArcIn &arc : arcs_into_[state]) {
+                arc.share = std::exp(log_mass[arc.source] - arc.cost - sum);
+                all_shares += arc.share;
+            }
+            if (!(std::abs(all_shares - 1) < 1e-6)) throw BadLattice(HUGE_COSTS);
             log_mass[state] = sum;
         }
     }
@@ -54,7 +57,8 @@ public:
                 candidate.end /= candidate.posterior;
             }
             std::sort(in_slot.begin(), in_slot.end(), [](const Candidate &a, const Candidate &b) {
-                return std::tuple(float(a.posterior), a.word) > std::tuple(float(b.posterior), b.word);
+                float first = float(a.posterior), second = float(b.posterior);
+                return first != second ? first > second : a.word > b.word;
             });
             sausage.candidates.insert(sausage.candidates.end(), in_slot.begin(), in_slot.end());
         }
@@ -72,6 +76,7 @@ private:
     struct ArcIn {
         State source;
         int32_t word;
+        float cost;
         double share;  // of the probability of all paths to its target
     };
 
@@ -86,7 +91,8 @@ private:
 
     static double log_add(double a, double b) {
         double higher = std::max(a, b), ratio = std::exp(std::min(a, b) - higher);
-        return ratio >= std::numeric_limits<double>::epsilon() ? higher + std::log1p(ratio) : higher;
+        bool counts = ratio >= std::numeric_limits<double>::epsilon();
+        return counts ? higher + std::log1p(ratio) : higher;
     }
 
     // The expected errors, and the last move, of the paths over one arc for up to `high` slots.
@@ -105,7 +111,9 @@ private:
             double passing_slot = arc_errors_[used - 1] + (slot_word != 0);
             double best = std::min({filling, passing_word, passing_slot});
             arc_errors_[used] = best;
-            moves_[used] = filling == best ? FILL_SLOT : passing_word == best ? PASS_WORD : PASS_SLOT;
+            moves_[used] = filling == best        ? FILL_SLOT
+                           : passing_word == best ? PASS_WORD
+                                                  : PASS_SLOT;
         }
     }
 

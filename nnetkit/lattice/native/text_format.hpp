@@ -50,8 +50,8 @@ public:
         for (const Arc &arc : arcs_and_finals_)
             size = std::max(size, size_t(std::max(arc.source, arc.target)) + 1);
         if (size > limit)
-            throw BadLattice("state " + std::to_string(size - 1) + " is too high for a lattice of " +
-                             std::to_string(arcs_and_finals_.size()) + " lines");
+            throw BadLattice("state " + std::to_string(size - 1) + " is too high for " +
+                             std::to_string(arcs_and_finals_.size()) + " lines of a lattice");
         lattice_.finals.assign(size, NOT_FINAL);
         for (const Arc &arc : arcs_and_finals_) {
             if (arc.target == NONE)

@@ -98,8 +98,7 @@ private:
             Span<int32_t> ids = input_.alignment(arc->weight);
             pending_.ids.insert(pending_.ids.end(), ids.begin(), ids.end());
             // Single precision, and the order of the arcs, are Kaldi's; slots.hpp says why.
-            costs = costs + arc->weight;
-            visit(state, arc->target, {float(costs.graph), float(costs.acoustic)});
+            visit(state, arc->target, Costs{} + output_.new_weight(costs + arc->weight, {}));
         }
     }
 

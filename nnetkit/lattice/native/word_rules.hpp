@@ -98,7 +98,7 @@ struct Lexicon {
     Span<int32_t> phones;
 
     Span<Pronunciation> of_word(int32_t word) const {
-        auto by_word = [](const Pronunciation &a, const Pronunciation &b) { return a.word < b.word; };
+        auto by_word = [](const auto &a, const auto &b) { return a.word < b.word; };
         auto [first, last] = std::equal_range(pronunciations.begin(), pronunciations.end(),
                                               Pronunciation{word, 0, 0, 0}, by_word);
         if (first == last && word)
@@ -153,8 +153,8 @@ inline void check_transitions(const Lattice &lattice, size_t size) {
         for (int32_t id : lattice.alignment(weight))
             if (id == 0 || size_t(id) >= size)
                 throw BadLattice("the lattice has transition id " + std::to_string(id) +
-                                 ", but those of the model go from 1 to " + std::to_string(size - 1) +
-                                 "; was it made with this model?");
+                                 ", but those of the model go from 1 to " +
+                                 std::to_string(size - 1) + "; was it made with this model?");
     };
     for (const Arc &arc : lattice.arcs) check(arc.weight);
     for (const Weight &weight : lattice.finals) check(weight);
