@@ -33,5 +33,13 @@ $cmd --num-threads "$nj" "$work/log" bash "$work/job.sh" || {
 }
 grep ^WARNING "$work/log" >&2 || true
 mv -- "$work/hyp" "$hypotheses"
-[ ! -f "$data/text" ] ||
-  compute-wer --print-args=false --mode=all ark:/dev/fd/3 ark:- 3<"$data/text" <"$hypotheses"
+[ -f "$data/text" ] || exit 0
+
+# compute-wer compares bytes, as Kaldi's does, so both sides get the same Unicode form first.
+composed() {
+  python3 -I -c 'import sys, unicodedata
+text = sys.stdin.buffer.read().decode("utf-8", "surrogateescape")
+sys.stdout.buffer.write(unicodedata.normalize("NFC", text).encode("utf-8", "surrogateescape"))'
+}
+composed <"$data/text" >"$work/text"
+composed <"$hypotheses" | compute-wer --print-args=false --mode=all "ark:$work/text" ark:-

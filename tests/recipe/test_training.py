@@ -22,6 +22,8 @@ def weights(path):
 def test_from_segmented_audio_to_words_in_an_awkward_folder(tool, shell, tmp_path):
     folder = tmp_path / "my JOB's $HOME, too"
     write_task(folder)
+    text = folder / "data/text"  # with a decomposed word, which the model writes composed
+    text.write_text(text.read_text().replace("high", "ho\u0308ch"), "utf-8")
     (folder / "data/segments").write_text("".join(f"u{n:02} u{n:02} 0 -1\n" for n in range(60)))
     paths = [folder / name for name in ("task.yaml", "data", "exp")]
     said = tool("nnet-train-recipe", "--nj=2", "--train.epochs=12", *paths).stderr
