@@ -21,7 +21,8 @@ from nnetkit.io.audio import Wave
 from nnetkit.runtime.inference import frames_per_batch
 
 _BATCH_RECORDINGS = 256
-_BATCH_STREAMS = 8  # each number of streams needs a compilation of its own
+# Each number of streams needs a compilation of its own, which only many recordings repay.
+_BATCH_STREAMS, _SINGLE_STREAMS = 8, 300
 _BATCH_RUNS = 8  # the audio of a batch fills so many runs of the network
 
 
@@ -66,11 +67,13 @@ class Transcriber(NamedTuple):
 
     def _batches(self, recordings: Iterable[Recording]) -> Iterator[list[Recording]]:
         model = self.model
-        most = _BATCH_STREAMS if model.files_run_as_streams else _BATCH_RECORDINGS
         full = _BATCH_RUNS * frames_per_batch(model.backend) * model.pipeline.frame_shift
         batch: list[Recording] = []
         seconds, noted_rates = 0.0, {model.pipeline.rate}
-        for recording in recordings:
+        for number, recording in enumerate(recordings):
+            most = _BATCH_RECORDINGS
+            if model.files_run_as_streams:
+                most = 1 if number < _SINGLE_STREAMS else _BATCH_STREAMS
             if recording.rate not in noted_rates and recording.first_seconds:
                 noted_rates.add(recording.rate)
                 note_resampling(recording.source, recording.rate, model.pipeline.rate)

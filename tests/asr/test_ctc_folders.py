@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import nnetkit
+from nnetkit.asr import transcription
 from tests.support.audio_files import write_wav
 
 ROOT = Path(__file__).parents[2]
@@ -43,9 +44,10 @@ def write_data(folder, keys):
 
 
 @pytest.mark.parametrize("kind", LAYERS)
-def test_an_experiment_decodes_each_utterance_in_one_pass(tmp_path, tool, kind):
+def test_an_experiment_decodes_each_utterance_in_one_pass(tmp_path, tool, kind, monkeypatch):
+    monkeypatch.setattr(transcription, "_SINGLE_STREAMS", 1)
     write_experiment(tmp_path / "exp", LAYERS[kind])
-    write_data(tmp_path / "data", ["u1", "u2"])
+    write_data(tmp_path / "data", ["u1", "u2", "u3"])
     tool("compute-fbank-feats", "--config=exp/fbank.conf", "scp:data/wav.scp", "ark:feats")
     whole = ["--frame-subsampling-factor=3", "--frames-per-chunk=1000"]
     tool("nnet-compute", *whole, "exp/final.raw", "ark:feats", "ark:scores")
