@@ -38,12 +38,17 @@ class XvectorOptions:
 
 
 def _sums_and_squares(rows: FloatArray) -> FloatArray:
-    """Eight rows at a time, which rounds less. A variance is a small difference of these sums."""
-    if len(rows) % 8:
-        rows = np.concatenate([rows, np.zeros((-len(rows) % 8, rows.shape[1]), rows.dtype)])
-    eights = rows.reshape(-1, 8, rows.shape[1])
-    parts = eights.sum(axis=1), np.einsum("aij,aij->aj", eights, eights)
-    return np.concatenate([part.sum(axis=0) for part in parts])
+    """A line for each run of frames. A last run that is short is filled up with zeros."""
+    whole = len(rows) - len(rows) % _FRAMES_PER_SUM
+    last = np.zeros((_FRAMES_PER_SUM if whole < len(rows) else 0, rows.shape[1]), rows.dtype)
+    last[: len(rows) - whole] = rows[whole:]
+    lines = []
+    for runs in (rows[:whole], last):
+        # Eight frames at a time round less, and a variance is a small difference of these sums.
+        eights = runs.reshape(-1, _FRAMES_PER_SUM // 8, 8, rows.shape[1])
+        sums, squares = np.einsum("abij->abj", eights), np.einsum("abij,abij->abj", eights, eights)
+        lines.append(np.hstack([sums.sum(axis=1), squares.sum(axis=1)]))
+    return np.concatenate(lines)
 
 
 class _Chunk(UtteranceIo):
@@ -64,14 +69,13 @@ class _SummedChunk(_Chunk):
         self.sums: dict[int, FloatArray] = {}
 
     def receive(self, first: int, rows: FloatArray) -> None:
-        for start in range(0, len(rows), _FRAMES_PER_SUM):
-            self.sums[first + start] = _sums_and_squares(rows[start : start + _FRAMES_PER_SUM])
+        self.sums[first] = _sums_and_squares(rows)
 
     def statistics(self, squares: bool) -> FloatArray:
         """One row, as the pooling reads it: the count, the sums, and perhaps those of squares."""
         if on_device(row := self.output):
             return to_device_of(self.features, row if squares else row[:, : 1 + row.size // 2])
-        parts = np.stack([self.sums[first] for first in sorted(self.sums)])
+        parts = np.concatenate([self.sums[first] for first in sorted(self.sums)])
         sums, count = parts.sum(axis=0, dtype=np.float64), np.full(1, self.count, np.float64)
         return np.concatenate([count, sums if squares else sums[: sums.size // 2]])[None]
 
