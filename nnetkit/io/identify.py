@@ -26,6 +26,7 @@ _FILES = [
     (rb"PK\x03\x04", "a zip file"),
     (rb"\x93NUMPY", "a NumPy file"),
     (rb"\x89HDF", "an HDF5 file"),
+    (rb"\xd6\xfd\xb2\x7e....vector....(compact)?lattice", "a lattice"),
     (rb"\xd6\xfd\xb2\x7e", "an OpenFst graph"),
     (rb"version https://git-lfs", "a Git LFS pointer (run 'git lfs pull' to get the file)"),
     (rb"\s*<(!DOCTYPE|!doctype|html)", "a web page (a download failed?)"),

@@ -158,6 +158,7 @@ def test_a_lattice_without_a_path_is_named_and_skipped(tool):
         ("lattice-prune --beam=-1 ark:1.lats ark:out", "must not be negative"),
         ("lattice-to-ctm-conf ark:1.lats ark:out", "a CTM is a plain file"),
         ("nbest-to-linear ark:1.lats ark:out", "all 1 entries were skipped"),
+        ("nnet-show 1.lats", "its first entry is a lattice"),
         ("nnet-show --key=b ark:1.lats", "no entry for 'b'"),
     ],
 )
