@@ -17,9 +17,10 @@ from nnetkit.asr.word_times import WordTimer
 from nnetkit.base import log
 from nnetkit.decode.graph import Graph, read_graph, read_lookahead_graph
 from nnetkit.decode.search import Decoder
-from nnetkit.fst.symbols import read_symbols
+from nnetkit.fst.symbols import Symbols, read_symbols
 from nnetkit.hmm.transitions import TransitionModel
 from nnetkit.lattice.lattice import CompactLattice
+from nnetkit.lattice.rescoring import Rescorer
 from nnetkit.lattice.word_files import read_phone_places
 
 
@@ -81,7 +82,7 @@ def load_graph_decoder(
         transitions,
         words,
         WordTimer(transitions, boundaries),
-        _load_rescoring(parts.rescoring) if parts.rescoring else None,
+        _load_rescoring(parts.rescoring, words) if parts.rescoring else None,
         options,
         frame_shift,
         is_silence=np.isin(transitions.phone_of_transition, silence),
@@ -98,6 +99,5 @@ def _silence_phones(
     return parse_phones(stated) or outside_words or [1]
 
 
-def _load_rescoring(folder: Path) -> Callable[[CompactLattice], CompactLattice] | None:
-    log.warn(f"{folder} is not applied")
-    return None
+def _load_rescoring(folder: Path, words: Symbols) -> Callable[[CompactLattice], CompactLattice]:
+    return Rescorer(str(folder / "G.fst"), str(folder / "G.carpa"), words).rescore
