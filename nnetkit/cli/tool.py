@@ -65,7 +65,7 @@ class Tool(NamedTuple):
             sys.stdout.write(self.help(name))
             return
         log.configure(name, standard.verbose)
-        if not words:
+        if not words and self.arguments[1]:
             sys.stderr.write(self.help(name) + "\n")
         elif standard.print_args:
             sys.stderr.write(shlex.join([name, *words]) + "\n")

@@ -12,7 +12,7 @@ from nnetkit.train.egs.example import Example, NnetIo, Supervision
 from nnetkit.train.egs.values import scaled, some_rows
 
 
-def _part(example: Example, name: str) -> NnetIo | Supervision:
+def part_named(example: Example, name: str) -> NnetIo | Supervision:
     for part in example.parts:
         if part.name == name:
             return part
@@ -27,7 +27,7 @@ def _replaced(example: Example, old: NnetIo | Supervision, new: NnetIo | Supervi
 
 
 def with_output_name(example: Example, name: str) -> Example:
-    output = _part(example, "output")
+    output = part_named(example, "output")
     return _replaced(example, output, output._replace(name=name))
 
 
@@ -46,7 +46,7 @@ def with_language(example: Example, key: str) -> Example:
 def with_weight(example: Example, factor: float) -> Example:
     if factor == 1:
         return example
-    output = _part(example, "output")
+    output = part_named(example, "output")
     if isinstance(output, NnetIo):
         return _replaced(example, output, output._replace(values=scaled(output.values, factor)))
     return _replaced(example, output, output._replace(weight=output.weight * factor))
@@ -73,12 +73,12 @@ def times_of(example: Example, name: str) -> list[int]:
     """The distinct times, in order, of one part of an example that is not merged."""
     if example.num_sequences > 1:
         raise NnetkitError("frames and context cannot be selected once examples are merged")
-    return sorted(set(ix.t_of(_part(example, name).indexes).tolist()))
+    return sorted(set(ix.t_of(part_named(example, name).indexes).tolist()))
 
 
 def cropped(example: Example, name: str, first: int, last: int) -> Example:
     """Keep only the rows of one matrix whose times are from `first` to `last`."""
-    part = _part(example, name)
+    part = part_named(example, name)
     times = ix.t_of(part.indexes)
     rows = np.flatnonzero((first <= times) & (times <= last))
     if len(rows) == len(times):

@@ -52,6 +52,12 @@ class SparseMatrix(NamedTuple):
         return cls(cols, np.array(starts), labels, weights)
 
     @classmethod
+    def from_dense(cls, values: FloatArray) -> SparseMatrix:
+        rows, labels = values.nonzero()
+        starts = rows.searchsorted(np.arange(len(values) + 1))
+        return cls(values.shape[1], starts, labels.astype(np.int32), values[rows, labels])
+
+    @classmethod
     def stacked(cls, parts: Sequence[SparseMatrix]) -> SparseMatrix:
         return cls(
             parts[0].cols,
