@@ -27,6 +27,7 @@ class Recipe:
 
     def run(self, line):
         environment = {"PATH": "/usr/bin:/bin", "NNETKIT_CACHE": os.environ["NNETKIT_CACHE"]}
+        earlier_logs = set(self.folder.rglob("*.log"))
         done = subprocess.run(
             ["bash", "-eo", "pipefail", "-c", f". ./path.sh; {line}"],
             cwd=self.folder,
@@ -36,7 +37,10 @@ class Recipe:
             text=True,
         )
         # Some scripts go on after a job has failed, so the jobs' logs are read too.
-        logs = [path.read_text(errors="replace") for path in self.folder.rglob("*.log")]
+        logs = [
+            path.read_text(errors="replace")
+            for path in set(self.folder.rglob("*.log")) - earlier_logs
+        ]
         failed = [text for text in logs if "ERROR" in text or "not found" in text]
         assert not (done.returncode or failed), "\n".join([done.stdout, done.stderr, *failed])
         assert "not found" not in done.stderr and "Traceback" not in done.stdout + done.stderr

@@ -61,7 +61,7 @@ def write_configs(recipe, folder, outputs):
 
 
 def write_alignments(recipe, folder):
-    """With the toy recognizer's model, in which pdf p has the self-loop 2p + 1 and the exit 2p + 2."""
+    """In the toy recognizer's model, pdf p has the self-loop 2p + 1 and the exit 2p + 2."""
     toy.write_model(recipe / folder / "final.mdl")
     for name, text in (("tree", TREE), ("phones.txt", toy.PHONES), ("num_jobs", "1\n")):
         recipe.write(f"{folder}/{name}", text)
@@ -196,7 +196,8 @@ def test_xvectors_are_extracted_and_averaged(recipe):
     recipe.write("exp/xvector/max_chunk_size", "10000\n")
     recipe.run(
         "nnet3-init exp/xvector/network.xconfig exp/xvector/final.raw; "
-        "utils/copy_data_dir.sh data/train data/sid; steps/compute_vad_decision.sh --nj 1 data/sid; "
+        "utils/copy_data_dir.sh data/train data/sid; "
+        "steps/compute_vad_decision.sh --nj 1 data/sid; "
         "sid/nnet3/xvector/extract_xvectors.sh --nj 2 exp/xvector data/sid exp/xvectors"
     )
     xvectors = table(recipe, "exp/xvectors/xvector.scp", holders.VECTOR)
