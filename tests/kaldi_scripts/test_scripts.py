@@ -73,11 +73,9 @@ def write_alignments(recipe, folder):
 
 
 def reported(recipe, folder):
-    """The objectives in accuracy.report: a row of training and validation for each iteration."""
-    rows = re.findall(
-        r"^\d+\t\S+\t(\S+)\t(\S+)\t", (recipe / folder / "accuracy.report").read_text(), re.M
-    )
-    return np.array(rows, float)
+    """The objectives in the accuracy report: training and validation, a row for each iteration."""
+    (report,) = (recipe / folder).glob("accuracy*.report")
+    return np.array(re.findall(r"^\d+\t\S+\t(\S+)\t(\S+)\t", report.read_text(), re.M), float)
 
 
 def frame_accuracy(recipe, outputs):
@@ -106,15 +104,16 @@ def test_features_with_pitch(recipe):
 
 def test_a_raw_network_is_trained_and_run(recipe):
     write_configs(recipe, "exp/raw", "output-layer name=output dim=3\n")
-    assert "model_left_context=1" in (recipe / "exp/raw/configs/vars").read_text()
-    with TableWriter(
-        f"ark,scp:{recipe / 'post.ark'},{recipe / 'post.scp'}", holders.POSTERIOR
-    ) as writer:
+    variables = (recipe / "exp/raw/configs/vars").read_text()
+    assert "model_left_context=1" in variables
+    recipe.write("exp/raw/configs/vars", variables + "num_targets=3\n")
+    targets = f"ark,scp:{recipe / 'pdfs.ark'},{recipe / 'pdfs.scp'}"
+    with TableWriter(targets, holders.INT_VECTOR) as writer:
         for key, pdfs in frame_pdfs(recipe):
-            writer.write(key, [[(pdf, 1.0)] for pdf in pdfs.tolist()])
+            writer.write(key, pdfs.astype(np.int32))
     recipe.run(
         f"steps/nnet3/train_raw_dnn.py {SCHEDULE} {FEW_EXAMPLES} --nj=1 --use-dense-targets=false "
-        "--compute-average-posteriors=true --targets-scp=post.scp --dir=exp/raw"
+        "--compute-average-posteriors=true --targets-scp=pdfs.scp --dir=exp/raw"
     )
     accuracies = reported(recipe, "exp/raw")
     assert len(accuracies) == 3 and (accuracies[-1] > 0.9).all()
