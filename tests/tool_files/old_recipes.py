@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nnetkit.train.lda import LdaStats, write_lda_stats
 from tests.robustness.uses import run_tool
 from tests.support import training
 
@@ -16,7 +17,7 @@ compute-cmvn-stats-two-channel reco2file_and_channel scp:feats.scp ark:out
 copy-transition-model final.mdl out
 ivector-mean ark:spk2utt ark:vad.ark ark:out
 ivector-mean ark:vad.ark out
-matrix-dim scp:feats.scp
+matrix-dim ark:feats.ark
 matrix-sum scp:feats.scp ark:feats.ark ark:out
 matrix-sum cmvn.mat cmvn.mat out
 matrix-sum-rows scp:feats.scp ark:out
@@ -39,7 +40,8 @@ def fill():
     Path("phones.tree").write_text(TREE)
     Path("reco2file_and_channel").write_text("a1 call A\né2 call B\n", "utf-8")
     run_tool("ali-to-post", "ark:labels.txt", "ark:transitions.post")
-    run_tool("nnet-acc-lda-stats", "net.raw", "ark:egs.ark", "lda_stats")
+    stats = LdaStats(np.array([4.0, 4.0]), np.array([[4.0, 0], [0, 4.0]]), 12 * np.eye(2))
+    write_lda_stats(stats, "lda_stats", True)
 
 
 def _lda_files():

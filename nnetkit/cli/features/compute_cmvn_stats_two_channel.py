@@ -8,6 +8,7 @@ from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.base.options import option
+from nnetkit.cli.features._utterances import usable
 from nnetkit.cli.tables._entries import Tally, found_in
 from nnetkit.cli.tool import tool
 from nnetkit.features.cmvn import cmvn_stats
@@ -40,7 +41,7 @@ def main(arguments: list[str], options: Options) -> None:
             sides = {}
             for key in keys:
                 with tally.entry(key):
-                    sides[key] = found_in(table, key)
+                    sides[key] = usable(found_in(table, key))
             weights = _frame_weights(call, list(sides.values()), options.quieter_channel_weight)
             for (key, features), side_weights in zip(sides.items(), weights):
                 writer.write(key, cmvn_stats(features, side_weights))

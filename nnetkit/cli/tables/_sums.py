@@ -13,6 +13,7 @@ from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError, located, quoted
 from nnetkit.base.options import option
 from nnetkit.cli.tables._entries import FileOptions, Skip, Tally, are_tables, map_table, write_value
+from nnetkit.features.checks import check_finite
 from nnetkit.io.files import input_name, is_specifier
 from nnetkit.io.holders import ObjectHolder
 from nnetkit.io.scripts import read_value
@@ -30,6 +31,7 @@ def _add_to(total: FloatArray, term: FloatArray, scale: float = 1.0) -> None:
     if term.shape != total.shape:
         found, wanted = (" x ".join(map(str, each.shape)) for each in (term, total))
         raise NnetkitError(f"it has {found} values, but the first term has {wanted}")
+    check_finite(term, "the term")
     total += scale * term
 
 
@@ -50,9 +52,11 @@ def sum_of_table(rspecifier: str, holder: Holder) -> tuple[FloatArray, int]:
 
 
 def _sum_of_files(rxfilenames: Sequence[str], holder: Holder, scales: list[float]) -> FloatArray:
-    total = scales[0] * read_value(rxfilenames[0], holder).astype(np.float64)
-    for rxfilename, scale in zip(rxfilenames[1:], scales[1:]):
+    total: FloatArray = np.zeros(0)
+    for number, (rxfilename, scale) in enumerate(zip(rxfilenames, scales)):
         term = read_value(rxfilename, holder)
+        if number == 0:
+            total = np.zeros(term.shape)
         with located(input_name(rxfilename)):
             _add_to(total, term, scale)
     return total
@@ -68,7 +72,8 @@ def _sum_by_key(
 
         def sum_for(key: str, first: FloatArray) -> FloatArray:
             nonlocal num_sums, num_missing
-            total, terms = scales[0] * first.astype(np.float64), 1
+            total, terms = np.zeros(first.shape), 1
+            _add_to(total, first, scales[0])
             for table, scale in zip(others, scales[1:]):
                 if (term := table.get(key)) is None:
                     log.warn(f"{table.name} has no entry {quoted(key, 200)}; the sum lacks it")

@@ -5,6 +5,7 @@ import numpy as np
 from nnetkit.base.arrays import FloatArray
 from nnetkit.cli.tables._entries import map_table
 from nnetkit.cli.tool import tool
+from nnetkit.features.checks import check_finite
 from nnetkit.io.holders import MATRIX, VECTOR
 
 
@@ -17,6 +18,7 @@ def main(arguments: list[str]) -> None:
     """Add up the rows of each matrix."""
 
     def row_sum(_: str, matrix: FloatArray) -> FloatArray:
+        check_finite(matrix, "the matrix")
         total: FloatArray = matrix.sum(0, np.float64).astype(np.float32)
         return total
 
