@@ -102,6 +102,18 @@ def test_features_with_pitch(recipe):
     assert not table(recipe, "data/pitch/cmvn.scp", holders.MATRIX)["bob"][0, 6:9].any()
 
 
+def test_filterbanks_are_measured_and_pasted(recipe):
+    recipe.write("conf/fbank.conf", "--sample-frequency=8000\n--num-mel-bins=10\n")
+    recipe.run(
+        "utils/copy_data_dir.sh data/train data/fbank; steps/make_fbank.sh --nj 1 data/fbank; "
+        "steps/paste_feats.sh --nj 1 data/fbank data/train data/pasted exp/paste exp/paste; "
+        "rm -f data/pasted/utt2num_frames; utils/data/get_utt2num_frames.sh --nj 1 data/pasted"
+    )
+    features = table(recipe, "data/pasted/feats.scp", holders.MATRIX)
+    assert {each.shape for each in features.values()} == {(FRAMES, 16)}
+    assert f"bob-0 {FRAMES}" in (recipe / "data/pasted/utt2num_frames").read_text()
+
+
 def test_a_raw_network_is_trained_and_run(recipe):
     write_configs(recipe, "exp/raw", "output-layer name=output dim=3\n")
     variables = (recipe / "exp/raw/configs/vars").read_text()
@@ -121,6 +133,11 @@ def test_a_raw_network_is_trained_and_run(recipe):
     assert re.search(r"num-iters=3 .* dim=6->3 combine=\S+ .*loglike:.* accuracy:", summary)
     recipe.run("steps/nnet3/compute_output.sh --nj 2 data/train exp/raw exp/raw/output")
     assert frame_accuracy(recipe, "exp/raw/output/output.scp") > 0.9
+    recipe.run(
+        "steps/nnet3/make_bottleneck_features.sh --cmd run.pl --nj 1 "
+        "tdnn.relu data/train data/bn exp/raw"
+    )
+    assert table(recipe, "data/bn/feats.scp", holders.MATRIX)["ann-0"].shape == (FRAMES, 16)
 
 
 def test_an_acoustic_model_is_trained_from_alignments(recipe):
