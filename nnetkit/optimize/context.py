@@ -7,9 +7,9 @@ from functools import cached_property
 
 from nnetkit.computation.accesses import Accesses, component_properties, list_accesses
 from nnetkit.computation.analysis import Analysis
+from nnetkit.computation.options import OptimizeOptions
 from nnetkit.computation.packed import Int64Array, PackedComputation
 from nnetkit.nnet.network import Nnet
-from nnetkit.optimize.options import OptimizeOptions
 
 
 @dataclass

@@ -7,10 +7,10 @@ import numpy as np
 from nnetkit.computation.commands import Command, CommandType, PropagateArg
 from nnetkit.computation.computation import NnetComputation
 from nnetkit.computation.loop import first_time, moved, segment_spans
+from nnetkit.computation.options import OptimizeOptions
 from nnetkit.computation.packed import PackedComputation
 from nnetkit.nnet.network import Nnet
 from nnetkit.optimize.context import PassContext
-from nnetkit.optimize.options import OptimizeOptions
 from nnetkit.optimize.passes.consolidate_io import consolidate_io
 from nnetkit.optimize.passes.move_sizing import move_sizing
 from nnetkit.optimize.renumber import renumber

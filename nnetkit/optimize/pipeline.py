@@ -9,13 +9,13 @@ from typing import NamedTuple
 from nnetkit.base.errors import NnetkitError, located
 from nnetkit.computation.computation import NnetComputation
 from nnetkit.computation.loop import is_looped, loop_of, unrolled
+from nnetkit.computation.options import OptimizeOptions
 from nnetkit.computation.packed import PackedComputation
 from nnetkit.computation.summary import PassEffect, packed_size, size_of
 from nnetkit.nnet.network import Nnet
 from nnetkit.optimize.context import PassContext
 from nnetkit.optimize.layout import restore_layout
 from nnetkit.optimize.looping import MAX_SEGMENTS, tie_loop
-from nnetkit.optimize.options import OptimizeOptions
 from nnetkit.optimize.passes.allocate_from_other import allocate_from_other
 from nnetkit.optimize.passes.compress_memory import compress_memory
 from nnetkit.optimize.passes.consolidate_io import consolidate_io

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from nnetkit.base import log
 from nnetkit.base.options import option, option_group
+from nnetkit.computation.options import OptimizeOptions
 from nnetkit.computation.request import ComputationRequest
 from nnetkit.lowering.pairs import FramePairing
 from nnetkit.nnet.network import Nnet
-from nnetkit.optimize.options import OptimizeOptions
 from nnetkit.plan.plan import Plan
 from nnetkit.runtime.plan_cache import DEFAULT_CAPACITY
 from nnetkit.runtime.plan_files import cache_folder, load_plan, network_digest, store_plan

@@ -13,9 +13,9 @@ from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.base.options import option, option_group
 from nnetkit.computation.computation import NnetComputation
+from nnetkit.computation.options import OptimizeOptions
 from nnetkit.computation.request import ComputationRequest, IoSpecification
 from nnetkit.nnet.network import Nnet, NodeKind
-from nnetkit.optimize.options import OptimizeOptions
 from nnetkit.plan.views import Role
 from nnetkit.runtime.backends import GpuOptions, backend_over, draw_noise, feed
 from nnetkit.runtime.plan_cache import DEFAULT_CAPACITY, PlanCache

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from nnetkit.backends.cpu.backend import CpuBackend, CpuExecutable, available_isas
 from nnetkit.base.errors import NnetkitError
 from nnetkit.compiler.compile import compile_computation
+from nnetkit.computation.options import OptimizeOptions
 from nnetkit.lowering.lower import lower
-from nnetkit.optimize.options import OptimizeOptions
 from nnetkit.optimize.pipeline import optimize
 from nnetkit.plan import primitives as prim
 from nnetkit.runtime.backends import draw_noise, make_backend

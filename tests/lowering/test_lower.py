@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 
 from nnetkit.compiler.compile import compile_computation
 from nnetkit.compiler.requests import chunk_request
+from nnetkit.computation.options import OptimizeOptions
 from nnetkit.lowering.lower import lower
-from nnetkit.optimize.options import OptimizeOptions
 from nnetkit.optimize.pipeline import optimize
 from tests.support.computer import Computer
 from tests.support.networks import frames, small_model

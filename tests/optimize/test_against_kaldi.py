@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from nnetkit.compiler.compile import compile_computation
+from nnetkit.computation.options import OptimizeOptions
 from nnetkit.computation.program import program_from_cache, read_program, write_program
 from nnetkit.computation.summary import size_of
 from nnetkit.nnet.loading import load_model
-from nnetkit.optimize.options import OptimizeOptions
 from tests.support.differential import Trial, optimized
 
 FIXTURE = Path(__file__).parent.parent / "computation" / "data"

@@ -9,8 +9,8 @@ from nnetkit.compiler.requests import chunk_request
 from nnetkit.computation.checker import check_computation
 from nnetkit.computation.commands import CommandType as Type
 from nnetkit.computation.computation import SubMatrix
+from nnetkit.computation.options import OptimizeOptions
 from nnetkit.computation.summary import size_of
-from nnetkit.optimize.options import OptimizeOptions
 from nnetkit.optimize.passes.extend_matrices import extend_matrices
 from tests.support.computations import Sketch, commands_of
 from tests.support.differential import Trial, optimized

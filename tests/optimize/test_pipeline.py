@@ -7,8 +7,8 @@ from nnetkit.compiler.compile import compile_computation
 from nnetkit.compiler.requests import chunk_request
 from nnetkit.computation.commands import COMPRESSIONS, Compression
 from nnetkit.computation.commands import CommandType as Type
+from nnetkit.computation.options import OptimizeOptions
 from nnetkit.computation.summary import size_of
-from nnetkit.optimize.options import OptimizeOptions
 from nnetkit.optimize.passes.consolidate_io import consolidate_io
 from nnetkit.optimize.passes.merge_variables import merge_variables
 from nnetkit.optimize.pipeline import optimize

@@ -7,8 +7,8 @@ import pytest
 
 from nnetkit.compiler.compile import compile_computation
 from nnetkit.computation.commands import CommandType
+from nnetkit.computation.options import OptimizeOptions
 from nnetkit.optimize import pipeline
-from nnetkit.optimize.options import OptimizeOptions
 from tests.support import differential
 from tests.support.differential import Trial, optimized, random_data, results
 from tests.support.random_networks import network_of, random_case

@@ -11,6 +11,7 @@ from nnetkit.base import indexes as ix
 from nnetkit.compiler.compile import compile_computation
 from nnetkit.compiler.looped import stream_layout
 from nnetkit.compiler.requests import chunk_request
+from nnetkit.computation.options import OptimizeOptions
 from nnetkit.computation.program import Program, write_program, write_program_as_cache
 from nnetkit.fst.acceptor import Acceptor
 from nnetkit.io import holders
@@ -20,7 +21,6 @@ from nnetkit.io.htk_sphinx import SPHINX, htk_holder
 from nnetkit.io.tables import TableReader, TableWriter
 from nnetkit.nnet.loading import load_model, save_model
 from nnetkit.nnet.model_file import Model
-from nnetkit.optimize.options import OptimizeOptions
 from nnetkit.optimize.pipeline import optimize
 from nnetkit.recipe.acoustic.settings import AcousticExperiment, read_experiment
 from nnetkit.runtime.streaming.compiling import compile_looped

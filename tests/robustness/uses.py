@@ -16,6 +16,7 @@ from nnetkit.compiler.compile import compile_computation
 from nnetkit.compiler.requests import check_simple, chunk_request
 from nnetkit.computation.listing import listing
 from nnetkit.computation.loop import is_looped
+from nnetkit.computation.options import OptimizeOptions
 from nnetkit.computation.program import program_from_cache, read_program
 from nnetkit.features.ivector import IvectorExtractor, read_ivector_options
 from nnetkit.features.segments import read_segments
@@ -25,7 +26,6 @@ from nnetkit.io.tables import TableReader
 from nnetkit.io.tokens import Writer
 from nnetkit.nnet.loading import load_model_or_config
 from nnetkit.nnet.model_file import write_model
-from nnetkit.optimize.options import OptimizeOptions
 from nnetkit.optimize.pipeline import optimize
 from nnetkit.runtime.backends import make_backend
 from nnetkit.runtime.inference import input_dims

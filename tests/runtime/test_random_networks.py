@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from nnetkit import Model, NnetkitError
 from nnetkit.compiler.looped import stream_layout
+from nnetkit.computation.options import OptimizeOptions
 from nnetkit.nnet import model_file
-from nnetkit.optimize.options import OptimizeOptions
 from nnetkit.optimize.pipeline import optimize
 from nnetkit.runtime.backends import make_backend
 from nnetkit.runtime.streaming.compiling import compile_looped

@@ -6,10 +6,10 @@ from nnetkit.base import indexes as ix
 from nnetkit.computation.commands import Command
 from nnetkit.computation.commands import CommandType as Type
 from nnetkit.computation.computation import Matrix, NnetComputation, RowLabels
+from nnetkit.computation.options import OptimizeOptions
 from nnetkit.computation.packed import PackedComputation
 from nnetkit.nnet.network import Nnet
 from nnetkit.optimize.context import PassContext
-from nnetkit.optimize.options import OptimizeOptions
 from nnetkit.optimize.renumber import renumber
 
 

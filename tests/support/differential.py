@@ -7,7 +7,7 @@ import numpy as np
 
 from nnetkit.compiler.compile import compile_computation
 from nnetkit.computation.checker import check_computation
-from nnetkit.optimize.options import OptimizeOptions
+from nnetkit.computation.options import OptimizeOptions
 from nnetkit.optimize.pipeline import PASSES, optimize
 from nnetkit.runtime.backends import make_backend
 from tests.support.computer import Computer

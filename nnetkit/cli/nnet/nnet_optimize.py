@@ -6,10 +6,9 @@ from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError
 from nnetkit.base.options import option
 from nnetkit.cli.tool import tool
-from nnetkit.computation.options import NO_MAX_TIME, NO_MIN_TIME
+from nnetkit.computation.options import NO_MAX_TIME, NO_MIN_TIME, OptimizeOptions
 from nnetkit.computation.program import read_program, write_program, write_program_as_cache
 from nnetkit.computation.summary import describe_change
-from nnetkit.optimize.options import OptimizeOptions
 from nnetkit.optimize.pipeline import optimize
 
 
