@@ -61,7 +61,12 @@ def _nodes_with_derivs(nnet: Nnet, request: ComputationRequest, steps: Sequence[
 
 
 class _Emitter:
-    """Every matrix starts as zeros and is only added to; the optimizer removes the waste."""
+    """Turns steps into matrices and commands. A `number` is a step's place in the list.
+
+    A step is the rows of one node that are computed together. A component's input is always the
+    step, and the node, just before it. Every matrix starts as zeros and is only added to; the
+    optimizer removes the waste.
+    """
 
     def __init__(self, nnet: Nnet, request: ComputationRequest, steps: list[Step]) -> None:
         self.computation = NnetComputation(need_model_derivative=request.need_model_derivative)
@@ -74,7 +79,8 @@ class _Emitter:
             if node.kind is NodeKind.COMPONENT
         }
         self._with_derivs = _nodes_with_derivs(nnet, request, steps)
-        self._columns: dict[tuple[int, int, int], int] = {}
+        self._columns: dict[tuple[int, int, int], int] = {}  # what `_columns_of` has made
+        # For each step, the submatrices of its value and its derivative; 0 stands for none.
         self._values: list[int] = []
         self._derivs: list[int] = []
         self._define_matrices()
@@ -98,6 +104,7 @@ class _Emitter:
                 numbers.append(self.computation.new_matrix(matrix, labels) if wanted else 0)
 
     def _precompute(self, number: int) -> int:
+        """Stores what a component works out from its rows' indexes; gives its place, or 0."""
         if self._kinds[number] is not NodeKind.COMPONENT:
             return 0
         step, inputs = self._steps[number], self._steps[number - 1].indexes
@@ -106,6 +113,7 @@ class _Emitter:
             data = component.precompute(inputs, step.indexes, bool(self._derivs[number]))
         if data is None:
             return 0
+        # Only a computation for two sequences is later expanded to more, from these indexes.
         expandable = ix.n_of(step.indexes[-1]) == 1
         kept = (inputs, step.indexes) if expandable else (ix.EMPTY, ix.EMPTY)
         self.computation.precomputed.append(PrecomputedEntry(data, *kept, step.indexes))
@@ -164,6 +172,7 @@ class _Emitter:
         return partial(self._source_columns, matrices, addend)
 
     def _memo(self, number: int) -> int:
+        """The slot for what a forward pass keeps for the backward one, such as a dropout mask."""
         uses_memo = Property.USES_MEMO in self._properties[self._steps[number].node]
         return number if uses_memo and self._derivs[number] else 0
 
@@ -180,7 +189,7 @@ class _Emitter:
                 self._memo(number),
                 int(store_stats),
             )
-        for col, cols, values in step.constants:
+        for col, cols, values in step.constants:  # a command for each run of equal rows
             changes = (np.flatnonzero(np.diff(values)) + 1).tolist()
             for start, end in zip([0, *changes], [*changes, values.size]):
                 if values[start]:
