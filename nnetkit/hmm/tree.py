@@ -56,6 +56,19 @@ class Tree(NamedTuple):
         reader.expect("EndContextDependency")
         return cls(width, center, root)
 
+    @property
+    def num_pdfs(self) -> int:
+        highest, pending = -1, [self.root]
+        while pending:
+            branch = pending.pop()
+            if isinstance(branch, _Split):
+                pending += [branch.yes, branch.no]
+            elif isinstance(branch, _Table):
+                pending += branch.branches
+            elif branch is not None:
+                highest = max(highest, branch)
+        return highest + 1
+
 
 def new_transition_model(tree: Tree, topology: Topology) -> TransitionModel:
     """A state for each pair of pdfs that an HMM state has in some context."""
