@@ -10,6 +10,7 @@ import numpy as np
 from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.hmm.topology import Topology
 from nnetkit.hmm.transitions import TransitionModel
+from nnetkit.io.matrices import unexpected
 from nnetkit.io.tokens import Reader
 
 MAX_DEPTH = 400
@@ -44,8 +45,7 @@ class Tree(NamedTuple):
     @classmethod
     def read(cls, reader: Reader) -> Tree:
         if not reader.accept("ContextDependency"):
-            found = quoted(reader.peek_token(), 20)
-            raise NnetkitError(f"{reader.source}: expected a tree, but this file starts {found}")
+            raise unexpected(reader, "a tree")
         width, center = reader.int(), reader.int()
         if not 0 <= center < width <= MAX_WIDTH:
             raise reader.error(f"the tree's window has {width} phones and its center at {center}")

@@ -146,7 +146,7 @@ def test_an_acoustic_model_is_trained_from_alignments(recipe):
     recipe.write("data/lang/phones.txt", toy.PHONES)
     recipe.run(
         f"steps/nnet3/train_dnn.py {SCHEDULE} {FEW_EXAMPLES} --ali-dir=exp/ali --lang=data/lang "
-        "--dir=exp/tdnn"
+        "--stage=-10 --dir=exp/tdnn"
     )
     assert (reported(recipe, "exp/tdnn")[-1] > 0.9).all()
     assert load_model(str(recipe / "exp/tdnn/final.mdl")).priors[0] == pytest.approx(0.6, abs=0.05)
@@ -186,7 +186,7 @@ def test_a_chain_model_is_trained_on_examples_that_are_made(recipe):
         write_acceptor(Writer(stream, True), any_pdf)
     recipe.run(
         "copy-transition-model exp/tree/final.mdl exp/chain/0.trans_mdl; "
-        f"steps/nnet3/chain/train.py {SCHEDULE} --stage=-4 --egs.dir=exp/egs --egs.chunk-width=30 "
+        f"steps/nnet3/chain/train.py {SCHEDULE} --egs.dir=exp/egs --egs.chunk-width=30 "
         "--trainer.num-epochs=1 --trainer.num-chunk-per-minibatch=4 --chain.xent-regularize=0.1 "
         "--tree-dir=exp/tree --lat-dir=exp/lats --dir=exp/chain"
     )
