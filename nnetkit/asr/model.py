@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import threading
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -27,7 +28,9 @@ from nnetkit.nnet.model_file import Model
 from nnetkit.runtime.backends import DeviceOptions, chosen_backend
 from nnetkit.runtime.inference import ChunkOptions, Inference, input_dims
 from nnetkit.runtime.planner import CompileOptions
-from nnetkit.runtime.streaming.stream import StreamNetwork
+
+if TYPE_CHECKING:
+    from nnetkit.runtime.streaming.stream import StreamNetwork
 
 _PRIOR_FLOOR = 1e-20
 _STREAM_CHUNK, _PLAIN_CHUNK, _RECURRENT_CHUNK = 24, 50, 150  # frames, as in Kaldi
@@ -118,6 +121,8 @@ class SpeechModel:
     @property
     def stream_network(self) -> StreamNetwork:
         """The network as a loop. It is compiled when the first stream needs it."""
+        from nnetkit.runtime.streaming.stream import StreamNetwork
+
         with self._lock, located(str(self.folder.model)):
             if self._stream_network is None:
                 options = self.options

@@ -6,12 +6,11 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nnetkit.asr.batched import BatchedRecognizer, advance_batched
 from nnetkit.asr.channels import ChannelSplitter, chosen_channel
 from nnetkit.asr.model import SpeechModel
-from nnetkit.asr.recognizer import Recognizer, advance
 from nnetkit.asr.recordings import BLOCK_SECONDS, Recording
 from nnetkit.asr.results import Segment, Transcript
 from nnetkit.asr.segmenter import Segmenter, WordDecoder
@@ -19,6 +18,9 @@ from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, located
 from nnetkit.io.audio import Wave
 from nnetkit.runtime.inference import frames_per_batch
+
+if TYPE_CHECKING:  # streams load the compiler, which batches with cached plans do without
+    from nnetkit.asr.recognizer import Recognizer
 
 _BATCH_RECORDINGS = 256
 # Each number of streams needs a compilation of its own, which only many recordings repay.
@@ -98,6 +100,8 @@ class Transcriber(NamedTuple):
                 each.feed_block()
             tracks: list[Any] = [track for each in unfinished for track in each.tracks.values()]
             if self.model.files_run_as_streams:
+                from nnetkit.asr.recognizer import advance
+
                 advance(tracks, map_)
             else:
                 advance_batched(tracks, map_, threads)
@@ -109,6 +113,8 @@ class Transcriber(NamedTuple):
         decoder = self.decoder or model.decoder
         asked: dict[str, Any] = {"confidences": self.confidences, "alternatives": self.alternatives}
         if model.files_run_as_streams:
+            from nnetkit.asr.recognizer import Recognizer
+
             return Recognizer(
                 model,
                 rate,
