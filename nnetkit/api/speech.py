@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from nnetkit.asr.folder import FolderOptions
+from nnetkit.asr.grammar import Grammar, grammar_decoder
 from nnetkit.asr.layouts import open_folder
 from nnetkit.asr.live import live_recognizer, live_segments
 from nnetkit.asr.model import SpeechModel
@@ -49,16 +50,18 @@ def transcribe(
     *,
     channel: int = -1,
     alternatives: int = 0,
+    grammar: Grammar | None = None,
 ) -> Transcript:
     """The text, segments and words of a whole recording.
 
     `audio` is a file, an array, or an iterable of arrays or of bytes. All but a file need their
     `sample_rate`. Integers and raw bytes are 16-bit samples, and floats run from -1 to 1.
+    `grammar` replaces the language model: a list of phrases, a file of them, or an ARPA file.
     """
     key = Path(audio).stem if isinstance(audio, str | os.PathLike) else "audio"
     source = os.fspath(audio) if isinstance(audio, str | os.PathLike) else _NAME
     recording = Recording(key, _waves(audio, sample_rate), source)
-    (result,) = _transcriber(model, channel, alternatives).transcribe([recording])
+    (result,) = _transcriber(model, channel, alternatives, grammar).transcribe([recording])
     if isinstance(result, NnetkitError):
         raise result
     return result
@@ -71,16 +74,23 @@ def listen(
     *,
     channel: int = -1,
     alternatives: int = 0,
+    grammar: Grammar | None = None,
 ) -> Iterator[Segment]:
     """Like `transcribe`, for audio that is still arriving: each segment comes when it has ended."""
-    transcriber = _transcriber(model, channel, alternatives)
+    transcriber = _transcriber(model, channel, alternatives, grammar)
     yield from live_segments(*live_recognizer(transcriber, _waves(audio, sample_rate), _NAME))
 
 
-def _transcriber(model: SpeechModel | Folder, channel: int, alternatives: int) -> Transcriber:
+def _transcriber(
+    model: SpeechModel | Folder, channel: int, alternatives: int, grammar: Grammar | None
+) -> Transcriber:
     loaded = model if isinstance(model, SpeechModel) else load_speech_model(model)
     return Transcriber(
-        loaded, channel, alternatives=alternatives, threads=loaded.device.num_threads
+        loaded,
+        channel,
+        alternatives=alternatives,
+        threads=loaded.device.num_threads,
+        decoder=None if grammar is None else grammar_decoder(loaded, grammar),
     )
 
 

@@ -13,6 +13,7 @@ from nnetkit.asr.endpoints import parse_phones
 from nnetkit.asr.folder import ModelFolder
 from nnetkit.asr.graph_words import GraphDecoder
 from nnetkit.asr.options import RecognizerOptions
+from nnetkit.asr.vocabulary import Vocabulary
 from nnetkit.asr.word_times import WordTimer
 from nnetkit.base import log
 from nnetkit.decode.graph import Graph, read_graph, read_lookahead_graph
@@ -43,11 +44,14 @@ class GraphParts(NamedTuple):
         return cls(path, graph, words, folder.rescoring())
 
 
+def _grammar_beside(hcl: Path) -> Path:
+    return hcl.with_name(hcl.name.replace("HCL", "G"))
+
+
 def _read(folder: ModelFolder, path: Path) -> Graph | None:
     if path.name not in ("HCLr.fst", "HCL.fst"):
         return read_graph(str(path), allow_commands=False)
-    grammar = path.with_name(path.name.replace("HCL", "G"))
-    others = [grammar, path.with_name("disambig_tid.int")]
+    others = [_grammar_beside(path), path.with_name("disambig_tid.int")]
     if missing := [str(each) for each in others if not each.is_file()]:
         folder.missing += missing
         return None
@@ -81,6 +85,7 @@ def load_graph_decoder(
         Decoder(parts.graph, transitions.pdf_of_transition, search),
         transitions,
         words,
+        Vocabulary(words, _grammar_beside(Path(parts.path)) if parts.graph.lexicon else None),
         WordTimer(transitions, boundaries),
         _load_rescoring(parts.rescoring, words) if parts.rescoring else None,
         options,

@@ -9,6 +9,7 @@ import numpy as np
 
 from nnetkit.asr.options import RecognizerOptions
 from nnetkit.asr.results import Alternative, Segment, Word
+from nnetkit.asr.vocabulary import Vocabulary
 from nnetkit.asr.word_times import WordTimer
 from nnetkit.base.arrays import BoolArray, FloatArray
 from nnetkit.decode.graph import Graph
@@ -32,6 +33,7 @@ class GraphDecoder:
     search: Decoder
     transitions: TransitionModel
     words: Symbols
+    vocabulary: Vocabulary
     timer: WordTimer
     rescore: Callable[[CompactLattice], CompactLattice] | None
     options: RecognizerOptions

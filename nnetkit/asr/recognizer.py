@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nnetkit.asr.grammar import Grammar, grammar_decoder
 from nnetkit.asr.model import SpeechModel
 from nnetkit.asr.results import Segment, Word
 from nnetkit.asr.samples import MonoSamples, checked_rate
@@ -32,11 +33,14 @@ class Recognizer:
         *,
         confidences: bool = True,
         alternatives: int = 0,
+        grammar: Grammar | None = None,
         endpointing: bool = True,
         decoder: WordDecoder | None = None,
         start_time: float = 0.0,
     ) -> None:
-        """`decoder` replaces the model's own, as for a phrase list."""
+        """`grammar` replaces the language model. `decoder` does so with one that streams share."""
+        if grammar is not None:
+            decoder = grammar_decoder(model, grammar)
         self.model = model
         self.sample_rate = model.pipeline.rate if sample_rate is None else checked_rate(sample_rate)
         self._convert = MonoSamples()

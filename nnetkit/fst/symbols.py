@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from nnetkit.base.arrays import IntArray
 from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.fst.records import RecordLayout, Records, read_records
 from nnetkit.io.files import input_name
-from nnetkit.io.text import read_lines
+from nnetkit.io.text import encode_text, read_lines
 from nnetkit.io.tokens import Reader
 
 _MAGIC = 2125658996
@@ -29,6 +32,12 @@ class Symbols(NamedTuple):
             raise NnetkitError(
                 f"{self.source} has no word {error}; is it the table that the graph was made with?"
             ) from None
+
+    def finder(self) -> Callable[[str], int | None]:
+        """A function from a name to its number. Keep it, as it holds an index."""
+        if isinstance(self.names, _StoredNames):
+            return self.names.number_of
+        return {name: number for number, name in self.names.items()}.get
 
 
 def read_symbols(rxfilename: str, allow_commands: bool = True) -> Symbols:
@@ -77,9 +86,33 @@ class _StoredNames(Mapping[int, str]):
         position = int(numbers.searchsorted(number))
         if position == len(numbers) or numbers[position] != number:
             raise KeyError(number)
-        start, end = self._entries.bounds[entries[position] :][:2]
-        name = self._entries.data[start + _ENTRY.head : end - _ENTRY.tail]
-        return name.tobytes().decode("utf-8", "surrogateescape")
+        return self._name(entries[position]).decode("utf-8", "surrogateescape")
+
+    def _name(self, entry: int) -> bytes:
+        start, end = self._entries.bounds[entry:][:2]
+        return self._entries.data[start + _ENTRY.head : end - _ENTRY.tail].tobytes()
+
+    @cached_property
+    def _by_prefix(self) -> tuple[NDArray[np.uint64], IntArray]:
+        """The first 8 bytes of each name as a number, in order, and the entry that holds each."""
+        bounds = self._entries.bounds
+        lengths = np.diff(bounds) - _ENTRY.head - _ENTRY.tail
+        masks = np.array([256**length - 1 for length in range(9)], np.uint64)
+        prefixes = self._entries.values_at(bounds[:-1] + _ENTRY.head, "<u8")
+        prefixes &= masks[lengths.clip(max=8)]
+        order = prefixes.argsort()
+        return prefixes[order], order
+
+    def number_of(self, name: str) -> int | None:
+        wanted, (prefixes, entries) = encode_text(name), self._by_prefix
+        prefix = np.uint64(int.from_bytes(wanted[:8], "little"))
+        alike = entries[prefixes.searchsorted(prefix) : prefixes.searchsorted(prefix, "right")]
+        bounds = self._entries.bounds
+        size = _ENTRY.head + len(wanted) + _ENTRY.tail
+        for entry in alike[bounds[alike + 1] - bounds[alike] == size]:
+            if self._name(entry) == wanted:
+                return int(self._entries.values_at(bounds[[entry + 1]] - _ENTRY.tail, "<i8")[0])
+        return None
 
     def __iter__(self) -> Iterator[int]:
         return iter(self._index[0].tolist())

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.support import toy_recognizer as toy
+from tests.support.fsts import compile_fst, fst_bytes
 
 EXTRACTOR = Path(__file__).parents[1] / "features/data/ivector"
 EXTRACTOR_FILES = {
@@ -41,6 +42,28 @@ def vosk_layout(root):
     toy.write_text(root / "conf/fbank.conf", toy.FBANK_CONF)
     toy.write_text(root / "conf/model.conf", "--beam=11\n--endpoint.silence-phones=1\n")
     copy_extractor(root / "ivector")
+    return root
+
+
+def lookahead_layout(root, relabeled=False):
+    """Vosk's layout with HCL and G apart. `<UNK>` is either tone, at a cost.
+
+    If `relabeled`, the table of words has other numbers than HCL, and G maps between the two.
+    """
+    vosk_layout(root)
+    (root / "graph/HCLG.fst").unlink()
+    # For each way through: the phone, the word and the cost. Label 7 takes no frame.
+    ways = enumerate([(1, 0, 0), (2, 1, 3), (3, 2, 3), (2, 3, 9), (3, 3, 9)], 1)
+    hcl = "".join(
+        f"0 {state} {2 * phone} {word} {cost}\n{state} {state} {2 * phone - 1} 0\n{state} 0 7 0\n"
+        for state, (phone, word, cost) in ways
+    )
+    toy.write_graph(root / "graph/HCLr.fst", text=hcl + "0\n")
+    toy.write_text(root / "graph/disambig_tid.int", "7\n")
+    spoken = ["low", "high", "<UNK>"]
+    names = ["<eps>", *(spoken[::-1] if relabeled else spoken), "<s>"]
+    arcs = "".join(f"0 0 {n} {names.index(word)} 1\n" for n, word in enumerate(spoken, 1))
+    (root / "graph/Gr.fst").write_bytes(fst_bytes(compile_fst(arcs + "0\n"), "const", names))
     return root
 
 

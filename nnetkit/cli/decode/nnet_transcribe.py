@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nnetkit.asr.folder import FolderOptions
+from nnetkit.asr.grammar import grammar_decoder
 from nnetkit.asr.graph_words import GraphDecoder
 from nnetkit.asr.layouts import open_folder
 from nnetkit.asr.model import SpeechModel
@@ -25,6 +26,7 @@ _RATES = range(1000, 1_000_000)
 @dataclass
 class Options:
     channel: int = option(-1, "The one channel to use, from 0; -1 takes the speech of all")
+    grammar: str = option("", "A file of phrases, or an ARPA file, to replace the language model")
     live: bool = option(False, "Print the words of standard input as they come")
     sample_rate: int = option(0, "With --live, the rate of raw 16-bit samples; 0 is the model's")
 
@@ -61,6 +63,7 @@ def main(
         confidences=options.live or kind in ("ctm", "json"),
         alternatives=output.alternatives,
         threads=device.num_threads,
+        decoder=grammar_decoder(model, options.grammar) if options.grammar else None,
     )
     if options.live:
         from nnetkit.cli.decode._live import transcribe_live
