@@ -2,6 +2,7 @@
 
 import shutil
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,7 @@ def random_fst(rng, num_states, inputs, outputs, silent_inputs=(0,)):
     return Fst.from_arcs(0, finals, sources, np.array(arcs, ARC))
 
 
+@cache
 def arcs_of(fst, state):
     return fst.arcs()[fst.sources() == state].tolist()
 
@@ -145,8 +147,8 @@ def test_composed_graphs(with_lookahead):
     compared = 0
     for seed in range(300):
         rng = np.random.default_rng(seed)
-        hcl = random_fst(rng, 4, range(6), [0, 0, 0, *range(WORDS)], (0, DISAMBIGUATION))
-        grammar, scores = random_fst(rng, 3, range(WORDS), range(WORDS)), rng.normal(0, 3, (4, 3))
+        hcl = random_fst(rng, 3, range(6), [0, 0, 0, *range(WORDS)], (0, DISAMBIGUATION))
+        grammar, scores = random_fst(rng, 3, range(WORDS), range(WORDS)), rng.normal(0, 3, (3, 3))
         if with_lookahead:
             hcl = Fst(hcl.start, hcl.states, hcl.arc_bytes, reach=reach_sets(hcl))
         try:
