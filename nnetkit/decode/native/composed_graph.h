@@ -8,7 +8,7 @@
 #include <memory>
 #include <mutex>
 
-#include "grammar.h"
+#include "lookahead_cache.h"
 
 // HCL, with the words that each of its states can reach. Many grammars may share it.
 class Lexicon {
@@ -25,12 +25,14 @@ class Lexicon {
                 has_epsilons |= is_epsilon[arcs[each].input];
             facts_[number] = uint32_t(set_of_state[number]) << 1 | has_epsilons;
         }
+        make_bit_vectors();
     }
 
     uint32_t set_of(int32_t state) const { return facts_[state] >> 1; }
     bool has_epsilons(int32_t state) const { return facts_[state] & 1; }
     WordSet words(uint32_t set) const {
-        return {intervals_ + set_starts_[set], intervals_ + set_starts_[set + 1]};
+        const uint32_t size = set_starts_[set + 1] - set_starts_[set];
+        return {intervals_ + set_starts_[set], size, size < MANY_INTERVALS ? nullptr : bits_of_set_[set]};
     }
 
     const FstView fst;
@@ -38,20 +40,42 @@ class Lexicon {
     const int32_t final_label;
 
   private:
+    static constexpr uint32_t MANY_INTERVALS = 32;
+    static constexpr size_t MAX_BIT_VECTOR_BYTES = 64 << 20;
+
+    // The few sets at the start of a word have hundreds of intervals, and are asked the most.
+    void make_bit_vectors() {
+        std::vector<std::pair<uint32_t, size_t>> places;
+        size_t total = 0;
+        for (uint32_t set = 0; set < num_sets; ++set) {
+            if (set_starts_[set + 1] - set_starts_[set] < MANY_INTERVALS) continue;
+            size_t size = intervals_[set_starts_[set + 1] - 1].end / 64 + 1;
+            if ((total + size) * sizeof(uint64_t) > MAX_BIT_VECTOR_BYTES) continue;
+            places.emplace_back(set, total);
+            total += size;
+        }
+        bits_ = std::make_unique<LargeArray<uint64_t>>(total);
+        bits_of_set_.resize(num_sets);
+        for (auto [set, place] : places) {
+            uint64_t *bits = bits_of_set_[set] = &(*bits_)[place];
+            for (int64_t each = set_starts_[set]; each < set_starts_[set + 1]; ++each) {
+                for (int64_t word = intervals_[each].begin, end = intervals_[each].end; word < end;) {
+                    int count = std::min(64 - word % 64, end - word);
+                    bits[word / 64] |= ~uint64_t(0) >> (64 - count) << word % 64;
+                    word += count;
+                }
+            }
+        }
+    }
+
+    std::unique_ptr<LargeArray<uint64_t>> bits_;
+    std::vector<uint64_t *> bits_of_set_;
     const int64_t *set_starts_;
     const Interval *intervals_;
-    std::vector<uint32_t> facts_;  // both in one number, to cost one cache miss
+    LargeArray<uint32_t> facts_;  // both in one number, to cost one cache miss
 };
 
 class ComposedGraph {
-    struct CacheEntry {
-        uint32_t set = -1;
-        int32_t g = -1;
-        Lookahead value;
-    };
-    using Cache = std::vector<CacheEntry>;
-    static constexpr size_t MAX_CACHE_ENTRIES = 1 << 17;  // 2 MB; more is no faster
-
   public:
     static constexpr int32_t BETWEEN_WORDS = -1, WORD_UNKNOWN = 0;
 
@@ -76,7 +100,8 @@ class ComposedGraph {
         explicit Scratch(const ComposedGraph &graph) : graph_(graph) {
             std::lock_guard lock(graph.mutex_);
             if (graph.idle_caches_.empty()) {
-                cache.resize(graph.cache_entries_);
+                size_t num_pairs = graph.lexicon_.num_sets * graph.grammar_.num_states();
+                cache = std::make_unique<LookaheadCache>(num_pairs);
             } else {
                 cache = std::move(graph.idle_caches_.back());
                 graph.idle_caches_.pop_back();
@@ -87,15 +112,19 @@ class ComposedGraph {
             graph_.idle_caches_.push_back(std::move(cache));
         }
 
-        Cache cache;
+        std::unique_ptr<LookaheadCache> cache;
 
       private:
         const ComposedGraph &graph_;
     };
 
     ComposedGraph(const Lexicon &lexicon, FstView g) : lexicon_(lexicon), grammar_(g) {
-        size_t pairs = size_t(lexicon.num_sets) * g.num_states;
-        while (cache_entries_ < std::min(2 * pairs, MAX_CACHE_ENTRIES)) cache_entries_ *= 2;
+        // Every path can back off to the unigram state, so all its lookaheads are kept.
+        const int32_t unigram = grammar_.unigram_state();
+        if (grammar_.state(unigram).num_arcs < lexicon.num_sets / 8) return;
+        tabled_state_ = unigram;
+        for (uint32_t set = 0; set < lexicon.num_sets; ++set)
+            table_.push_back(grammar_.look_ahead(unigram, lexicon.words(set), lexicon.final_label));
     }
 
     State start() const { return {lexicon_.fst.start, grammar_.start(), BETWEEN_WORDS, 0}; }
@@ -130,62 +159,90 @@ class ComposedGraph {
         }
         if (!emitting && !lexicon_.has_epsilons(from.hcl)) return;
 
-        // Along a word the lookahead can only rise. So most arcs are pruned without computing it.
-        float floor = cost + (from.word == BETWEEN_WORDS ? grammar_.lowest_lookahead(from.g) : 0);
-        const FstArc *arc = lexicon_.fst.arcs_of(hcl_state(from));
-        for (const FstArc *end = arc + hcl_state(from).num_arcs; arc != end; ++arc) {
-            float acoustic = scores.cost<emitting>(arc->input);
-            if (!(floor + acoustic + arc->cost < cutoff)) continue;
-            compose(from, *arc, scratch.cache, [&](State to, int32_t word, float grammar_cost) {
-                offer(to, emitting ? arc->input : 0, word, arc->cost + grammar_cost, acoustic);
-            });
+        const FstArc *arcs = lexicon_.fst.arcs_of(hcl_state(from));
+        const uint32_t num_arcs = hcl_state(from).num_arcs;
+        const uint32_t own_set = from.word == BETWEEN_WORDS ? NO_SET : lexicon_.set_of(from.hcl);
+        const float floor = cost + (from.word == BETWEEN_WORDS ? grammar_.lowest_lookahead : 0);
+        // Three short loops, so that each has few branches and its cache misses overlap.
+        for (uint32_t first = 0; first < num_arcs; first += ARCS_AT_ONCE) {
+            Candidate candidates[ARCS_AT_ONCE];
+            uint32_t count = 0;
+            // Along a word the lookahead can only rise, so most arcs are pruned without it.
+            for (uint32_t each = first; each < std::min(num_arcs, first + ARCS_AT_ONCE); ++each) {
+                candidates[count].arc = &arcs[each];
+                candidates[count].acoustic_cost = scores.cost<emitting>(arcs[each].input);
+                count += floor + candidates[count].acoustic_cost + arcs[each].cost < cutoff;
+            }
+            for (uint32_t each = 0; each < count; ++each) {
+                candidates[each].set = lexicon_.set_of(candidates[each].arc->target);
+                if (from.g == tabled_state_) __builtin_prefetch(&table_[candidates[each].set]);
+                else scratch.cache->prefetch(candidates[each].set, from.g);
+            }
+            for (uint32_t each = 0; each < count; ++each) {
+                const Candidate &next = candidates[each];
+                const FstArc &arc = *next.arc;
+                auto found = [&](State to, int32_t word, float grammar_cost) {
+                    offer(to, emitting ? arc.input : 0, word, arc.cost + grammar_cost, next.acoustic_cost);
+                };
+                if (arc.output)
+                    match_word(from, arc, found);
+                else if (next.set == own_set)
+                    found(State{arc.target, from.g, from.word, from.lookahead}, 0, 0.0f);
+                else
+                    narrow_words(from, arc.target, next.set, cutoff - (cost + next.acoustic_cost + arc.cost), *scratch.cache, found);
+            }
         }
     }
 
   private:
+    static constexpr uint32_t ARCS_AT_ONCE = 128, NO_SET = -1;
+
+    struct Candidate {
+        const FstArc *arc;
+        float acoustic_cost;
+        uint32_t set;  // of the arc's target
+    };
+
     const FstState &hcl_state(const State &state) const { return lexicon_.fst.states[state.hcl]; }
 
-    // Calls found(target, word, G's part of the cost) for each way that G can go with this arc.
-    template <class Found>
-    void compose(const State &from, const FstArc &arc, Cache &cache, Found found) const {
-        const int32_t target = arc.target, word = arc.output;
-        if (word && from.word > 0) {
-            if (word == from.word) found(State{target, from.g, BETWEEN_WORDS, 0}, 0, 0.0f);
-        } else if (word) {
-            uint32_t number = grammar_.seek(from.g, grammar_.first_word_arc(from.g), word);
-            for (; number < grammar_.end_arc(from.g); ++number) {
-                const FstArc &match = grammar_.arc(number);
-                if (match.input != word) break;
-                State to{target, match.target, BETWEEN_WORDS, 0};
-                found(to, match.output, match.cost - from.lookahead);
-            }
-        } else {
-            uint32_t set = lexicon_.set_of(target);
-            bool reaches_the_same = from.word != BETWEEN_WORDS && set == lexicon_.set_of(from.hcl);
-            if (reaches_the_same || (from.word > 0 && lexicon_.words(set).contains(from.word)))
-                return found(State{target, from.g, from.word, from.lookahead}, 0, 0.0f);
-            if (from.word > 0) return;
-            Lookahead ahead = cached_lookahead(set, from.g, cache);
-            if (ahead.only_arc < 0) {
-                found(State{target, from.g, WORD_UNKNOWN, ahead.cost}, 0, ahead.cost - from.lookahead);
-            } else {
-                const FstArc &only = grammar_.arc(ahead.only_arc);
-                found(State{target, only.target, only.input, 0}, only.output, only.cost - from.lookahead);
-            }
+    // These two call found(target, word, G's part of the cost) for each way that G can go along.
+
+    // An arc of HCL that gives a word.
+    template <class Found> void match_word(const State &from, const FstArc &arc, Found found) const {
+        if (from.word > 0) {
+            if (arc.output == from.word) found(State{arc.target, from.g, BETWEEN_WORDS, 0}, 0, 0.0f);
+            return;
+        }
+        uint32_t number = grammar_.seek(from.g, arc.output);
+        for (; number < grammar_.end_arc(from.g) && grammar_.label(number) == arc.output; ++number) {
+            const FstArc &match = grammar_.arc(number);
+            found(State{arc.target, match.target, BETWEEN_WORDS, 0}, match.output, match.cost - from.lookahead);
         }
     }
 
-    Lookahead cached_lookahead(uint32_t set, int32_t g, Cache &cache) const {
-        // Sets that follow one state have near numbers, and so share cache lines.
-        CacheEntry &entry = cache[(set + (uint32_t(g) * 0x9E3779B1u >> 15)) & (cache_entries_ - 1)];
-        if (entry.set != set || entry.g != g)
-            entry = {set, g, grammar_.look_ahead(g, lexicon_.words(set), lexicon_.final_label)};
-        return entry.value;
+    // An arc of HCL after which only the words of `set` are possible. `room` is what the beam
+    // leaves for G's cost.
+    template <class Found>
+    void narrow_words(const State &from, int32_t target, uint32_t set, float room,
+                      LookaheadCache &cache, Found found) const {
+        if (from.word > 0) {
+            if (lexicon_.words(set).contains(from.word)) found(State{target, from.g, from.word, 0}, 0, 0.0f);
+            return;
+        }
+        auto is_costly = [&] { return std::min(lexicon_.words(set).size, grammar_.state(from.g).num_arcs + 0) > 8; };
+        auto compute = [&] { return grammar_.look_ahead(from.g, lexicon_.words(set), lexicon_.final_label); };
+        const Lookahead ahead = from.g == tabled_state_ ? table_[set] : cache.get(set, from.g, is_costly, compute);
+        const float rise = ahead.cost - from.lookahead;
+        if (!(rise < room)) return;
+        if (ahead.only_arc < 0) return found(State{target, from.g, WORD_UNKNOWN, ahead.cost}, 0, rise);
+        const FstArc &only = grammar_.arc(ahead.only_arc);
+        found(State{target, only.target, only.input, 0}, only.output, rise);
     }
 
     const Lexicon &lexicon_;
     Grammar grammar_;
-    size_t cache_entries_ = 64;
+    int32_t tabled_state_ = -1;
+    std::vector<Lookahead> table_;
     mutable std::mutex mutex_;
-    mutable std::vector<Cache> idle_caches_;
+    mutable std::vector<std::unique_ptr<LookaheadCache>> idle_caches_;
 };

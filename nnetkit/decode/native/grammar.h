@@ -6,20 +6,38 @@
 #include <vector>
 
 #include "frame_scores.h"
+#include "large_array.h"
 #include "layout.h"
 
 struct Interval {
     int32_t begin, end;
 };
 
+// The place of the first item for which `is_before` is false. It halves without a branch, since
+// each comparison is a coin toss. That also lets the CPU overlap several searches.
+template <class Item, class IsBefore>
+uint32_t count_before(const Item *items, uint32_t count, IsBefore is_before) {
+    uint32_t first = 0;
+    for (; count > 1; count -= count / 2)
+        first += count / 2 & -uint32_t(is_before(items[first + count / 2 - 1]));
+    return first + (count && is_before(items[first]));
+}
+
 // Word labels, as intervals in rising order.
 struct WordSet {
-    const Interval *begin, *end;
+    const Interval *intervals;
+    uint32_t size;
+    const uint64_t *bits;  // the same words, for a set of many intervals; else null
 
     bool contains(int32_t word) const {
+        if (bits) {
+            uint32_t bit = std::min(word, intervals[size - 1].end);
+            return bits[bit / 64] >> bit % 64 & 1;
+        }
+        if (!size) return false;
         auto ends_before = [word](const Interval &each) { return each.end <= word; };
-        const Interval *found = std::partition_point(begin, end, ends_before);
-        return found != end && found->begin <= word;
+        const Interval &nearest = intervals[count_before(intervals, size - 1, ends_before)];
+        return (nearest.begin <= word) & (word < nearest.end);
     }
 };
 
@@ -32,83 +50,85 @@ struct Lookahead {
 class Grammar {
   public:
     // `fst` is in the const layout, with each state's arcs sorted by input label.
-    explicit Grammar(FstView fst) : fst_(fst), arcs_(fst.arcs_of(fst.states[0])) {
-        const FstState &last = fst.states[fst.num_states - 1];
-        labels_.resize(last.first_arc + last.num_arcs);
-        running_sums_.resize(labels_.size());
-        for (int32_t state = 0; state < fst.num_states; ++state) {
-            double sum = 0;
-            for (uint32_t arc = first_word_arc(state); arc < end_arc(state); ++arc) {
+    explicit Grammar(FstView fst)
+        : fst_(fst), arcs_(fst.arcs_of(fst.states[0])), labels_(end_arc(fst.num_states - 1)),
+          running_sums_(end_arc(fst.num_states - 1) + fst.num_states) {
+        double highest_sum = 1;
+        for (int32_t g = 0; g < fst.num_states; ++g) {
+            double sum = sums_of(g)[first_word_arc(g)] = 0;
+            for (uint32_t arc = first_word_arc(g); arc < end_arc(g); ++arc) {
                 labels_[arc] = arcs_[arc].input;
-                running_sums_[arc] = sum += probability(arc);
+                sums_of(g)[arc + 1] = sum += probability(arc);
             }
-            if (fst.states[state].num_arcs > fst.states[unigram_state_].num_arcs)
-                unigram_state_ = state;
+            highest_sum = std::max(highest_sum, sum);
+            lowest_lookahead = std::min<float>(lowest_lookahead, float(state(g).final_cost));
+            if (state(g).num_arcs > state(unigram_state_).num_arcs) unigram_state_ = g;
         }
+        lowest_lookahead = std::min<float>(lowest_lookahead, -std::log(highest_sum));
         index_unigram_state();
     }
 
+    float lowest_lookahead = 0;  // below 0 only where probabilities sum to more than 1
+
     int32_t start() const { return fst_.start; }
+    int32_t unigram_state() const { return unigram_state_; }
     int64_t num_states() const { return fst_.num_states; }
     const FstState &state(int32_t number) const { return fst_.states[number]; }
     const FstArc &arc(uint32_t number) const { return arcs_[number]; }
+    int32_t label(uint32_t word_arc) const { return labels_[word_arc]; }
     uint32_t first_word_arc(int32_t g) const { return state(g).first_arc + state(g).input_epsilons; }
     uint32_t end_arc(int32_t g) const { return state(g).first_arc + state(g).num_arcs; }
 
-    // The first arc of state g, from arc `from` on, whose label is at least `word`.
-    uint32_t seek(int32_t g, uint32_t from, int32_t word) const {
+    // The first word arc of state g whose label is at least `word`.
+    uint32_t seek(int32_t g, int32_t word) const {
         if (g == unigram_state_ && uint32_t(word) < unigram_arc_.size()) return unigram_arc_[word];
-        // Halving without a branch: the outcome of each comparison is a coin toss.
-        uint32_t count = end_arc(g) - from;
-        for (; count > 1; count -= count / 2)
-            from += labels_[from + count / 2 - 1] < word ? count / 2 : 0;
-        return from + (count && labels_[from] < word);
-    }
-
-    // No lookahead from this state is lower. It is 0 unless probabilities sum to over 1.
-    float lowest_lookahead(int32_t g) const {
-        double sum = first_word_arc(g) < end_arc(g) ? running_sums_[end_arc(g) - 1] : 0;
-        return std::min<float>(sum > 1 ? -std::log(sum) : 0, state(g).final_cost);
+        auto is_lower = [word](int32_t label) { return label < word; };
+        const uint32_t first = first_word_arc(g);
+        return first + count_before(&labels_[first], end_arc(g) - first, is_lower);
     }
 
     // The same as OpenFst's lookahead matcher gives, so that a beam prunes as it does in Kaldi.
     Lookahead look_ahead(int32_t g, WordSet words, int32_t final_label) const {
+        const uint32_t first = first_word_arc(g), end = end_arc(g);
+        const double *sums = sums_of(g);
         double sum = 0;
-        uint32_t arc = first_word_arc(g), end = end_arc(g), num_found = 0, last_found = 0;
-        // Each side in turn skips to where the other stands.
-        while (arc < end && words.begin != words.end) {
-            if (words.begin->end <= labels_[arc]) {
-                auto ends_before = [&](const Interval &each) { return each.end <= labels_[arc]; };
-                words.begin = std::partition_point(words.begin, words.end, ends_before);
-                continue;
+        uint32_t num_found = 0, sum_of_numbers = 0;  // which, of one arc, is its number
+        auto add_arcs = [&](uint32_t from, uint32_t to) {
+            sum += sums[to] - sums[from];
+            num_found += to - from;
+            sum_of_numbers += (to - from) * from;
+        };
+        // Go through the shorter list, and look each item up in the other.
+        if (end - first < (words.bits ? 10 : 2) * words.size) {
+            for (uint32_t arc = first; arc < end; ++arc)
+                add_arcs(arc, arc + words.contains(labels_[arc]));
+        } else {
+            for (uint32_t each = 0; each < words.size; ++each) {
+                const auto [lowest, above] = words.intervals[each];
+                const uint32_t from = seek(g, lowest);
+                if (from < end && labels_[from] < above) add_arcs(from, seek(g, above));
             }
-            if (labels_[arc] < words.begin->begin) arc = seek(g, arc, words.begin->begin);
-            if (arc == end || labels_[arc] >= words.begin->end) continue;
-            uint32_t after = seek(g, arc, words.begin->end);
-            sum += probability_of_range(g, arc, after);
-            num_found += after - arc;
-            last_found = arc;
-            arc = after;
         }
+
         bool can_end = state(g).final_cost < INFINITE_COST && words.contains(final_label);
-        if (num_found == 1 && !can_end) return {arcs_[last_found].cost, int32_t(last_found)};
-        float cost = num_found ? -std::log(sum) : INFINITE_COST;
-        return {can_end ? std::min<float>(cost, state(g).final_cost) : cost, -1};
+        if (num_found == 1 && !can_end) return {arcs_[sum_of_numbers].cost, int32_t(sum_of_numbers)};
+        float cost = INFINITE_COST;
+        if (num_found) cost = -std::log(std::max(sum, sums[end] * SMALLEST_SHARE));
+        return {can_end ? std::min<float>(cost, float(state(g).final_cost)) : cost, -1};
     }
 
   private:
+    // Less than this is lost in the running sums. A lookahead that is too low only prunes less.
+    static constexpr double SMALLEST_SHARE = 1e-13;
+
     // The limits keep a sum positive and finite, whatever the costs.
     double probability(uint32_t arc) const {
         return std::exp(-std::clamp<float>(float(arcs_[arc].cost), -80, 80));
     }
 
-    double probability_of_range(int32_t g, uint32_t begin, uint32_t end) const {
-        double before = begin > first_word_arc(g) ? running_sums_[begin - 1] : 0;
-        double sum = running_sums_[end - 1] - before;
-        if (sum > before * 1e-11) return sum;
-        for (sum = 0; begin < end; ++begin) sum += probability(begin);  // it was lost in rounding
-        return sum;
-    }
+    // By an arc's number, the summed probability of the word arcs of state g before it. Each state
+    // needs one more entry than it has arcs.
+    double *sums_of(int32_t g) const { return &running_sums_[g]; }
 
     // The state with the most arcs has one for nearly every word, so a table replaces its search.
     void index_unigram_state() {
@@ -123,8 +143,8 @@ class Grammar {
 
     FstView fst_;
     const FstArc *arcs_;
-    std::vector<int32_t> labels_;       // of the arcs, packed closely for searching
-    std::vector<double> running_sums_;  // of the probabilities of each state's word arcs
+    LargeArray<int32_t> labels_;  // of the arcs, packed closely for searching
+    LargeArray<double> running_sums_;
     int32_t unigram_state_ = 0;
     std::vector<uint32_t> unigram_arc_;
 };
