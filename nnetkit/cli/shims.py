@@ -48,7 +48,10 @@ def main(arguments: list[str], options: Options) -> None:
     The recipe's other commands stay Kaldi's.
     """
     (folder,) = arguments
-    names = {kaldi: name for name in tool_modules() if (kaldi := load_tool(name).kaldi_name)}
+    names: dict[str, str] = {}
+    for name in tool_modules():
+        if (found := load_tool(name)).kaldi_name:
+            names |= {found.kaldi_name + ending: name for ending in ("", *found.kaldi_variants)}
     if options.all:
         names |= {name: name for name in tool_modules() if not name.startswith("nnet-")}
     paths = {os.path.join(folder, name): ours for name, ours in names.items()}

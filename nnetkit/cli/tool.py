@@ -38,6 +38,7 @@ class Tool(NamedTuple):
     arguments: tuple[int, int]
     options: Sequence[Callable[[], Any]]
     kaldi_name: str = ""
+    kaldi_variants: Sequence[str] = ()
 
     @property
     def summary(self) -> str:
@@ -93,15 +94,19 @@ def tool(
     arguments: int | tuple[int, int],
     options: Sequence[Callable[[], Any]] = (),
     kaldi_name: str = "",
+    kaldi_variants: Sequence[str] = (),
 ) -> Callable[[Callable[..., None]], Tool]:
     """Declare a module's `main(arguments, *options)`. Its docstring heads `--help`.
 
     `arguments` is the count of positional arguments, or its lowest and highest value.
     `options` are dataclasses made of `option` fields. A tool fails by raising NnetkitError.
     `kaldi_name` is the program of Kaldi's whose arguments it takes, if that has another name.
+    `kaldi_variants` are endings, such as `-parallel`, of more programs that it stands for.
     """
     counts = (arguments, arguments) if isinstance(arguments, int) else arguments
-    return lambda function: Tool(function, usage, example, counts, options, kaldi_name)
+    return lambda function: Tool(
+        function, usage, example, counts, options, kaldi_name, kaldi_variants
+    )
 
 
 def _split_words(words: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -16,9 +16,10 @@ from nnetkit.fst.ngram import read_ngram
 from nnetkit.fst.reach import read_reach_sets
 from nnetkit.fst.records import RecordLayout, read_records
 from nnetkit.io.files import input_name, open_input
+from nnetkit.io.holders import ObjectHolder
 from nnetkit.io.identify import HEAD_BYTES, identify
 from nnetkit.io.numbers import shown
-from nnetkit.io.tokens import Reader
+from nnetkit.io.tokens import Reader, Writer
 
 MAX_TEXT_STATES = 1 << 24
 COMPACT_ARC = np.dtype([("label", "<i4"), ("cost", "<f4"), ("target", "<i4")])
@@ -56,6 +57,18 @@ def read_fst(reader: Reader) -> Fst:
     if fst.start < 0:
         raise reader.error("the FST is empty, or has no start state")
     return fst
+
+
+def _read_table_entry(reader: Reader) -> Fst:
+    reader.binary = reader.peek(1) == MAGIC[:1]  # an FST has no binary mark of Kaldi's
+    return read_fst(reader)
+
+
+def _refuse_to_write(writer: Writer, fst: Fst) -> None:
+    raise NnetkitError("tables of graphs can only be read")
+
+
+FST = ObjectHolder(_read_table_entry, _refuse_to_write, marked=False)
 
 
 def _read_binary(reader: Reader) -> Fst:

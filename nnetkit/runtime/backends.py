@@ -15,11 +15,11 @@ from nnetkit.base.arrays import FloatArray
 from nnetkit.base.devices import put
 from nnetkit.base.errors import NnetkitError, UsageError, quoted
 from nnetkit.base.options import option
+from nnetkit.base.threads import check_num_threads
 from nnetkit.nnet.network import Nnet, NodeKind
 from nnetkit.plan.plan import Section
 
 BACKENDS = ("cpu", "reference", "reference64")
-MAX_THREADS = 1024
 MAX_GPU_BATCH_FRAMES = 1 << 20
 
 _GPU_PRECISIONS = ("tf32", "fp16")
@@ -75,8 +75,7 @@ class DeviceOptions(GpuOptions):
 
 
 def chosen_backend(nnet: Nnet, options: DeviceOptions) -> Backend:
-    if not 1 <= options.num_threads <= MAX_THREADS:
-        raise UsageError(f"--num-threads={options.num_threads} must be from 1 to {MAX_THREADS}")
+    check_num_threads(options.num_threads)
     frames = options.gpu_batch_frames
     if not 1 <= frames <= MAX_GPU_BATCH_FRAMES:
         raise UsageError(f"--gpu-batch-frames={frames} must be from 1 to {MAX_GPU_BATCH_FRAMES}")

@@ -1,30 +1,13 @@
-"""Kaldi's scripts for scoring lattices run unchanged, on the toy recognizer of two tones."""
+"""Kaldi's scripts for decoding and scoring run unchanged, on the toy recognizer of two tones."""
 
 import pytest
 
-from nnetkit.decode.graph import read_graph
-from nnetkit.decode.search import Decoder, Search, SearchOptions
-from nnetkit.io.holders import MATRIX
-from nnetkit.io.tables import TableReader, TableWriter
-from nnetkit.lattice.determinize import determinize
-from nnetkit.lattice.edits import scale
-from nnetkit.lattice.files import COMPACT_LATTICE
 from tests.support import toy_recognizer as toy
 from tests.tool_files.lattices import WORD_FILES
 
 GRAPH, DECODE = "exp/toy/graph", "exp/toy/decode"
 # Each script tries one weight and one penalty, since every command starts a Python.
 SCORING = "--min-lmwt 10 --max-lmwt 10 --word-ins-penalty 0.5"
-
-
-def write_lattices(recipe):
-    graph, pdfs = read_graph(str(recipe / GRAPH / "HCLG.fst")), toy.transitions().pdf_of_transition
-    decoder = Decoder(graph, pdfs, SearchOptions(acoustic_scale=1.0))
-    with TableWriter(f"ark:{recipe / DECODE}/lat.1", COMPACT_LATTICE) as writer:
-        for key, scores in TableReader(f"ark:{recipe / 'scores.ark'}", MATRIX):
-            search = Search(decoder, lattice_beam=8)
-            search.accept(scores)
-            writer.write(key, scale(determinize(search.lattice(), 8).lattice, acoustic=10))
 
 
 @pytest.fixture(scope="module")
@@ -45,16 +28,12 @@ def decoded(recipe):
     }.items():
         recipe.write(name, text)
     recipe.run(
-        "mkdir data/test; cp data/train/{wav.scp,utt2spk,spk2utt} data/test; "
+        "mkdir -p data/test local; cp data/train/{wav.scp,utt2spk,spk2utt} data/test; "
         "awk 'NR == 1 { $2 = \"<unk>\" } 1' data/train/text > data/test/text; "
-        "steps/make_fbank.sh --nj 1 data/test; "
-        "nnet3-compute exp/toy/final.mdl scp:data/test/feats.scp ark:scores.ark"
-    )
-    recipe.write(f"{DECODE}/num_jobs", "1\n")
-    write_lattices(recipe)
-    recipe.run(
-        f"gzip {DECODE}/lat.1; steps/diagnostic/analyze_lats.sh {GRAPH} {DECODE}; "
-        f"steps/score_kaldi.sh {SCORING} data/test {GRAPH} {DECODE}"
+        "ln -s ../steps/score_kaldi.sh local/score.sh; "
+        "steps/make_fbank.sh --nj 1 data/test; steps/compute_cmvn_stats.sh data/test; "
+        "steps/nnet3/decode.sh --nj 2 --acwt 1.0 --post-decode-acwt 10.0 "
+        f"--scoring-opts '{SCORING}' {GRAPH} data/test {DECODE}"
     )
     return recipe
 

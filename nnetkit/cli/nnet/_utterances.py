@@ -11,14 +11,20 @@ import numpy as np
 
 from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
-from nnetkit.base.errors import NnetkitError, UsageError, quoted
-from nnetkit.base.options import option
+from nnetkit.base.errors import NnetkitError, UsageError, located, quoted
+from nnetkit.base.options import ignored_option, option
+from nnetkit.io.files import input_name
 from nnetkit.io.holders import MATRIX, VECTOR
 from nnetkit.io.tables import RandomAccessReader, TableReader, TableWriter
+from nnetkit.nnet.loading import load_model_to_run
 from nnetkit.nnet.model_file import Model
+from nnetkit.runtime.backends import DeviceOptions, chosen_backend
+from nnetkit.runtime.inference import ChunkOptions, Inference
+from nnetkit.runtime.planner import CompileOptions
 from nnetkit.runtime.utterance import UtteranceIo
 
 _PAUSE_S = 1.0  # when a pipe sends nothing for this long, the work that waits for company runs
+_SIZES_ARE_CHOSEN = "the size of a batch is chosen for the machine"
 
 
 @dataclass
@@ -34,6 +40,29 @@ class ScoreOptions:
     use_priors: bool = option(False, "Subtract the log priors that a .mdl model holds")
     acoustic_scale: float = option(1.0, "Multiply the output by this, after the priors")
     apply_exp: bool = option(False, "Exponentiate the output, last of all")
+
+
+@dataclass
+class BatchOptions:
+    minibatch_size: int = ignored_option(128, _SIZES_ARE_CHOSEN)
+    edge_minibatch_size: int = ignored_option(32, _SIZES_ARE_CHOSEN)
+    partial_minibatch_factor: float = ignored_option(0.5, _SIZES_ARE_CHOSEN)
+    ensure_exact_final_context: bool = ignored_option(False, "the final context is always exact")
+
+
+def load_inference(
+    model_name: str, chunks: ChunkOptions, device: DeviceOptions, compiling: CompileOptions
+) -> tuple[Model, Inference]:
+    chunks.check()
+    model = load_model_to_run(model_name)
+    model.nnet.set_test_mode(True)
+    if any(each.type_name == "FixedAffineComponent" for each in model.nnet.components):
+        from nnetkit.nnet.collapse import collapse
+
+        collapse(model.nnet)  # an LDA transform joins the layer after it
+    backend = chosen_backend(model.nnet, device)
+    with located(input_name(model_name)):
+        return model, Inference(model.nnet, backend, chunks, compiling)
 
 
 class UtteranceSource(ExitStack):
@@ -58,6 +87,7 @@ class UtteranceSource(ExitStack):
             if self._ivectors:
                 opened.enter_context(self._ivectors)
             self.push(opened.pop_all())
+        self.name = self._features.name
 
     def __iter__(self) -> Iterator[UtteranceIo | None]:
         paused = False
@@ -90,10 +120,13 @@ class UtteranceSource(ExitStack):
             raise NnetkitError(
                 f"{self._features.name}: no utterance was done, {self.skipped} skipped"
             )
+        self.log_time()
+        log.info(f"Done {done} utterances, failed for {self.skipped}")
+
+    def log_time(self) -> None:
         seconds = time.perf_counter() - self._start
         factor = seconds * 100 / self.frames
         log.info(f"Time taken {seconds:.3g}s: real-time factor at 100 frames/s is {factor:.3g}")
-        log.info(f"Done {done} utterances, failed for {self.skipped}")
 
 
 def log_priors(model: Model, options: ScoreOptions) -> FloatArray | None:

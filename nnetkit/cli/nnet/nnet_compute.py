@@ -5,14 +5,14 @@ from nnetkit.cli.nnet._utterances import (
     IvectorOptions,
     ScoreOptions,
     UtteranceSource,
+    load_inference,
     log_priors,
     write_scores,
 )
 from nnetkit.cli.tool import tool
 from nnetkit.io.files import input_name
-from nnetkit.nnet.loading import load_model_to_run
-from nnetkit.runtime.backends import DeviceOptions, chosen_backend
-from nnetkit.runtime.inference import ChunkOptions, Inference
+from nnetkit.runtime.backends import DeviceOptions
+from nnetkit.runtime.inference import ChunkOptions
 from nnetkit.runtime.planner import CompileOptions
 
 
@@ -36,16 +36,8 @@ def main(
     Where the output cannot depend on the chunk options, the fastest shapes are used instead.
     """
     model_name, rspecifier, wspecifier = arguments
-    chunks.check()
-    model = load_model_to_run(model_name)
-    model.nnet.set_test_mode(True)
-    if any(each.type_name == "FixedAffineComponent" for each in model.nnet.components):
-        from nnetkit.nnet.collapse import collapse
-
-        collapse(model.nnet)  # an LDA transform joins the layer after it
-    backend = chosen_backend(model.nnet, device)
+    model, inference = load_inference(model_name, chunks, device, compiling)
     with located(input_name(model_name)):
-        inference = Inference(model.nnet, backend, chunks, compiling)
         priors = log_priors(model, scores)
     with UtteranceSource(rspecifier, ivectors) as source:
         done = inference.compute(source, bool(ivectors.online_ivectors), device.num_threads)

@@ -1,21 +1,10 @@
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
-from nnetkit.base.options import ignored_option
+from nnetkit.cli.nnet._utterances import BatchOptions
 from nnetkit.cli.nnet.nnet_compute import main as nnet_compute
 from nnetkit.cli.tool import tool
-
-_SIZES_ARE_CHOSEN = "the size of a batch is chosen for the machine"
-
-
-@dataclass
-class BatchOptions:
-    minibatch_size: int = ignored_option(128, _SIZES_ARE_CHOSEN)
-    edge_minibatch_size: int = ignored_option(32, _SIZES_ARE_CHOSEN)
-    partial_minibatch_factor: float = ignored_option(0.5, _SIZES_ARE_CHOSEN)
-    ensure_exact_final_context: bool = ignored_option(False, "the final context is always exact")
 
 
 @tool(

@@ -13,7 +13,8 @@ struct SearchSettings {
 // What does not depend on the kind of graph.
 class Search {
   public:
-    explicit Search(SearchSettings settings) : trellis(settings.lattice_beam), settings_(settings) {}
+    explicit Search(SearchSettings settings)
+        : trellis(settings.lattice_beam), settings_(settings) {}
     virtual ~Search() = default;
 
     virtual void accept(const float *scores, int64_t num_frames) = 0;
@@ -156,12 +157,14 @@ template <class Graph> class BeamSearch : public Search {
             if (each + 12 < num_active) graph_.prefetch_state(active_[each + 12].state);
             if (each + 6 < num_active) graph_.prefetch_arcs(active_[each + 6].state);
             const Active &from = active_[each];
-            auto take = [&](State to, int32_t transition, int32_t word, float graph, float acoustic) {
+            auto take = [&](State to, int32_t transition, int32_t word, float graph,
+                            float acoustic) {
                 float cost = from.cost + acoustic + graph;
                 cutoff = std::min(cutoff, cost + beam);
                 arrive(to, cost, {from.token, 0, transition, word, graph, acoustic});
             };
-            graph_.template follow_arcs<true>(from.state, from.cost, cutoff, scores(), scratch, take);
+            graph_.template follow_arcs<true>(from.state, from.cost, cutoff, scores(), scratch,
+                                              take);
         }
         return cutoff;
     }
@@ -202,7 +205,8 @@ template <class Graph> class BeamSearch : public Search {
             visits_[place] = {uint32_t(trellis.links.size()), false};
             const float cost = trellis.costs[token];
             auto take = [&](State to, int32_t, int32_t word, float graph_cost, float) {
-                int64_t improved = arrive(to, cost + graph_cost, {token, 0, 0, word, graph_cost, 0});
+                int64_t improved =
+                    arrive(to, cost + graph_cost, {token, 0, 0, word, graph_cost, 0});
                 if (improved >= 0) enqueue(improved);
             };
             State from = tokens_.states[place];

@@ -8,72 +8,8 @@
 #include <memory>
 #include <mutex>
 
+#include "lexicon.h"
 #include "lookahead_cache.h"
-
-// HCL, with the words that each of its states can reach. Many grammars may share it.
-class Lexicon {
-  public:
-    Lexicon(FstView hcl, const int32_t *set_of_state, const int64_t *set_starts, int64_t num_sets,
-            const Interval *intervals, int32_t final_label, const uint8_t *is_epsilon)
-        : fst(hcl), num_sets(num_sets), final_label(final_label), set_starts_(set_starts),
-          intervals_(intervals), facts_(hcl.num_states) {
-        for (int64_t number = 0; number < hcl.num_states; ++number) {
-            const FstState &state = hcl.states[number];
-            const FstArc *arcs = hcl.arcs_of(state);
-            uint32_t has_epsilons = 0;
-            for (uint32_t each = 0; each < state.num_arcs; ++each)
-                has_epsilons |= is_epsilon[arcs[each].input];
-            facts_[number] = uint32_t(set_of_state[number]) << 1 | has_epsilons;
-        }
-        make_bit_vectors();
-    }
-
-    uint32_t set_of(int32_t state) const { return facts_[state] >> 1; }
-    bool has_epsilons(int32_t state) const { return facts_[state] & 1; }
-    WordSet words(uint32_t set) const {
-        const uint32_t size = set_starts_[set + 1] - set_starts_[set];
-        return {intervals_ + set_starts_[set], size, size < MANY_INTERVALS ? nullptr : bits_of_set_[set]};
-    }
-
-    const FstView fst;
-    const int64_t num_sets;
-    const int32_t final_label;
-
-  private:
-    static constexpr uint32_t MANY_INTERVALS = 32;
-    static constexpr size_t MAX_BIT_VECTOR_BYTES = 64 << 20;
-
-    // The few sets at the start of a word have hundreds of intervals, and are asked the most.
-    void make_bit_vectors() {
-        std::vector<std::pair<uint32_t, size_t>> places;
-        size_t total = 0;
-        for (uint32_t set = 0; set < num_sets; ++set) {
-            if (set_starts_[set + 1] - set_starts_[set] < MANY_INTERVALS) continue;
-            size_t size = intervals_[set_starts_[set + 1] - 1].end / 64 + 1;
-            if ((total + size) * sizeof(uint64_t) > MAX_BIT_VECTOR_BYTES) continue;
-            places.emplace_back(set, total);
-            total += size;
-        }
-        bits_ = std::make_unique<LargeArray<uint64_t>>(total);
-        bits_of_set_.resize(num_sets);
-        for (auto [set, place] : places) {
-            uint64_t *bits = bits_of_set_[set] = &(*bits_)[place];
-            for (int64_t each = set_starts_[set]; each < set_starts_[set + 1]; ++each) {
-                for (int64_t word = intervals_[each].begin, end = intervals_[each].end; word < end;) {
-                    int count = std::min(64 - word % 64, end - word);
-                    bits[word / 64] |= ~uint64_t(0) >> (64 - count) << word % 64;
-                    word += count;
-                }
-            }
-        }
-    }
-
-    std::unique_ptr<LargeArray<uint64_t>> bits_;
-    std::vector<uint64_t *> bits_of_set_;
-    const int64_t *set_starts_;
-    const Interval *intervals_;
-    LargeArray<uint32_t> facts_;  // both in one number, to cost one cache miss
-};
 
 class ComposedGraph {
   public:
@@ -144,9 +80,9 @@ class ComposedGraph {
     }
 
     // As in WholeGraph.
-    template <bool emitting, class Take>
-    void follow_arcs(const State from, float cost, const float &cutoff, FrameScores scores,
-                     Scratch &scratch, Take take) const {
+    template <bool emitting, class Take> void follow_arcs(const State from, float cost,
+                                                          const float &cutoff, FrameScores scores,
+                                                          Scratch &scratch, Take take) const {
         auto offer = [&](State to, int32_t transition, int32_t word, float graph, float acoustic) {
             if (cost + acoustic + graph < cutoff) take(to, transition, word, graph, acoustic);
         };
@@ -175,21 +111,26 @@ class ComposedGraph {
             }
             for (uint32_t each = 0; each < count; ++each) {
                 candidates[each].set = lexicon_.set_of(candidates[each].arc->target);
-                if (from.g == tabled_state_) __builtin_prefetch(&table_[candidates[each].set]);
-                else scratch.cache->prefetch(candidates[each].set, from.g);
+                if (from.g == tabled_state_)
+                    __builtin_prefetch(&table_[candidates[each].set]);
+                else
+                    scratch.cache->prefetch(candidates[each].set, from.g);
             }
             for (uint32_t each = 0; each < count; ++each) {
                 const Candidate &next = candidates[each];
                 const FstArc &arc = *next.arc;
                 auto found = [&](State to, int32_t word, float grammar_cost) {
-                    offer(to, emitting ? arc.input : 0, word, arc.cost + grammar_cost, next.acoustic_cost);
+                    offer(to, emitting ? arc.input : 0, word, arc.cost + grammar_cost,
+                          next.acoustic_cost);
                 };
                 if (arc.output)
                     match_word(from, arc, found);
                 else if (next.set == own_set)
                     found(State{arc.target, from.g, from.word, from.lookahead}, 0, 0.0f);
                 else
-                    narrow_words(from, arc.target, next.set, cutoff - (cost + next.acoustic_cost + arc.cost), *scratch.cache, found);
+                    narrow_words(from, arc.target, next.set,
+                                 cutoff - (cost + next.acoustic_cost + arc.cost), *scratch.cache,
+                                 found);
             }
         }
     }
@@ -208,33 +149,44 @@ class ComposedGraph {
     // These two call found(target, word, G's part of the cost) for each way that G can go along.
 
     // An arc of HCL that gives a word.
-    template <class Found> void match_word(const State &from, const FstArc &arc, Found found) const {
+    template <class Found>
+    void match_word(const State &from, const FstArc &arc, Found found) const {
         if (from.word > 0) {
-            if (arc.output == from.word) found(State{arc.target, from.g, BETWEEN_WORDS, 0}, 0, 0.0f);
+            if (arc.output == from.word)
+                found(State{arc.target, from.g, BETWEEN_WORDS, 0}, 0, 0.0f);
             return;
         }
         uint32_t number = grammar_.seek(from.g, arc.output);
-        for (; number < grammar_.end_arc(from.g) && grammar_.label(number) == arc.output; ++number) {
+        for (; number < grammar_.end_arc(from.g) && grammar_.label(number) == arc.output;
+             ++number) {
             const FstArc &match = grammar_.arc(number);
-            found(State{arc.target, match.target, BETWEEN_WORDS, 0}, match.output, match.cost - from.lookahead);
+            found(State{arc.target, match.target, BETWEEN_WORDS, 0}, match.output,
+                  match.cost - from.lookahead);
         }
     }
 
     // An arc of HCL after which only the words of `set` are possible. `room` is what the beam
     // leaves for G's cost.
-    template <class Found>
-    void narrow_words(const State &from, int32_t target, uint32_t set, float room,
-                      LookaheadCache &cache, Found found) const {
+    template <class Found> void narrow_words(const State &from, int32_t target, uint32_t set,
+                                             float room, LookaheadCache &cache, Found found) const {
         if (from.word > 0) {
-            if (lexicon_.words(set).contains(from.word)) found(State{target, from.g, from.word, 0}, 0, 0.0f);
+            if (lexicon_.words(set).contains(from.word))
+                found(State{target, from.g, from.word, 0}, 0, 0.0f);
             return;
         }
-        auto is_costly = [&] { return std::min(lexicon_.words(set).size, grammar_.state(from.g).num_arcs + 0) > 8; };
-        auto compute = [&] { return grammar_.look_ahead(from.g, lexicon_.words(set), lexicon_.final_label); };
-        const Lookahead ahead = from.g == tabled_state_ ? table_[set] : cache.get(set, from.g, is_costly, compute);
+        auto is_costly = [&] {
+            return std::min(lexicon_.words(set).size, uint32_t(grammar_.state(from.g).num_arcs)) >
+                   8;
+        };
+        auto compute = [&] {
+            return grammar_.look_ahead(from.g, lexicon_.words(set), lexicon_.final_label);
+        };
+        const Lookahead ahead =
+            from.g == tabled_state_ ? table_[set] : cache.get(set, from.g, is_costly, compute);
         const float rise = ahead.cost - from.lookahead;
         if (!(rise < room)) return;
-        if (ahead.only_arc < 0) return found(State{target, from.g, WORD_UNKNOWN, ahead.cost}, 0, rise);
+        if (ahead.only_arc < 0)
+            return found(State{target, from.g, WORD_UNKNOWN, ahead.cost}, 0, rise);
         const FstArc &only = grammar_.arc(ahead.only_arc);
         found(State{target, only.target, only.input, 0}, only.output, rise);
     }

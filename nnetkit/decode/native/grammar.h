@@ -51,7 +51,9 @@ class Grammar {
   public:
     // `fst` is in the const layout, with each state's arcs sorted by input label.
     explicit Grammar(FstView fst)
-        : fst_(fst), arcs_(fst.arcs_of(fst.states[0])), labels_(end_arc(fst.num_states - 1)),
+        : fst_(fst),
+          arcs_(fst.arcs_of(fst.states[0])),
+          labels_(end_arc(fst.num_states - 1)),
           running_sums_(end_arc(fst.num_states - 1) + fst.num_states) {
         double highest_sum = 1;
         for (int32_t g = 0; g < fst.num_states; ++g) {
@@ -76,7 +78,9 @@ class Grammar {
     const FstState &state(int32_t number) const { return fst_.states[number]; }
     const FstArc &arc(uint32_t number) const { return arcs_[number]; }
     int32_t label(uint32_t word_arc) const { return labels_[word_arc]; }
-    uint32_t first_word_arc(int32_t g) const { return state(g).first_arc + state(g).input_epsilons; }
+    uint32_t first_word_arc(int32_t g) const {
+        return state(g).first_arc + state(g).input_epsilons;
+    }
     uint32_t end_arc(int32_t g) const { return state(g).first_arc + state(g).num_arcs; }
 
     // The first word arc of state g whose label is at least `word`.
@@ -111,7 +115,8 @@ class Grammar {
         }
 
         bool can_end = state(g).final_cost < INFINITE_COST && words.contains(final_label);
-        if (num_found == 1 && !can_end) return {arcs_[sum_of_numbers].cost, int32_t(sum_of_numbers)};
+        if (num_found == 1 && !can_end)
+            return {arcs_[sum_of_numbers].cost, int32_t(sum_of_numbers)};
         float cost = INFINITE_COST;
         if (num_found) cost = -std::log(std::max(sum, sums[end] * SMALLEST_SHARE));
         return {can_end ? std::min<float>(cost, float(state(g).final_cost)) : cost, -1};

@@ -15,7 +15,8 @@ class LookaheadCache {
     template <class IsCostly, class Compute>
     Lookahead get(uint32_t set, int32_t g, IsCostly is_costly, Compute compute) {
         // Most lookaheads are cheap, and would soon push out the few that took long.
-        return recent_.get(set, g, [&] { return is_costly() ? costly_.get(set, g, compute) : compute(); });
+        return recent_.get(set, g,
+                           [&] { return is_costly() ? costly_.get(set, g, compute) : compute(); });
     }
 
   private:

@@ -109,7 +109,8 @@ class Trellis {
         std::vector<uint32_t> order = sort_topologically(kept, costs.size());
         std::vector<float> of_states(order.size(), INFINITE_COST);
         for (size_t state = 0; state < order.size(); ++state)
-            if (order[state] >= first_final) of_states[state] = final_costs[order[state] - first_final];
+            if (order[state] >= first_final)
+                of_states[state] = final_costs[order[state] - first_final];
         final_costs.swap(of_states);
         return kept;
     }
@@ -141,7 +142,8 @@ class Trellis {
                 const Link &link = links[number];
                 if (!is_in_beam(slack[link.to - first])) continue;
                 float through = slack[link.to - first] + std::max(detour(link, frame), 0.0f);
-                if (through < slack[link.from - first]) slack[link.from - first] = through, changed = true;
+                if (through < slack[link.from - first])
+                    slack[link.from - first] = through, changed = true;
             }
         }
     }

@@ -34,9 +34,9 @@ class WholeGraph {
 
     // Calls take(target, transition, word, graph cost, acoustic cost) for each arc that keeps a
     // path of this cost under the cutoff. `take` may lower the cutoff.
-    template <bool emitting, class Take>
-    void follow_arcs(State from, float cost, const float &cutoff, FrameScores scores, Scratch &,
-                     Take take) const {
+    template <bool emitting, class Take> void follow_arcs(State from, float cost,
+                                                          const float &cutoff, FrameScores scores,
+                                                          Scratch &, Take take) const {
         const FstState &state = fst_.states[from.number];
         const FstArc *arc = fst_.arcs_of(state), *end = arc + state.num_arcs;
         for (; arc != end; ++arc) {
