@@ -20,7 +20,7 @@ from pathlib import Path
 import numpy as np
 from timing import Cost, cpu_name, run
 
-from nnetkit.decode.error_rate import count_errors
+from nnetkit.decode.error_rate import word_errors
 from nnetkit.fst.reading import load_fst
 from nnetkit.io.audio import WAVE
 from nnetkit.io.holders import INT_VECTOR
@@ -127,17 +127,19 @@ def compare(title: str, programs: dict[str, Path], arguments: str, repeats: int)
         oracle = f"lattice-oracle ark:{side}.lats ark:text ark:/dev/null ark,t:{side}.oracle"
         shell(oracle, programs["kaldi"].parent)
         errors = sum(values[0] for values in read_numbers(f"{side}.oracle").values())
+        megabytes = max(cost.megabytes for cost in costs[side])
         print(
-            f"  {side:6} {seconds[side]:7.2f} s of CPU {max(c.megabytes for c in costs[side]):6.0f} MB"
+            f"  {side:6} {seconds[side]:7.2f} s of CPU {megabytes:6.0f} MB"
             f"   oracle errors {errors} of {num_words} ({100 * errors / num_words:.2f}%)"
         )
     wanted, found = read_numbers("kaldi.words"), read_numbers("ours.words")
-    differing = sum(sum(count_errors(wanted[key], found[key])) for key in wanted)
+    differing = sum(sum(word_errors(wanted[key], found[key])) for key in wanted)
     alignments = read_numbers("ours.ali")
     same = sum(alignments[key] == each for key, each in read_numbers("kaldi.ali").items())
     print(
         f"  {seconds['kaldi'] / seconds['ours']:.1f} times as fast; {differing} of "
-        f"{sum(map(len, wanted.values()))} words differ; {same} of {len(wanted)} alignments are equal",
+        f"{sum(map(len, wanted.values()))} words differ; "
+        f"{same} of {len(wanted)} alignments are equal",
         flush=True,
     )
 
