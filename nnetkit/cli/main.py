@@ -138,4 +138,6 @@ def main() -> NoReturn:
             sys.stdout.flush()
         except OSError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    else:
+        gc.freeze()  # or Python's exit searches all modules for cycles, for a tenth of a short run
     sys.exit(code)
