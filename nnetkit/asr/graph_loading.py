@@ -21,8 +21,7 @@ from nnetkit.decode.search import Decoder
 from nnetkit.fst.symbols import Symbols, read_symbols
 from nnetkit.hmm.transitions import TransitionModel
 from nnetkit.lattice.lattice import CompactLattice
-from nnetkit.lattice.rescoring import Rescorer
-from nnetkit.lattice.word_files import read_phone_places
+from nnetkit.lattice.word_files import read_word_boundaries
 
 
 class GraphParts(NamedTuple):
@@ -71,7 +70,7 @@ def load_graph_decoder(
     words = read_symbols(parts.words, allow_commands=False) if parts.words else parts.graph.words
     assert words
     boundary_file = folder.word_boundaries(parts.path)
-    boundaries = read_phone_places(boundary_file, allow_commands=False) if boundary_file else {}
+    boundaries = read_word_boundaries(boundary_file, allow_commands=False) if boundary_file else {}
     silence = _silence_phones(options, graph_folder, boundaries)
     silence_for_ivectors = parse_phones(options.silence_weighting.silence_phones) or silence
     log.info(
@@ -105,4 +104,6 @@ def _silence_phones(
 
 
 def _load_rescoring(folder: Path, words: Symbols) -> Callable[[CompactLattice], CompactLattice]:
+    from nnetkit.lattice.rescoring import Rescorer
+
     return Rescorer(str(folder / "G.fst"), str(folder / "G.carpa"), words).rescore

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from nnetkit.base.errors import NnetkitError
 from nnetkit.compiler.context import network_context
 from nnetkit.compiler.looped import StreamLayout, stream_layout
-from nnetkit.export.graph import FLOAT, INT64, Graph
+from nnetkit.export.graph import FLOAT, INT64, OnnxGraph
 from nnetkit.export.network import CarriedState, NetworkEvaluator
 from nnetkit.export.nodes import NodeValues, ReadAt
 from nnetkit.export.timeline import Grid, Timeline
@@ -20,7 +20,7 @@ _COUNTER_LIMIT = 2**23  # float32 counts exactly up to twice this
 class Framed(NamedTuple):
     """A graph from `input` and perhaps `ivector` to `output`."""
 
-    graph: Graph
+    graph: OnnxGraph
     carried: list[CarriedState]
     lookahead: int = 0
     end_input: bool = False  # whether it also takes `padding_frames`
@@ -33,7 +33,7 @@ def _input_grid(timeline: Timeline) -> Grid:
     return grid
 
 
-def _over_utterance(g: Graph, timeline: Timeline, context: tuple[int, int], frames: str) -> str:
+def _over_utterance(g: OnnxGraph, timeline: Timeline, context: tuple[int, int], frames: str) -> str:
     last_frame = g("Sub", g.height(frames), 1)
     last_output = _rounded_down(g, last_frame, timeline.step)
     network = NetworkEvaluator(g, timeline, last_output, g.constant(0))
@@ -44,7 +44,7 @@ def _over_utterance(g: Graph, timeline: Timeline, context: tuple[int, int], fram
 
 
 def whole_utterance(nnet: Nnet, step: int) -> Framed:
-    g, context = Graph(), network_context(nnet)
+    g, context = OnnxGraph(), network_context(nnet)
     output = _over_utterance(g, Timeline(nnet, step, context, False), context, "input")
     g("Identity", output, named="output")
     return Framed(g, [])
@@ -52,7 +52,7 @@ def whole_utterance(nnet: Nnet, step: int) -> Framed:
 
 def embedding(nnet: Nnet, min_frames: int) -> Framed:
     """The output at t=0, with no padding but that of a short input."""
-    g = Graph()
+    g = OnnxGraph()
     count = g.height("input")
     length = g("Max", count, min_frames)
     rows = g("Sub", g("Range", 0, length, 1), g("Div", g("Sub", length, count), 2))
@@ -70,7 +70,7 @@ def stream(nnet: Nnet, step: int, end_input: bool) -> Framed:
 
     With `end_input`, `padding_frames` says how many of the frames so far lie past the end.
     """
-    g, layout = Graph(), stream_layout(nnet, 1, step)
+    g, layout = OnnxGraph(), stream_layout(nnet, 1, step)
     timeline = Timeline(nnet, step, (0, 0), True)
     grid, dim = _input_grid(timeline), nnet.node_dim(nnet.node_index("input"))
     # Enough frames before time 0 to fill every state, in whole steps.
@@ -107,16 +107,16 @@ def stream(nnet: Nnet, step: int, end_input: bool) -> Framed:
     return Framed(g, carried + network.carried, max(grid.last, 0) + delay, end_input)
 
 
-def _scalar(g: Graph, name: str) -> str:
+def _scalar(g: OnnxGraph, name: str) -> str:
     """The integer in a float input of 1 x 1."""
     return g("Cast", g("Reshape", name, []), to=INT64)
 
 
-def _rounded_down(g: Graph, value: str, step: int) -> str:
+def _rounded_down(g: OnnxGraph, value: str, step: int) -> str:
     return g("Sub", value, g("Mod", value, step))
 
 
-def _before_the_end(g: Graph, times: str, total: str, layout: StreamLayout) -> str:
+def _before_the_end(g: OnnxGraph, times: str, total: str, layout: StreamLayout) -> str:
     """Which times nnet-compute would have an input for: all, until the utterance has ended."""
     padding = _scalar(g, "padding_frames")
     last_frame = g("Sub", g("Sub", total, padding), 1)
@@ -125,7 +125,7 @@ def _before_the_end(g: Graph, times: str, total: str, layout: StreamLayout) -> s
     return g("Or", g("Equal", padding, 0), is_needed)
 
 
-def _count_frames(g: Graph, nnet: Nnet, step: int, total: str) -> None:
+def _count_frames(g: OnnxGraph, nnet: Nnet, step: int, total: str) -> None:
     """Store the count as a float. Before that loses precision, it goes back by whole periods."""
     names = ("input_period", "output_period")
     periods = (getattr(each, name, 1) for each in nnet.components for name in names)

@@ -30,10 +30,10 @@ class Body(NamedTuple):
     outputs: Shapes
 
 
-class Graph:
+class OnnxGraph:
     """`graph("Add", a, b)` adds an operator, and returns the name of its result."""
 
-    def __init__(self, outer: Graph | None = None) -> None:
+    def __init__(self, outer: OnnxGraph | None = None) -> None:
         self.operators: list[Operator] = []
         self.constants: dict[str, np.ndarray] = outer.constants if outer else {}
         self._numbers: count[int] = outer._numbers if outer else count()

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnetkit.export.graph import DOUBLE, FLOAT, Graph
+from nnetkit.export.graph import DOUBLE, FLOAT, OnnxGraph
 from nnetkit.export.nodes import Evaluator, NodeValues, ReadAt
 from nnetkit.export.recurrence import RecurrenceEvaluator
 from nnetkit.export.timeline import Grid, NodeKey, Timeline
@@ -26,7 +26,7 @@ class CarriedState(NamedTuple):
 class NetworkEvaluator(Evaluator):
     """`last_output` is the time of the run's last output, and `origin` that of its first."""
 
-    def __init__(self, graph: Graph, timeline: Timeline, last_output: str, origin: str) -> None:
+    def __init__(self, graph: OnnxGraph, timeline: Timeline, last_output: str, origin: str) -> None:
         super().__init__(graph, timeline)
         self.carried: list[CarriedState] = []
         self._last_output, self._origin = last_output, origin
@@ -138,7 +138,7 @@ class NetworkEvaluator(Evaluator):
         return NodeValues(_moments(g, component, sums), g("Mul", found, in_period(now)))
 
 
-def _moments(g: Graph, pooling: Any, sums: str) -> str:
+def _moments(g: OnnxGraph, pooling: Any, sums: str) -> str:
     """The pooling component's output, from rows of a count, sums and perhaps sums of squares."""
     counts, width = g("Max", g.cols(sums, 0, 1), 1.0), pooling.input_dim - 1
     moments = g("Div", g.cols(sums, 1, width), counts)

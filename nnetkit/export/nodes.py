@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnetkit.base.errors import NnetkitError
-from nnetkit.export.graph import Graph
+from nnetkit.export.graph import OnnxGraph
 from nnetkit.export.rowwise import rowwise
 from nnetkit.export.splicing import SPLICERS
 from nnetkit.export.timeline import Grid, NodeKey, Timeline
@@ -41,7 +41,7 @@ class ReadAt(NamedTuple):
 class Evaluator:
     """A subclass says where the values of other nodes come from."""
 
-    def __init__(self, graph: Graph, timeline: Timeline) -> None:
+    def __init__(self, graph: OnnxGraph, timeline: Timeline) -> None:
         self.g, self.timeline, self.nnet = graph, timeline, timeline.nnet
 
     def read(self, node: int, at: ReadAt) -> NodeValues:

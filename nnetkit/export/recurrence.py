@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 from nnetkit.compiler.graph import ordered_groups
-from nnetkit.export.graph import Body, Graph, Operator, Shapes
+from nnetkit.export.graph import Body, OnnxGraph, Operator, Shapes
 from nnetkit.export.nodes import Evaluator, NodeValues, ReadAt
 from nnetkit.export.timeline import Grid, NodeKey, Read, part_reads
 from nnetkit.nnet.descriptors import Part
@@ -16,7 +16,7 @@ class RecurrenceEvaluator(Evaluator):
     """What it reads from outside is computed beforehand, and fed in a row at a time."""
 
     def __init__(self, outer: Evaluator, group: list[NodeKey]) -> None:
-        super().__init__(Graph(outer.g), outer.timeline)
+        super().__init__(OnnxGraph(outer.g), outer.timeline)
         self._outer, self._group, self._grid = outer, group, outer.timeline.grids[group[0]]
         lags = self.timeline.lags(group)
         self._backwards = max(map(max, lags.values())) > 0

@@ -8,7 +8,7 @@ from itertools import groupby
 import numpy as np
 
 from nnetkit.base.errors import NnetkitError
-from nnetkit.export.graph import FLOAT, Graph
+from nnetkit.export.graph import FLOAT, OnnxGraph
 from nnetkit.nnet.component import Component
 from nnetkit.plan import primitives as prim
 from nnetkit.plan.builder import Builder
@@ -20,7 +20,7 @@ _PLAIN_OPS = "Abs Sqrt Exp Log Sigmoid Tanh Add Sub Mul Div Max Min Pow"
 _ONNX_NAMES = {Op[name.upper()]: name for name in _PLAIN_OPS.split()}
 
 
-def rowwise(g: Graph, name: str, component: Component, x: str | None, zeros: str) -> str:
+def rowwise(g: OnnxGraph, name: str, component: Component, x: str | None, zeros: str) -> str:
     """`zeros` is a column with a row for each frame."""
     if hasattr(component, "max_rows_process"):  # a composite would work a few rows at a time
         component = copy.copy(component)
@@ -32,7 +32,7 @@ def rowwise(g: Graph, name: str, component: Component, x: str | None, zeros: str
     component.forward(b, source, target, None)
     if b.sections[0].noise:
         raise NnetkitError("it is random at test time")
-    memory = _Memory(g, b, component, zeros)
+    memory = _ColumnOrigins(g, b, component, zeros)
     if x:
         memory.write(source, x)
     for primitive in b.sections[0].primitives:
@@ -49,10 +49,10 @@ def _columns(view: View) -> list[int]:
     return (starts[:, None] + np.arange(view.cols)).ravel().tolist()
 
 
-class _Memory:
+class _ColumnOrigins:
     """Knows which column of which tensor holds each column of each buffer."""
 
-    def __init__(self, g: Graph, b: Builder, component: Component, zeros: str) -> None:
+    def __init__(self, g: OnnxGraph, b: Builder, component: Component, zeros: str) -> None:
         self._g, self._buffers, self._component, self._zeros = g, b.buffers, component, zeros
         self._origins: dict[tuple[int, int], tuple[str, int]] = {}
         self._widths: dict[str, int] = {}
@@ -103,7 +103,7 @@ class _Memory:
         return value if count == self._widths[value] else self._g.cols(value, start, count)
 
 
-def _result(g: Graph, memory: _Memory, p: prim.Primitive) -> str:
+def _result(g: OnnxGraph, memory: _ColumnOrigins, p: prim.Primitive) -> str:
     """The primitive's value, before its alpha and before it is added to anything."""
     if type(p) is prim.Map:
         return _map(g, memory, p)
@@ -136,7 +136,7 @@ def _sums_equal_runs(p: prim.SumRanges) -> bool:
     return np.array_equal(p.ranges, edges * (p.source.height // p.out.height))
 
 
-def _map(g: Graph, memory: _Memory, p: prim.Map) -> str:
+def _map(g: OnnxGraph, memory: _ColumnOrigins, p: prim.Map) -> str:
     a, *others = (memory.read(x) if isinstance(x, View) else g.constant(x) for x in p.operands)
     if p.op is Op.MAX and p.operands[1:] == (0.0,):
         result = g("Relu", a)
@@ -159,7 +159,7 @@ def _map(g: Graph, memory: _Memory, p: prim.Map) -> str:
     return result if is_full else g("Add", result, memory.zeros(p.out.height, p.out.cols))
 
 
-def _lstm_cell(g: Graph, memory: _Memory, p: prim.LstmCell) -> str:
+def _lstm_cell(g: OnnxGraph, memory: _ColumnOrigins, p: prim.LstmCell) -> str:
     cells = p.peepholes.cols
     i, f, c, o, old = (memory.read(p.source.col_range(n * cells, cells)) for n in range(5))
 

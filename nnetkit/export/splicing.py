@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from nnetkit.export.graph import Graph
+from nnetkit.export.graph import OnnxGraph
 
 Frames = dict[int, str]
 
 
-def _tdnn(g: Graph, component: Any, frames: Frames) -> str:
+def _tdnn(g: OnnxGraph, component: Any, frames: Frames) -> str:
     bias = [component.bias] if component.bias.size else []
     return g("Gemm", g.concat(list(frames.values())), component.weights, *bias, transB=1)
 
 
-def _convolution(g: Graph, component: Any, frames: Frames) -> str:
+def _convolution(g: OnnxGraph, component: Any, frames: Frames) -> str:
     """Patches are gathered by height from the frames side by side, after which comes a zero."""
     model, times = component.model, list(frames)
     shape = [-1, len(times) * model.height_in, model.filters_in]
@@ -29,7 +29,7 @@ def _convolution(g: Graph, component: Any, frames: Frames) -> str:
     return g("Reshape", result, [-1, component.output_dim])
 
 
-def _attention(g: Graph, component: Any, frames: Frames) -> str:
+def _attention(g: OnnxGraph, component: Any, frames: Frames) -> str:
     keys, values, width = component.key_dim, component.value_dim, component.context_dim
     shape = [-1, 1, component.input_dim // component.num_heads]
     heads = {offset: g("Reshape", frame, shape) for offset, frame in frames.items()}

@@ -14,7 +14,7 @@ from nnetkit.io.text import stream_lines
 TO_THE_END = -1.0
 
 
-class Segment(NamedTuple):
+class SegmentsLine(NamedTuple):
     key: str
     recording: str
     start: float
@@ -31,7 +31,7 @@ def _seconds(word: str) -> float:
     raise NnetkitError(f"expected a time in seconds, such as 1.25, found {quoted(word)}")
 
 
-def _parse(words: list[str]) -> Segment:
+def _parse(words: list[str]) -> SegmentsLine:
     if len(words) not in (4, 5):
         raise NnetkitError(
             f"expected 'utterance recording start end [channel]', found {quoted(' '.join(words))}"
@@ -39,10 +39,10 @@ def _parse(words: list[str]) -> Segment:
     if len(words) == 5 and not re.fullmatch(r"[0-9]{1,5}", words[4]):
         raise NnetkitError(f"expected a channel number, counted from 0, found {quoted(words[4])}")
     channel = int(words[4]) if len(words) == 5 else None
-    return Segment(words[0], words[1], _seconds(words[2]), _seconds(words[3]), channel)
+    return SegmentsLine(words[0], words[1], _seconds(words[2]), _seconds(words[3]), channel)
 
 
-def read_segments(rxfilename: str, allow_commands: bool = True) -> Iterator[Segment]:
+def read_segments(rxfilename: str, allow_commands: bool = True) -> Iterator[SegmentsLine]:
     name = input_name(rxfilename)
     with open_input(rxfilename, allow_commands) as stream:
         for number, line in enumerate(stream_lines(stream, name, keep_bytes=True), 1):

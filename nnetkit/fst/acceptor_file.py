@@ -6,7 +6,7 @@ import numpy as np
 
 from nnetkit.fst.acceptor import Acceptor
 from nnetkit.fst.fst import Fst
-from nnetkit.fst.header import Header, Property, write_header
+from nnetkit.fst.header import FstProperty, Header, write_header
 from nnetkit.fst.reading import COMPACT_ARC, COMPACT_FINAL, load_fst, read_fst
 from nnetkit.io.tokens import Reader, Writer
 
@@ -65,25 +65,25 @@ def _properties(graph: Acceptor) -> int:
         and np.array_equal(sources, targets - 1)
     )
     facts = {
-        Property.ACCEPTOR: True,
-        Property.INPUT_DETERMINISTIC: is_deterministic,
-        Property.OUTPUT_DETERMINISTIC: is_deterministic,
-        Property.EPSILONS: graph.has_epsilons,
-        Property.INPUT_EPSILONS: graph.has_epsilons,
-        Property.OUTPUT_EPSILONS: graph.has_epsilons,
-        Property.INPUT_SORTED: is_sorted,
-        Property.OUTPUT_SORTED: is_sorted,
-        Property.WEIGHTED: graph.costs.any() or graph.final_costs[finals].any(),
-        Property.TOPOLOGICALLY_SORTED: never_goes_back and not is_self_loop.any(),
-        Property.ACCESSIBLE: len(graph.reached_from([graph.start])) == num_states,
-        Property.COACCESSIBLE: len(graph.reversed().reached_from(finals.tolist())) == num_states,
-        Property.ONE_PATH: is_one_path,
+        FstProperty.ACCEPTOR: True,
+        FstProperty.INPUT_DETERMINISTIC: is_deterministic,
+        FstProperty.OUTPUT_DETERMINISTIC: is_deterministic,
+        FstProperty.EPSILONS: graph.has_epsilons,
+        FstProperty.INPUT_EPSILONS: graph.has_epsilons,
+        FstProperty.OUTPUT_EPSILONS: graph.has_epsilons,
+        FstProperty.INPUT_SORTED: is_sorted,
+        FstProperty.OUTPUT_SORTED: is_sorted,
+        FstProperty.WEIGHTED: graph.costs.any() or graph.final_costs[finals].any(),
+        FstProperty.TOPOLOGICALLY_SORTED: never_goes_back and not is_self_loop.any(),
+        FstProperty.ACCESSIBLE: len(graph.reached_from([graph.start])) == num_states,
+        FstProperty.COACCESSIBLE: len(graph.reversed().reached_from(finals.tolist())) == num_states,
+        FstProperty.ONE_PATH: is_one_path,
     }
     if never_goes_back:  # then the only cycles are self-loops; otherwise these stay unknown
-        facts[Property.CYCLIC] = is_self_loop.any()
-        facts[Property.CYCLIC_AT_START] = graph.start in sources[is_self_loop]
-        facts[Property.WEIGHTED_CYCLES] = graph.costs[is_self_loop].any()
-    return Property.bits(facts)
+        facts[FstProperty.CYCLIC] = is_self_loop.any()
+        facts[FstProperty.CYCLIC_AT_START] = graph.start in sources[is_self_loop]
+        facts[FstProperty.WEIGHTED_CYCLES] = graph.costs[is_self_loop].any()
+    return FstProperty.bits(facts)
 
 
 def _write_text(writer: Writer, graph: Acceptor) -> None:

@@ -20,7 +20,7 @@ _MAX_NAME_BYTES = 1 << 16
 _STATES_ARE_STORED = 1  # the property of every FST in a file
 
 
-class Property(IntEnum):
+class FstProperty(IntEnum):
     """A fact about an FST: the bit that says it holds. The next bit says that it does not."""
 
     ACCEPTOR = 16
@@ -41,7 +41,7 @@ class Property(IntEnum):
     WEIGHTED_CYCLES = 46
 
     @staticmethod
-    def bits(facts: Mapping[Property, object]) -> int:
+    def bits(facts: Mapping[FstProperty, object]) -> int:
         """A header's properties. A fact that is left out counts as unknown."""
         known = sum(1 << (bit if holds else bit + 1) for bit, holds in facts.items())
         return known | _STATES_ARE_STORED
@@ -50,7 +50,7 @@ class Property(IntEnum):
 class Header(NamedTuple):
     fst_type: str  # how the states are stored: "vector", "const", "ngram"...
     arc_type: str  # what a weight is: "standard", "lattice4", "compactlattice44"
-    properties: int  # see Property
+    properties: int  # see FstProperty
     start: int  # -1 in an empty FST
     num_states: int  # -1 in a vector FST that was written to a pipe; it ends with the file
     num_arcs: int  # not all types fill it in

@@ -27,12 +27,12 @@ class _Split(NamedTuple):
     no: _Branch
 
 
-class _Table(NamedTuple):
+class _TableSplit(NamedTuple):
     key: int
     branches: list[_Branch]
 
 
-_Branch = _Split | _Table | int | None
+_Branch = _Split | _TableSplit | int | None
 
 
 class Tree(NamedTuple):
@@ -63,7 +63,7 @@ class Tree(NamedTuple):
             branch = pending.pop()
             if isinstance(branch, _Split):
                 pending += [branch.yes, branch.no]
-            elif isinstance(branch, _Table):
+            elif isinstance(branch, _TableSplit):
                 pending += branch.branches
             elif branch is not None:
                 highest = max(highest, branch)
@@ -137,4 +137,4 @@ def _read_branch(reader: Reader, width: int, depth: int) -> _Branch:
     reader.expect("(")
     branches = [_read_branch(reader, width, depth + 1) for _ in range(size)]
     reader.expect(")")
-    return _Table(key, branches)
+    return _TableSplit(key, branches)

@@ -16,16 +16,16 @@ from nnetkit.base.errors import NnetkitError, UsageError, quoted
 from nnetkit.jobs.supervision import supervised
 
 
-class Operator(str):
+class ShellOperator(str):
     """A word that the shell should interpret."""
 
 
-PIPE = Operator("|")
+PIPE = ShellOperator("|")
 
 
 def _literal(word: str) -> str:
     """Quoted without spaces, since `$cmd` puts quotes of its own around words that have them."""
-    if isinstance(word, Operator) or re.fullmatch(r"[\w./,:=+-]+", word, re.ASCII):
+    if isinstance(word, ShellOperator) or re.fullmatch(r"[\w./,:=+-]+", word, re.ASCII):
         return word
     spelled = re.sub(rb"[^\w./,:=+-]", lambda byte: b"\\x%02x" % byte[0][0], os.fsencode(word))
     return f"$'{spelled.decode()}'"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from nnetkit.base.arrays import IntArray
 from nnetkit.base.errors import NnetkitError
 from nnetkit.lattice._native import load
 from nnetkit.lattice.edits import prune
-from nnetkit.lattice.lattice import FINAL, WORD_ARC, CompactLattice, Lattice
+from nnetkit.lattice.lattice import CompactLattice, Lattice
 
 NOT_ONE_PATH = "expected a lattice of one path, as lattice-1best and lattice-to-nbest write"
 
@@ -89,16 +88,3 @@ def _summed(path: CompactLattice, alignment: IntArray) -> Path:
         for name in ("graph_cost", "acoustic_cost")
     )
     return Path(words[words != 0].tolist(), alignment, graph, acoustic)
-
-
-def path_lattice(words: Sequence[int], alignment: IntArray) -> CompactLattice:
-    """A lattice of one path without costs, to be word-aligned. Its words get equal frames."""
-    count = max(len(words), 1)
-    bounds = np.arange(count + 1) * len(alignment) // count
-    arcs = np.zeros(count, WORD_ARC)
-    arcs["source"], arcs["target"] = np.arange(count), np.arange(count) + 1
-    arcs["word"][: len(words)] = words
-    arcs["first"], arcs["length"] = bounds[:-1], np.diff(bounds)
-    finals = np.zeros(count + 1, FINAL)
-    finals["graph_cost"][:-1] = finals["acoustic_cost"][:-1] = np.inf
-    return CompactLattice(arcs, finals, alignment)

@@ -15,12 +15,12 @@ from nnetkit.lattice._native import load
 from nnetkit.lattice.edits import prune
 from nnetkit.lattice.lattice import CompactLattice
 from nnetkit.lattice.paths import best_paths
-from nnetkit.lattice.word_files import PLACES, PRONUNCIATION, Lexicon
+from nnetkit.lattice.word_files import PRONUNCIATION, WORD_POSITIONS, AlignLexicon
 
 _TRANSITION = np.dtype(
-    [(name, "<i4") for name in ("phone", "state", "is_self_loop", "ends_phone", "place")]
+    [(name, "<i4") for name in ("phone", "state", "is_self_loop", "ends_phone", "position")]
 )
-_NO_LEXICON = Lexicon(np.zeros(0, PRONUNCIATION), np.zeros(0, np.int32))
+_NO_LEXICON = AlignLexicon(np.zeros(0, PRONUNCIATION), np.zeros(0, np.int32))
 _FALLBACK_BEAMS = (8, 4, 2, 1)
 
 
@@ -40,12 +40,12 @@ class Aligned(NamedTuple):
 
 
 class WordAligner:
-    """Aligns by each phone's place in its word, or by a lexicon. Threads may share one."""
+    """Aligns by each phone's position in its word, or by a lexicon. Threads may share one."""
 
     def __init__(
         self,
         transitions: TransitionModel,
-        words: Mapping[int, str] | Lexicon,
+        words: Mapping[int, str] | AlignLexicon,
         options: AlignmentOptions | None = None,
     ) -> None:
         self._options = options = options or AlignmentOptions()
@@ -56,11 +56,13 @@ class WordAligner:
         table["state"] = transitions.state_of_transition
         table["is_self_loop"] = transitions.is_self_loop
         table["ends_phone"] = transitions.ends_phone
-        self._lexicon = words if isinstance(words, Lexicon) else _NO_LEXICON
-        if not isinstance(words, Lexicon):
-            for code, place in enumerate(PLACES, 1):  # 0 is for a phone that is not listed
-                phones = [phone for phone in words if words[phone] == place]
-                table["place"][np.isin(table["phone"], phones)] = code
+        self._lexicon = words if isinstance(words, AlignLexicon) else _NO_LEXICON
+        if not isinstance(words, AlignLexicon):
+            for code, position in enumerate(
+                WORD_POSITIONS, 1
+            ):  # 0 is for a phone that is not listed
+                phones = [phone for phone in words if words[phone] == position]
+                table["position"][np.isin(table["phone"], phones)] = code
 
     def align(self, lattice: CompactLattice) -> Aligned:
         """A lattice that grows too much is pruned, at worst to its best path."""

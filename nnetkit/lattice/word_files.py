@@ -12,14 +12,14 @@ from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.io.files import input_name
 from nnetkit.io.text import read_lines
 
-PLACES = ("nonword", "begin", "internal", "end", "singleton")
-_PLACE_OF_SUFFIX = {"_B": "begin", "_I": "internal", "_E": "end", "_S": "singleton"}
+WORD_POSITIONS = ("nonword", "begin", "internal", "end", "singleton")
+_POSITION_OF_SUFFIX = {"_B": "begin", "_I": "internal", "_E": "end", "_S": "singleton"}
 
 # `word` is the one in the lattice, or 0 for an optional pause. Its arc gets `label` in its place.
 PRONUNCIATION = np.dtype([(name, "<i4") for name in ("word", "label", "first", "length")])
 
 
-class Lexicon(NamedTuple):
+class AlignLexicon(NamedTuple):
     pronunciations: NDArray[Any]  # of type PRONUNCIATION, in the order of their words
     phones: IntArray  # those of a pronunciation are `phones[first : first + length]`
 
@@ -28,29 +28,29 @@ def _is_id(text: str) -> bool:
     return text.isdecimal() and len(text) <= 10 and int(text) < 2**31
 
 
-def read_phone_places(rxfilename: str, allow_commands: bool = True) -> dict[int, str]:
-    """Each phone's place in a word, from word_boundary.int or from the suffixes in phones.txt.
+def read_word_boundaries(rxfilename: str, allow_commands: bool = True) -> dict[int, str]:
+    """Each phone's position in a word, from word_boundary.int or the suffixes in phones.txt.
 
     It is empty if the phones do not tell.
     """
-    places = {}
-    for position, line in enumerate(read_lines(rxfilename, allow_commands), 1):
+    positions = {}
+    for number, line in enumerate(read_lines(rxfilename, allow_commands), 1):
         match line.split():
             case []:
                 pass
-            case [phone, place] if _is_id(phone) and place.lower() in PLACES:
-                places[int(phone)] = place.lower()
+            case [phone, position] if _is_id(phone) and position.lower() in WORD_POSITIONS:
+                positions[int(phone)] = position.lower()
             case [name, phone] if _is_id(phone):
-                places[int(phone)] = _PLACE_OF_SUFFIX.get(name[-2:], "nonword")
+                positions[int(phone)] = _POSITION_OF_SUFFIX.get(name[-2:], "nonword")
             case _:
                 raise NnetkitError(
-                    f"{input_name(rxfilename)}, line {position}: expected a line of "
+                    f"{input_name(rxfilename)}, line {number}: expected a line of "
                     f"word_boundary.int or of phones.txt, found {quoted(line)}"
                 )
-    return places if {"begin", "singleton"} & set(places.values()) else {}
+    return positions if {"begin", "singleton"} & set(positions.values()) else {}
 
 
-def read_lexicon(rxfilename: str, allow_commands: bool = True) -> Lexicon:
+def read_lexicon(rxfilename: str, allow_commands: bool = True) -> AlignLexicon:
     """An align_lexicon.int, whose lines are a word, the word to give out for it, and phones."""
     name = input_name(rxfilename)
     entries, phones = [], list[int]()
@@ -70,4 +70,4 @@ def read_lexicon(rxfilename: str, allow_commands: bool = True) -> Lexicon:
         phones += its_phones
     if not entries:
         raise NnetkitError(f"{name}: the lexicon is empty")
-    return Lexicon(np.array(sorted(entries), PRONUNCIATION), np.array(phones, np.int32))
+    return AlignLexicon(np.array(sorted(entries), PRONUNCIATION), np.array(phones, np.int32))

@@ -15,10 +15,10 @@ from nnetkit.plan.primitives import (
     Outer,
     Primitive,
     Product,
+    ProductSegment,
     Reduce,
     Rows,
     Scatter,
-    Segment,
     written_views,
 )
 from nnetkit.plan.views import View
@@ -92,10 +92,10 @@ def _rewritten(primitive: Any, copies: CopyTracker) -> list[Primitive]:
 
 
 def _rewritten_product(product: Product, copies: CopyTracker) -> Product:
-    segments: list[Segment] = []
+    segments: list[ProductSegment] = []
     for segment in product.segments:
         pieces = [
-            Segment(rows, segment.weight_col + col)
+            ProductSegment(rows, segment.weight_col + col)
             for rows, col in _pieces(segment.rows, product.out, copies, True)
         ]
         is_whole = [each.rows.view.cols for each in pieces] == [segment.rows.view.cols]

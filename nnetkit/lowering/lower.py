@@ -12,7 +12,7 @@ from nnetkit.lowering.forwarding import forward_copies
 from nnetkit.lowering.liveness import remove_dead_writes
 from nnetkit.lowering.pairs import FramePairing
 from nnetkit.lowering.stacking import stack_splices
-from nnetkit.lowering.translate import Translator
+from nnetkit.lowering.translate import CommandTranslator
 from nnetkit.nnet.network import Nnet
 from nnetkit.plan.plan import Plan, Section
 from nnetkit.plan.views import Buffer
@@ -25,7 +25,7 @@ def lower(
 
     With `pairing`, a frame's result has the same bits whatever else the plan computes.
     """
-    translator = Translator(nnet, computation, pairing)
+    translator = CommandTranslator(nnet, computation, pairing)
     translator.translate(computation.commands)
     buffers, sections = translator.builder.buffers, translator.builder.sections
     last = sections[-1]
@@ -48,7 +48,7 @@ def lower_segment(
     pairing: FramePairing,
 ) -> Plan:
     """One segment of a loop. The matrices that it takes and gives are inputs and outputs."""
-    translator = Translator(nnet, computation, pairing)
+    translator = CommandTranslator(nnet, computation, pairing)
     section = translator.builder.sections[0]
     section.inputs.update({state_name(matrix): translator.fresh(matrix) for matrix in taken})
     translator.translate(commands)

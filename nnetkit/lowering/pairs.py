@@ -18,7 +18,7 @@ from nnetkit.base import indexes as ix
 from nnetkit.base.arrays import BoolArray, IntArray
 from nnetkit.nnet.descriptors import NodeRef, Offset, Part, operands
 from nnetkit.nnet.network import Nnet, NodeKind
-from nnetkit.plan.primitives import Product, Rows, Segment
+from nnetkit.plan.primitives import Product, ProductSegment, Rows
 
 # In narrower products, mixing the inputs costs more than pairs save.
 _NARROWEST_FRAME, _NARROWEST_OUTPUT = 48, 17
@@ -102,7 +102,9 @@ def _pairs_of_frames(splice: _Splice, indexes: ix.Indexes) -> IntArray:
     )
 
 
-def _one_for_each_frame(segments: tuple[Segment, ...], frames: int) -> tuple[Segment, ...] | None:
+def _one_for_each_frame(
+    segments: tuple[ProductSegment, ...], frames: int
+) -> tuple[ProductSegment, ...] | None:
     """The segments as `frames` of equal width; None if they cannot be, or would be too narrow."""
     if len(segments) == 1:  # the columns of an Append
         (view, _), start = segments[0]
@@ -110,7 +112,9 @@ def _one_for_each_frame(segments: tuple[Segment, ...], frames: int) -> tuple[Seg
             return None
         width = view.cols // frames
         starts = range(0, view.cols, width)
-        segments = tuple(Segment(Rows(view.col_range(col, width)), start + col) for col in starts)
+        segments = tuple(
+            ProductSegment(Rows(view.col_range(col, width)), start + col) for col in starts
+        )
     widths = {segment.rows.view.cols for segment in segments}
     if len(segments) != frames or len(widths) > 1 or min(widths) < _NARROWEST_FRAME:
         return None

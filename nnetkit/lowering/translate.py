@@ -20,7 +20,7 @@ from nnetkit.plan.views import View
 _BACKPROPS = (Type.BACKPROP, Type.BACKPROP_NO_MODEL_UPDATE)
 
 
-class Translator:
+class CommandTranslator:
     """A marker ends a section. `bound` maps each live matrix to its buffer."""
 
     def __init__(
@@ -188,29 +188,29 @@ def _adds(command: Command) -> bool:
 
 
 _HANDLERS = {
-    Type.ALLOC_MATRIX: Translator._allocate,
-    Type.DEALLOC_MATRIX: Translator._free,
-    Type.SWAP_MATRIX: Translator._swap,
-    Type.SET_CONST: Translator._set_const,
-    Type.PROPAGATE: Translator._propagate,
-    Type.BACKPROP: Translator._backprop,
-    Type.BACKPROP_NO_MODEL_UPDATE: Translator._backprop,
-    Type.MATRIX_COPY: Translator._copy,
-    Type.MATRIX_ADD: Translator._copy,
-    Type.COPY_ROWS: Translator._rows,
-    Type.ADD_ROWS: Translator._rows,
-    Type.COPY_ROWS_MULTI: Translator._rows_multi,
-    Type.COPY_TO_ROWS_MULTI: Translator._rows_multi,
-    Type.ADD_ROWS_MULTI: Translator._rows_multi,
-    Type.ADD_TO_ROWS_MULTI: Translator._rows_multi,
-    Type.ADD_ROW_RANGES: Translator._row_ranges,
-    Type.COMPRESS_MATRIX: Translator._compress,
-    Type.DECOMPRESS_MATRIX: Translator._decompress,
-    Type.ACCEPT_INPUT: Translator._accept,
-    Type.PROVIDE_OUTPUT: Translator._provide,
-    Type.NO_OPERATION: Translator._nothing,
-    Type.NO_OPERATION_PERMANENT: Translator._nothing,
-    Type.NO_OPERATION_MARKER: Translator._end_section,
-    Type.NO_OPERATION_LABEL: Translator._nothing,
-    Type.GOTO_LABEL: Translator._goto,
+    Type.ALLOC_MATRIX: CommandTranslator._allocate,
+    Type.DEALLOC_MATRIX: CommandTranslator._free,
+    Type.SWAP_MATRIX: CommandTranslator._swap,
+    Type.SET_CONST: CommandTranslator._set_const,
+    Type.PROPAGATE: CommandTranslator._propagate,
+    Type.BACKPROP: CommandTranslator._backprop,
+    Type.BACKPROP_NO_MODEL_UPDATE: CommandTranslator._backprop,
+    Type.MATRIX_COPY: CommandTranslator._copy,
+    Type.MATRIX_ADD: CommandTranslator._copy,
+    Type.COPY_ROWS: CommandTranslator._rows,
+    Type.ADD_ROWS: CommandTranslator._rows,
+    Type.COPY_ROWS_MULTI: CommandTranslator._rows_multi,
+    Type.COPY_TO_ROWS_MULTI: CommandTranslator._rows_multi,
+    Type.ADD_ROWS_MULTI: CommandTranslator._rows_multi,
+    Type.ADD_TO_ROWS_MULTI: CommandTranslator._rows_multi,
+    Type.ADD_ROW_RANGES: CommandTranslator._row_ranges,
+    Type.COMPRESS_MATRIX: CommandTranslator._compress,
+    Type.DECOMPRESS_MATRIX: CommandTranslator._decompress,
+    Type.ACCEPT_INPUT: CommandTranslator._accept,
+    Type.PROVIDE_OUTPUT: CommandTranslator._provide,
+    Type.NO_OPERATION: CommandTranslator._nothing,
+    Type.NO_OPERATION_PERMANENT: CommandTranslator._nothing,
+    Type.NO_OPERATION_MARKER: CommandTranslator._end_section,
+    Type.NO_OPERATION_LABEL: CommandTranslator._nothing,
+    Type.GOTO_LABEL: CommandTranslator._goto,
 }

@@ -41,7 +41,7 @@ _TOO_DEEP = f"the descriptor is nested more than {MAX_DEPTH} deep"
 
 def parse_descriptor(text: str, nodes: Mapping[str, int]) -> Descriptor:
     """`nodes` numbers the names that the descriptor may read."""
-    parser = _Parser(text, nodes)
+    parser = _DescriptorParser(text, nodes)
     descriptor = parser.expression(1.0, 0)
     parser.expect("")
     _check_depth(descriptor)
@@ -120,7 +120,7 @@ def _combine(function: str, parts: Sequence[Part]) -> Part:
     return Switch(sources)
 
 
-class _Parser:
+class _DescriptorParser:
     def __init__(self, text: str, nodes: Mapping[str, int]) -> None:
         self._tokens = [*_TOKEN.findall(text), ""]
         self._position = 0

@@ -13,9 +13,9 @@ from nnetkit.plan.primitives import (
     Outer,
     Primitive,
     Product,
+    ProductSegment,
     Reduce,
     Rows,
-    Segment,
 )
 from nnetkit.plan.views import Buffer, Role, Sampler, View
 
@@ -120,7 +120,7 @@ class Builder:
         accumulate: bool = False,
     ) -> View:
         """out = [parts side by side] @ weights.T + bias; with `transposed`, @ weights."""
-        segments = tuple(Segment(Rows(part), col) for part, col in _side_by_side(parts))
+        segments = tuple(ProductSegment(Rows(part), col) for part, col in _side_by_side(parts))
         self.emit(Product(out, segments, weights, transposed, 1.0, accumulate, bias))
         return out
 

@@ -10,11 +10,13 @@ from typing import Any, get_args
 import numpy as np
 
 from nnetkit.plan.plan import Placement, Plan, Section
-from nnetkit.plan.primitives import Op, Primitive, Rows, Segment
+from nnetkit.plan.primitives import Op, Primitive, ProductSegment, Rows
 from nnetkit.plan.views import Buffer, Role, View
 
 _HEADER = struct.Struct("<IQ")  # the checksum of the rest, and the length of the JSON
-_TUPLES: dict[str, Any] = {kind.__name__: kind for kind in (*get_args(Primitive), Rows, Segment)}
+_TUPLES: dict[str, Any] = {
+    kind.__name__: kind for kind in (*get_args(Primitive), Rows, ProductSegment)
+}
 
 
 def encode_plan(plan: Plan) -> bytes:

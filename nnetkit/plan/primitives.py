@@ -23,7 +23,7 @@ class Rows(NamedTuple):
     index: IntArray | None = None  # type: ignore[assignment]
 
 
-class Segment(NamedTuple):
+class ProductSegment(NamedTuple):
     """Columns of a product's left operand, which meet the weights from `weight_col` on."""
 
     rows: Rows
@@ -43,7 +43,7 @@ class Product(NamedTuple):
     """
 
     out: View
-    segments: tuple[Segment, ...]
+    segments: tuple[ProductSegment, ...]
     weights: View
     transposed: bool = False
     alpha: float = 1.0

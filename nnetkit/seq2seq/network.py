@@ -14,7 +14,7 @@ from nnetkit.nnet.network import Nnet
 from nnetkit.nnet.validation import check_name
 from nnetkit.seq2seq.errors import SequenceError, VariableTypeError
 from nnetkit.seq2seq.functions import id_column, sigmoid, tanh
-from nnetkit.seq2seq.graph.nodes import OPEN, Function, Layer, Level, Subnetwork
+from nnetkit.seq2seq.graph.nodes import OPEN, Function, Level, Subnetwork, WeightedLayer
 from nnetkit.seq2seq.graph.weights import Weights, component_from
 from nnetkit.seq2seq.variables import Variable, as_variable, concat, row_wise
 
@@ -73,14 +73,14 @@ class Network(Weights):
         self._require_layer(
             name, ids, "Embedding", (size, dim), f"vocab-size={size} output-dim={dim}"
         )
-        return row_wise(Layer(self, name), [ids], dim, vocabulary_size=size)
+        return row_wise(WeightedLayer(self, name), [ids], dim, vocabulary_size=size)
 
     def affine(self, x: Any, dim: int, name: str, bias: bool = True) -> Variable:
         """`x` may be a list, which is concatenated."""
         x = concat(x)
         config = f"input-dim={x.dim} output-dim={dim}" + (" bias-stddev=0" if bias else "")
         self._require_layer(name, x, "Affine" if bias else "Linear", (dim, x.dim), config)
-        return row_wise(Layer(self, name), [x], dim)
+        return row_wise(WeightedLayer(self, name), [x], dim)
 
     def tied_projection(self, x: Any, embedding: str) -> Variable:
         """The product of `x` with each row of the named embedding."""
@@ -90,7 +90,7 @@ class Network(Weights):
             raise SequenceError(f"there is no embedding named {quoted(embedding)}{nearest}")
         if table.output_dim != x.dim:
             raise SequenceError(f"{x} cannot be tied to an embedding of dim {table.output_dim}")
-        return row_wise(Layer(self, embedding, tied=True), [x], len(table.weights))
+        return row_wise(WeightedLayer(self, embedding, tied=True), [x], len(table.weights))
 
     def lstm(self, x: Any, hidden: Any, cell: Any, name: str) -> tuple[Variable, Variable]:
         """The next (hidden, cell). The gates are input, forget, cell and output, in this order."""

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from nnetkit.base.arrays import IntArray
 from nnetkit.seq2seq.errors import ArrayIndexError, SequenceError
-from nnetkit.seq2seq.graph.nodes import OPEN, FromLengths, Gather, Level
+from nnetkit.seq2seq.graph.nodes import OPEN, FromLengths, GatherRows, Level
 from nnetkit.seq2seq.graph.values import Value, padded_row_numbers
 from nnetkit.seq2seq.variables import Variable, as_variable, concat
 
@@ -47,7 +47,7 @@ def _row_numbers(sequence: Variable, level: Level, of: Callable[[IntArray], Valu
 
 
 def _gathered(x: Variable, row_numbers: Variable, dim: int) -> Variable:
-    return Variable(Gather(), (x, row_numbers), dim, row_numbers.level, dtype=x.dtype)
+    return Variable(GatherRows(), (x, row_numbers), dim, row_numbers.level, dtype=x.dtype)
 
 
 def reverse(sequence: Any) -> Variable:

@@ -18,13 +18,13 @@ from nnetkit.seq2seq.graph.nodes import (
     DimRange,
     Function,
     Level,
-    Node,
     Placeholder,
+    SeqNode,
 )
 from nnetkit.seq2seq.run.session import Session
 
 
-class Variable(Node):
+class Variable(SeqNode):
     """Rows of `dim` columns. It has `+`, `-`, `*` and slices of columns, as in `x[:, 2:5]`."""
 
     __array_ufunc__ = None  # so that `array + variable` is ours

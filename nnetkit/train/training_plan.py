@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from nnetkit.computation.commands import Command, CommandType
 from nnetkit.computation.computation import NnetComputation
 from nnetkit.lowering.lower import finish
-from nnetkit.lowering.translate import Translator
+from nnetkit.lowering.translate import CommandTranslator
 from nnetkit.nnet.component import Component, Property
 from nnetkit.nnet.network import Nnet
 from nnetkit.plan.builder import Builder
@@ -212,7 +212,7 @@ def _named(views: Sequence[View]) -> dict[str, View]:
     return {f"buffer {view.buffer}": view for view in views}
 
 
-class _TrainingTranslator(Translator):
+class _TrainingTranslator(CommandTranslator):
     def updates(self, command: Command, component: Component) -> bool:
         """For a component without parameters, this is whether it keeps statistics."""
         wanted = component.is_trained or Property.UPDATABLE not in component.properties

@@ -22,15 +22,17 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
-import soundfile
 from timing import run
 
 from nnetkit.fst.symbols import read_symbols
 from nnetkit.hmm.alignments import split_into_phones
 from nnetkit.hmm.transitions import read_transition_model
+from nnetkit.io.audio import WAVE
+from nnetkit.io.scripts import read_value
 from nnetkit.io.tables import TableReader
+from nnetkit.io.wav import Wave, wav_bytes
 from nnetkit.lattice.files import COMPACT_LATTICE
-from nnetkit.lattice.word_files import read_phone_places
+from nnetkit.lattice.word_files import read_word_boundaries
 
 OURS = Path(__file__).resolve().parents[2] / "bin"
 DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
@@ -100,10 +102,11 @@ def decode_noisy_digits(model: Path, corpus: Path, beam: float, kaldi: Path) -> 
     with open("wav.scp", "w") as recordings, open("text.int", "w") as references:
         for key, *names in map(str.split, (corpus / "strings-test.txt").read_text().splitlines()):
             clean = np.concatenate(
-                [soundfile.read(corpus / f"recordings/{n}.wav")[0] for n in names]
+                [read_value(f"{corpus}/recordings/{n}.wav", WAVE).samples[0] for n in names]
             )
             noise = chance.normal(0, clean.std() * 10 ** (-SIGNAL_TO_NOISE_DB / 20), len(clean))
-            soundfile.write(f"wav/{key}.wav", np.clip(clean + noise, -1, 1), 8000)
+            noisy = np.clip(clean + noise, -32768, 32767).astype(np.float32)
+            Path(f"wav/{key}.wav").write_bytes(wav_bytes(Wave(noisy[None], 8000)))
             print(key, f"wav/{key}.wav", file=recordings)
             print(key, *(word_ids[DIGITS[int(name[0])]] for name in names), file=references)
     shutil.copy(model / "final.mdl", "final.mdl")
@@ -119,7 +122,7 @@ def decode_noisy_digits(model: Path, corpus: Path, beam: float, kaldi: Path) -> 
 
 def write_word_files(places_file: Path, kaldi: Path) -> None:
     """The lexicon has the pronunciations that occur in the lattices."""
-    places = read_phone_places(str(places_file))
+    places = read_word_boundaries(str(places_file))
     lines = [f"{phone} {place}\n" for phone, place in places.items() if phone]
     Path("word_boundary.int").write_text("".join(lines))
     output_of(f"{ALIGN} ark:det.lats ark:aligned.lats", kaldi)

@@ -7,7 +7,7 @@ import timing
 import workload
 
 from nnetkit.export.framing import Framed
-from nnetkit.export.graph import Graph
+from nnetkit.export.graph import OnnxGraph
 from nnetkit.export.onnx_model import onnx_model
 from nnetkit.export.timeline import NodeKey, Read, Timeline
 from nnetkit.nnet.descriptors import NodeRef, walk
@@ -17,9 +17,9 @@ from nnetkit.nnet.network import Nnet, NodeKind
 STEP = 3
 
 
-def _as_convolutions(nnet: Nnet) -> Graph:
+def _as_convolutions(nnet: Nnet) -> OnnxGraph:
     """Frames are the height of a 2-D image, which lets ONNX Runtime use its blocked layout."""
-    g, timeline, images = Graph(), Timeline(nnet, STEP, (0, 0), False), {}
+    g, timeline, images = OnnxGraph(), Timeline(nnet, STEP, (0, 0), False), {}
 
     def cropped(reader: NodeKey, reads: list[Read], strided: bool = True) -> str:
         own, other = timeline.grids[reader], timeline.grids[reads[0].key]

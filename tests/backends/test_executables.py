@@ -114,7 +114,7 @@ def test_a_row_does_not_depend_on_the_rows_beside_it(isa, precision):
     whole, pieces = case.given(np.zeros((40, 70))), case.given(np.zeros((40, 70)))
     for out, cuts in ((whole, [0, 40]), (pieces, [0, 1, 3, 6, 10, 15, 40])):
         for start, end in pairwise(cuts):
-            segments = (prim.Segment(prim.Rows(x.row_range(start, end - start)), 0),)
+            segments = (prim.ProductSegment(prim.Rows(x.row_range(start, end - start)), 0),)
             rows = out.row_range(start, end - start)
             case.emit(
                 prim.Product(rows, segments, weights, False, 0.3, False, bias, True, scale, offset)

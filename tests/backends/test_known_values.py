@@ -31,7 +31,7 @@ def result(case, make_backend):
 
 def test_the_epilogue_runs_in_order(case, make_backend):
     out = case.given([[10, -100]])
-    segment = prim.Segment(prim.Rows(case.given([[1, 2]])), 1)
+    segment = prim.ProductSegment(prim.Rows(case.given([[1, 2]])), 1)
     weights = case.parameter([[9, 3, 4], [9, 5, 6]])
     bias, scale, offset = (case.parameter(row) for row in ([1, 2], [2, 3], [-70, 5]))
     bypass = prim.Rows(case.given([[0, 0], [4, 8]]), np.array([1]))
@@ -43,13 +43,13 @@ def test_the_epilogue_runs_in_order(case, make_backend):
 
 def test_windows_make_a_convolution(case, result):
     windows = case.given([[1, 2, 3, 4], [5, 6, 7, 8]]).windows(2, 3, 1)
-    segments = (prim.Segment(prim.Rows(windows), 0),)
+    segments = (prim.ProductSegment(prim.Rows(windows), 0),)
     got = result(6, 1, lambda out: prim.Product(out, segments, case.parameter([[10, 1]])))
     assert got.ravel().tolist() == [12, 23, 34, 56, 67, 78]
 
 
 def test_a_product_keeps_nan_through_relu(case, result):
-    segments = (prim.Segment(prim.Rows(case.given([[NAN], [-1]])), 0),)
+    segments = (prim.ProductSegment(prim.Rows(case.given([[NAN], [-1]])), 0),)
     got = result(2, 1, lambda out: prim.Product(out, segments, case.parameter([[1]]), relu=True))
     np.testing.assert_array_equal(got, [[NAN], [0]])
 

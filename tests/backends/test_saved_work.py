@@ -20,17 +20,18 @@ from tests.support.networks import frames, small_model
 from tests.support.random_networks import network_of, random_case
 
 
-def spliced(taps, spoil=None):
+def spliced(offsets, spoil=None):
     """100 rows in one product, and the same rows one by one."""
     case = cases.Case()
-    values = case.normal(99 + taps, 64)
+    values = case.normal(99 + offsets, 64)
     if spoil:
         values[[50, 71]] = spoil
-    x, weights = case.given(values), case.parameter(case.normal(48, 64 * taps) / 10)
+    x, weights = case.given(values), case.parameter(case.normal(48, 64 * offsets) / 10)
     whole, singly = case.given(np.zeros((100, 48))), case.given(np.zeros((100, 48)))
     for out, row, count in [(whole, 0, 100), *((singly, row, 1) for row in range(100))]:
         segments = [
-            prim.Segment(prim.Rows(x.row_range(row + tap, count)), 64 * tap) for tap in range(taps)
+            prim.ProductSegment(prim.Rows(x.row_range(row + offset, count)), 64 * offset)
+            for offset in range(offsets)
         ]
         case.emit(prim.Product(out.row_range(row, count), tuple(segments), weights))
     return case, whole, singly
@@ -43,13 +44,13 @@ def results_of(made, isa=None):
 
 
 @pytest.mark.parametrize("isa", available_isas())
-@pytest.mark.parametrize("taps", [2, 3])
-def test_pairs_differ_in_rounding_only_and_can_be_turned_off(isa, taps, monkeypatch):
-    paired, singly = results_of(spliced(taps), isa)
+@pytest.mark.parametrize("offsets", [2, 3])
+def test_pairs_differ_in_rounding_only_and_can_be_turned_off(isa, offsets, monkeypatch):
+    paired, singly = results_of(spliced(offsets), isa)
     assert (paired != singly).any(axis=1).all()
     assert_allclose(paired, singly, atol=1e-5)
     monkeypatch.setenv("NNETKIT_PAIR_ROWS", "off")
-    assert_array_equal(results_of(spliced(taps), isa)[0], singly)
+    assert_array_equal(results_of(spliced(offsets), isa)[0], singly)
 
 
 @pytest.mark.parametrize("isa", available_isas())
@@ -88,8 +89,8 @@ def test_plans_with_and_without_pairs_share_their_weights(heights):
     weights = plans[0].normal(48, 128) / 10
     for case, height in zip(plans, heights):
         x = case.given(case.normal(height + 1, 64))
-        taps = [x.row_range(tap, height) for tap in range(2)]
-        case.builder.product(case.out(height, 48), taps, case.parameter(weights))
+        offsets = [x.row_range(offset, height) for offset in range(2)]
+        case.builder.product(case.out(height, 48), offsets, case.parameter(weights))
     backend = CpuBackend(plans[0].tensor_of)
     for _ in range(2):
         for case in plans:
@@ -105,11 +106,11 @@ def test_a_mistyped_switch_is_refused(monkeypatch):
 
 
 @pytest.mark.parametrize("spoil", [np.nan, 1e20])
-@pytest.mark.parametrize("taps", [2, 3])
-def test_a_bad_input_reaches_no_more_rows_in_pairs(taps, spoil):
-    clean, spoilt = (results_of(spliced(taps, each))[0] for each in (None, spoil))
+@pytest.mark.parametrize("offsets", [2, 3])
+def test_a_bad_input_reaches_no_more_rows_in_pairs(offsets, spoil):
+    clean, spoilt = (results_of(spliced(offsets, each))[0] for each in (None, spoil))
     changed = np.flatnonzero((clean != spoilt).any(axis=1))
-    assert changed.tolist() == [*range(51 - taps, 51), *range(72 - taps, 72)]
+    assert changed.tolist() == [*range(51 - offsets, 51), *range(72 - offsets, 72)]
 
 
 @pytest.mark.parametrize("unlike", ["matrix", "width"])
@@ -117,9 +118,9 @@ def test_taps_that_only_start_alike_are_not_paired(unlike):
     case = cases.Case()
     x, other = case.given(case.normal(101, 64)), case.parameter(case.normal(101, 64))
     second = other if unlike == "matrix" else x.col_range(0, 48)
-    taps = [x.row_range(0, 100), second.row_range(1, 100)]
+    offsets = [x.row_range(0, 100), second.row_range(1, 100)]
     case.builder.product(
-        case.out(100, 48), taps, case.parameter(case.normal(48, 64 + second.cols) / 10)
+        case.out(100, 48), offsets, case.parameter(case.normal(48, 64 + second.cols) / 10)
     )
     case.assert_matches_reference(CpuBackend(case.tensor_of))
 
@@ -129,8 +130,8 @@ def test_rows_where_an_index_jumps_are_not_paired():
     x, weights = case.given(case.normal(101, 64)), case.parameter(case.normal(48, 128) / 10)
     later = np.arange(1, 101)
     later[[10, 71]] = -1, 5
-    taps = prim.Rows(x.row_range(0, 100)), prim.Rows(x, later)
-    segments = tuple(prim.Segment(tap, 64 * n) for n, tap in enumerate(taps))
+    offsets = prim.Rows(x.row_range(0, 100)), prim.Rows(x, later)
+    segments = tuple(prim.ProductSegment(offset, 64 * n) for n, offset in enumerate(offsets))
     case.emit(prim.Product(case.out(100, 48), segments, weights))
     case.assert_matches_reference(CpuBackend(case.tensor_of))
 

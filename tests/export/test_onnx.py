@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nnetkit
-from nnetkit.export.graph import Graph
+from nnetkit.export.graph import OnnxGraph
 from nnetkit.nnet.loading import load_model, save_model
 from nnetkit.nnet.model_file import Model
 from tests.support.networks import (
@@ -162,7 +162,7 @@ def test_what_cannot_be_exported_is_named_and_leaves_no_file(error_of, model_fil
 
 
 def test_equal_constants_are_stored_once():
-    graph = Graph()
+    graph = OnnxGraph()
     assert graph.constant([1]) == graph.constant([1]) != graph.constant(1)
 
 

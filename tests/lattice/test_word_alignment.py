@@ -13,29 +13,29 @@ from nnetkit.hmm.transitions import TransitionModel
 from nnetkit.lattice.determinize import determinize
 from nnetkit.lattice.edits import sort_states, to_compact
 from nnetkit.lattice.lattice import ARC, Lattice
-from nnetkit.lattice.paths import best_path, best_paths, only_path, path_lattice
+from nnetkit.lattice.paths import best_path, best_paths, only_path
 from nnetkit.lattice.times import timed_words
 from nnetkit.lattice.word_alignment import AlignmentOptions, WordAligner
-from nnetkit.lattice.word_files import read_lexicon, read_phone_places
+from nnetkit.lattice.word_files import read_lexicon, read_word_boundaries
 from tests.support.lattices import all_paths, assert_same_paths, from_text
 
-PLACES = {1: "nonword", 2: "begin", 3: "internal", 4: "end", 5: "singleton"}
+BOUNDARIES = {1: "nonword", 2: "begin", 3: "internal", 4: "end", 5: "singleton"}
 PRONUNCIATIONS = {0: [1], 7: [2, 4], 8: [2, 3, 3, 4], 9: [5]}
 
 # Each phone has one state. Its self-loop has the id 2 * phone - 1, and its way out 2 * phone.
 MODEL = TransitionModel(
     Topology(
-        [[HmmState(0, 1, [(0, 0.5), (1, 0.5)]), HmmState(-1, -1, [])]], dict.fromkeys(PLACES, 0)
+        [[HmmState(0, 1, [(0, 0.5), (1, 0.5)]), HmmState(-1, -1, [])]], dict.fromkeys(BOUNDARIES, 0)
     ),
-    np.array([(phone, 0, 2 * phone - 2, 2 * phone - 1) for phone in PLACES]),
+    np.array([(phone, 0, 2 * phone - 2, 2 * phone - 1) for phone in BOUNDARIES]),
     np.zeros(11, np.float32),
 )
 
 
-@pytest.fixture(params=["places", "lexicon"])
+@pytest.fixture(params=["boundaries", "lexicon"])
 def words(request, tmp_path):
-    if request.param == "places":
-        return PLACES
+    if request.param == "boundaries":
+        return BOUNDARIES
     lines = [" ".join(map(str, [w, w, *phones])) for w, phones in PRONUNCIATIONS.items()]
     (tmp_path / "lexicon").write_text("\n".join([*lines, "7 7 2", "", "9 9 5 1 3"]))
     return read_lexicon(str(tmp_path / "lexicon"))
@@ -112,7 +112,7 @@ def test_audio_that_stops_inside_a_word(words, text, expected):
 
 
 def test_pauses_can_get_a_label():
-    aligner = WordAligner(MODEL, PLACES, AlignmentOptions(silence_label=50))
+    aligner = WordAligner(MODEL, BOUNDARIES, AlignmentOptions(silence_label=50))
     aligned = aligner.align(from_text("0 1 9 0,0,2_1;1 0,0,1_10_2")).lattice
     assert spans_of(aligned) == [(50, 0, 3), (9, 3, 4), (50, 4, 5)]
 
@@ -142,20 +142,14 @@ def test_a_word_with_countless_alignments_is_pruned():
     final_costs = np.full((83, 2), np.inf, np.float32)
     final_costs[-1] = 0
     lattice = to_compact(Lattice(np.array([*arcs, (81, 82, 8, 0, 0, 0)], ARC), final_costs))
-    aligned, problem = WordAligner(MODEL, PLACES).align(lattice)
+    aligned, problem = WordAligner(MODEL, BOUNDARIES).align(lattice)
     assert "pruned to a beam of 2" in problem
     assert best_path(aligned).alignment.tolist() == best_path(lattice).alignment.tolist()
 
 
-def test_places_come_from_either_file(tmp_path):
+def test_word_boundaries_come_from_either_file(tmp_path):
     (tmp_path / "a").write_bytes(b"\xef\xbb\xbf1 nonword\r\n\r\n2\tBegin\r\n")
     (tmp_path / "b").write_text("SIL 1\nA_B 2\n")
     (tmp_path / "c").write_text("SIL 1\nA 2\n")
-    found = [read_phone_places(f"{tmp_path}/{name}") for name in "abc"]
+    found = [read_word_boundaries(f"{tmp_path}/{name}") for name in "abc"]
     assert found == [{1: "nonword", 2: "begin"}, {1: "nonword", 2: "begin"}, {}]
-
-
-def test_a_path_is_timed_from_its_words_and_alignment():
-    ids, spans = random_sentence(np.random.default_rng(2), reorder=True)
-    path = path_lattice([word for word, _, _ in spans if word], np.array(ids))
-    assert spans_of(WordAligner(MODEL, PLACES).align(path).lattice) == spans

@@ -28,7 +28,7 @@ def copy(out, source):
 
 
 def product(rows=None, col=0, **fields):
-    return prim.Product(A, (prim.Segment(rows or prim.Rows(B), col),), WEIGHTS, **fields)
+    return prim.Product(A, (prim.ProductSegment(rows or prim.Rows(B), col),), WEIGHTS, **fields)
 
 
 def load(plan):

@@ -116,7 +116,7 @@ def product(case, height=None, width=None, depths=None):
     segments, depth = [], 0
     for cols in depths:
         depth += case.pick([0, 0, 2])
-        segments.append(prim.Segment(case.rows(height, cols), depth))
+        segments.append(prim.ProductSegment(case.rows(height, cols), depth))
         depth += cols
     transposed = case.flip()
     weights = case.view(
@@ -148,7 +148,7 @@ def splice(case, height=None, width=None, depth=None, frames=None):
     shape, transposed = (width, int(cols.max()) + depth), case.flip()
     values = case.normal(*shape) / np.sqrt(shape[1])
     weights = case.pick([case.parameter, case.given])(values.T if transposed else values)
-    segments = [prim.Segment(each, int(col)) for each, col in zip(rows, cols)]
+    segments = [prim.ProductSegment(each, int(col)) for each, col in zip(rows, cols)]
     _emit_product(case, case.out(height, width), segments, weights, transposed, [1])
     if frames < 4 and case.flip():
         primitives = case.builder.sections[0].primitives
@@ -187,7 +187,9 @@ def _exact_product(case, height, width, depths):
         values = (codes + lows) * units
         rows = case.pick([(values, None), (values[np.argsort(order)], order)])
         segments.append(
-            prim.Segment(prim.Rows(case.given(rows[0]), rows[1]), sum(depths[: len(segments)]))
+            prim.ProductSegment(
+                prim.Rows(case.given(rows[0]), rows[1]), sum(depths[: len(segments)])
+            )
         )
     matrix = np.hstack(weights) * 2.0 ** case.random.integers(-11, -8, (width, 1))
     _emit_product(case, case.out(height, width), segments, case.parameter(matrix), False)

@@ -14,7 +14,7 @@ from nnetkit.lattice.oracle import find_oracle
 from nnetkit.lattice.paths import best_paths
 from nnetkit.lattice.times import depth_per_frame
 from nnetkit.lattice.word_alignment import WordAligner
-from nnetkit.lattice.word_files import read_lexicon, read_phone_places
+from nnetkit.lattice.word_files import read_lexicon, read_word_boundaries
 from tests.robustness.mutations import Sample
 from tests.support import toy_recognizer as toy
 from tests.support.lattices import from_text, random_lattice, to_bytes
@@ -97,7 +97,7 @@ def _use_word_file(read, path):
 
 def lattices():
     write_files(["a"])
-    readers = {"word_boundary.int": read_phone_places, "align_lexicon.int": read_lexicon}
+    readers = {"word_boundary.int": read_word_boundaries, "align_lexicon.int": read_lexicon}
     aligners = [WordAligner(toy.transitions(), read(name)) for name, read in readers.items()]
     for name, read in readers.items():
         yield Sample(Path(name).read_bytes(), partial(_use_word_file, read))

@@ -102,7 +102,7 @@ ctypedef struct Place:  # where a buffer lies
 
 
 cdef dict KINDS = {kind: number for number, kind in enumerate(prim.Primitive.__args__)}
-cdef type VIEW = views.View, ROWS = prim.Rows, SEGMENT = prim.Segment
+cdef type VIEW = views.View, ROWS = prim.Rows, SEGMENT = prim.ProductSegment
 cdef object TEMPORARY = views.Role.TEMPORARY, PARAMETER = views.Role.PARAMETER
 
 

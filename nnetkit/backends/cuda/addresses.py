@@ -9,7 +9,7 @@ import cupy
 import numpy as np
 
 from nnetkit.backends.cuda.blas import Plain
-from nnetkit.backends.cuda.launches import Matrix
+from nnetkit.backends.cuda.launches import KernelMatrix
 from nnetkit.backends.cuda.memory import DeviceArena, DeviceWeights
 from nnetkit.backends.cuda.packing import HALVES, packed_stride
 from nnetkit.base.arrays import IntArray
@@ -37,10 +37,10 @@ class Addresses:
         self._scratches: dict[int, Any] = {}
         self._used = 0
 
-    def matrix(self, view: View | None, absent: float = 0.0) -> Matrix:
+    def matrix(self, view: View | None, absent: float = 0.0) -> KernelMatrix:
         """Without a view, one that is `absent` everywhere."""
         if view is None:
-            return Matrix(number=absent)
+            return KernelMatrix(number=absent)
         if view.buffer in self._externals:
             base = self._externals[view.buffer].data.ptr
             stride = self._plan.buffers[view.buffer].cols
@@ -49,10 +49,10 @@ class Addresses:
             base = self._arena.values.data.ptr + 4 * offset
         address, step = base + 4 * (view.row * stride + view.col), view.step * stride
         if view.blocks <= 1:
-            return Matrix(address, step)
+            return KernelMatrix(address, step)
         if view.rows == 1 or step == view.blocks * view.hop:
-            return Matrix(address, view.hop)
-        return Matrix(address, step, view.hop, view.blocks)
+            return KernelMatrix(address, view.hop)
+        return KernelMatrix(address, step, view.hop, view.blocks)
 
     def plain(self, view: View) -> Plain | None:
         """None unless the rows are evenly spaced and apart."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import cupy
 import numpy as np
 
-from nnetkit.backends.cuda.launches import Launch, Matrix, over_elements
+from nnetkit.backends.cuda.launches import KernelMatrix, Launch, over_elements
 from nnetkit.base.arrays import FloatArray, IntArray
 
 _LOG_LIMIT = 30.0  # of the scores that the denominator exponentiates
@@ -50,9 +50,9 @@ class DeviceDenominator:
         frames, grid = rows // sequences, over_elements(rows, pdfs)
         shapes = [(rows + sequences, states), (sequences, frames + 1), (rows, pdfs), (rows, states)]
         work = [cupy.empty(shape, np.float32) for shape in shapes[: 3 + (out is not None)]]
-        alphas, scales, emitted, betas = [*map(Matrix.of, work), Matrix()][:4]
+        alphas, scales, emitted, betas = [*map(KernelMatrix.of, work), KernelMatrix()][:4]
         log_probs = cupy.empty(sequences, np.float64)
-        Launch("emissions", grid, emitted, Matrix.of(scores), _LOG_LIMIT, rows, pdfs)()
+        Launch("emissions", grid, emitted, KernelMatrix.of(scores), _LOG_LIMIT, rows, pdfs)()
         Launch(
             "denominator",
             ((sequences,), _threads(states, 1024)),
@@ -63,7 +63,7 @@ class DeviceDenominator:
         if out is not None:
             known = alphas, betas, emitted, self._by_pdf.argument
             name = "denominator_posteriors"
-            Launch(name, grid, Matrix.of(out), *known, float(weight), rows, pdfs)()
+            Launch(name, grid, KernelMatrix.of(out), *known, float(weight), rows, pdfs)()
         return float(log_probs.get().sum())
 
 
@@ -92,7 +92,7 @@ def bundle_sum(
     finals = cupy.asarray(final_costs.astype(np.float32))
     log_probs = cupy.empty(count, np.float64)
     alphas, betas = (cupy.empty((frames + 1, states), np.float64) for _ in range(2))
-    known = log_probs, alphas, betas, Matrix.of(scores), listed
+    known = log_probs, alphas, betas, KernelMatrix.of(scores), listed
     grid = (count,), _threads(int(np.diff(bounds).max()), 256)
     tables = entering.argument, leaving.argument, finals
     Launch("numerator", grid, *known, *tables, states, sequences)()
@@ -105,7 +105,7 @@ def bundle_sum(
         Launch(
             "numerator_posteriors",
             over_elements(frames, len(distinct)),
-            *(Matrix.of(out), *known, group_owners, groups.argument),
+            *(KernelMatrix.of(out), *known, group_owners, groups.argument),
             *(float(weight), states, sequences, frames, len(distinct)),
         )()
     return float(log_probs.get().sum())

@@ -18,8 +18,8 @@ _ENOUGH_BLOCKS = 4096  # beyond these, threads take several rows each
 Grid = tuple[tuple[int, ...], tuple[int, ...]]  # blocks, and the threads in each
 
 
-class Matrix(NamedTuple):
-    """The kernels' struct of that name. Steps are in floats."""
+class KernelMatrix(NamedTuple):
+    """The kernels' struct Matrix. Steps are in floats."""
 
     address: int = 0
     step: int = 0
@@ -29,7 +29,7 @@ class Matrix(NamedTuple):
     number: float = 0.0
 
     @classmethod
-    def of(cls, array: Any) -> Matrix:
+    def of(cls, array: Any) -> KernelMatrix:
         """A CuPy matrix of float32 whose rows are contiguous."""
         if array.dtype != np.float32 or (array.shape[1] > 1 and array.strides[1] != 4):
             raise ValueError("a kernel needs rows of adjacent float32 values")
@@ -45,7 +45,7 @@ def pointer(address: int) -> np.uint64:
 
 def _argument(value: Any) -> Any:
     """CuPy would pass Python's numbers in 64 bits. An array of one element goes by value."""
-    if isinstance(value, Matrix):
+    if isinstance(value, KernelMatrix):
         value = value.packed()
     if isinstance(value, bytes):
         return np.frombuffer(value, f"V{len(value)}")

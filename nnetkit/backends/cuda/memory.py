@@ -9,7 +9,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from nnetkit.backends.cuda.launches import Matrix
+from nnetkit.backends.cuda.launches import KernelMatrix
 from nnetkit.backends.cuda.packing import Part, packed_stride, packing
 from nnetkit.backends.cuda.pieces import copy_pieces
 from nnetkit.backends.interface import TensorSource
@@ -130,7 +130,7 @@ class DeviceWeights:
             return self._halves[buffer]
 
     def _round(self, array: Any, half: Any) -> None:
-        parts = [Part(Matrix.of(array), 0, array.shape[1])]
+        parts = [Part(KernelMatrix.of(array), 0, array.shape[1])]
         for launch in packing(half.data.ptr, parts, len(array), self._precision):
             launch()
 

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from nnetkit.backends.cuda.launches import Launch, Matrix, over_elements, pointer
+from nnetkit.backends.cuda.launches import KernelMatrix, Launch, over_elements, pointer
 
 HALVES = {"fp16": 1, "bf16": 2}  # the kernels' Format
 
@@ -14,7 +14,7 @@ _PARTS_PER_LAUNCH = 8
 
 
 class Part(NamedTuple):
-    source: Matrix
+    source: KernelMatrix
     picks: int  # the address of the numbers of its rows, or 0 for all in order
     cols: int
 

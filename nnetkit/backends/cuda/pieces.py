@@ -8,7 +8,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from nnetkit.backends.cuda.launches import Launch, Matrix, over_columns, over_elements
+from nnetkit.backends.cuda.launches import KernelMatrix, Launch, over_columns, over_elements
 
 # A target, a source and a row number. Both are float32, and a target's rows are contiguous.
 RowCopy = tuple[Any, Any, int]
@@ -23,7 +23,7 @@ def _tables(pieces: Sequence[RowCopy]) -> Iterator[Any]:
     for target, source, first in pieces:
         if source.dtype != np.float32:
             raise ValueError("a kernel needs float32 values")
-        to, (step, col_step) = Matrix.of(target), source.strides
+        to, (step, col_step) = KernelMatrix.of(target), source.strides
         origin = source.data.ptr, step // 4, col_step // 4, len(source), first
         rows.append((to.address, to.step, *target.shape, *origin))
     for start in range(0, len(rows), _MOST_LAYERS):

@@ -6,9 +6,9 @@ from collections.abc import Generator, Iterator, Sequence
 
 from nnetkit.backends.cuda.addresses import Addresses
 from nnetkit.backends.cuda.blas import Gemm, Plain
-from nnetkit.backends.cuda.launches import Launch, Matrix, over_elements, pointer
+from nnetkit.backends.cuda.launches import KernelMatrix, Launch, over_elements, pointer
 from nnetkit.backends.cuda.packing import HALVES, Part, element_bytes, packing
-from nnetkit.plan.primitives import Outer, Product, Rows, Segment
+from nnetkit.plan.primitives import Outer, Product, ProductSegment, Rows
 
 DeviceCall = Launch | Gemm
 
@@ -35,12 +35,14 @@ def _operand(
     return packed
 
 
-def _groups(addresses: Addresses, p: Product, precision: str) -> Iterator[list[Segment]]:
+def _groups(addresses: Addresses, p: Product, precision: str) -> Iterator[list[ProductSegment]]:
     """The segments that each call of cuBLAS takes.
 
     Every further call passes over `out` again, so narrow segments are cheaper to join.
     """
-    runs: list[list[Segment]] = []  # of segments that meet neighbouring columns of the weights
+    runs: list[
+        list[ProductSegment]
+    ] = []  # of segments that meet neighbouring columns of the weights
     end = -1
     for segment in sorted(p.segments, key=lambda each: each.weight_col):
         if segment.rows.view.cols:
@@ -62,7 +64,7 @@ def product(p: Product, addresses: Addresses) -> Iterator[DeviceCall]:
     precision = addresses.precision(p.weights, p.transposed)
     groups = list(_groups(addresses, p, precision))
     if not groups:
-        yield _epilogue(p, addresses, Matrix())
+        yield _epilogue(p, addresses, KernelMatrix())
         return
     # cuBLAS writes straight to `out` if it can, and unless the bypass is still to be read there.
     direct = None if p.bypass and p.bypass.view == p.out else addresses.plain(p.out)
@@ -90,12 +92,12 @@ def product(p: Product, addresses: Addresses) -> Iterator[DeviceCall]:
         )
         beta = 1.0
     if not direct:
-        yield _epilogue(p, addresses, Matrix(*total))
+        yield _epilogue(p, addresses, KernelMatrix(*total))
     elif p.bias or p.relu or p.scale or p.offset or p.bypass:
-        yield _epilogue(p._replace(accumulate=False), addresses, Matrix(*total))
+        yield _epilogue(p._replace(accumulate=False), addresses, KernelMatrix(*total))
 
 
-def _epilogue(p: Product, addresses: Addresses, total: Matrix) -> Launch:
+def _epilogue(p: Product, addresses: Addresses, total: KernelMatrix) -> Launch:
     shape, matrix = (p.out.height, p.out.cols), addresses.matrix
     bypass, index = p.bypass or (None, None)
     return Launch(
@@ -126,4 +128,4 @@ def outer(p: Outer, addresses: Addresses) -> Iterator[DeviceCall]:
         precision=addresses.precision(),
     )
     if not direct:
-        yield _epilogue(Product(p.out, (), p.b, accumulate=True), addresses, Matrix(*total))
+        yield _epilogue(Product(p.out, (), p.b, accumulate=True), addresses, KernelMatrix(*total))

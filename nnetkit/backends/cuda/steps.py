@@ -9,8 +9,8 @@ import numpy as np
 
 from nnetkit.backends.cuda.addresses import Addresses
 from nnetkit.backends.cuda.launches import (
+    KernelMatrix,
     Launch,
-    Matrix,
     over_columns,
     over_elements,
     over_rows,
@@ -40,10 +40,10 @@ def _filling(name: str, out: View, addresses: Addresses, *arguments: Any) -> Lau
     return _each_element(name, out.height, out.cols, addresses.matrix(out), *arguments)
 
 
-def _broadcast(operand: prim.Operand, addresses: Addresses) -> Matrix:
+def _broadcast(operand: prim.Operand, addresses: Addresses) -> KernelMatrix:
     if not isinstance(operand, View):
         with np.errstate(over="ignore"):
-            return Matrix(number=float(np.float32(operand)))
+            return KernelMatrix(number=float(np.float32(operand)))
     matrix = addresses.matrix(operand)._replace(col_step=int(operand.cols > 1))
     return matrix._replace(step=0) if operand.height == 1 else matrix
 
@@ -61,9 +61,9 @@ def _reduce(p: prim.Reduce, addresses: Addresses) -> Iterator[DeviceCall]:
         return
     parts = min(height // _ROWS_PER_PART, _MAX_PARTS)
     if parts > 1:
-        partial = Matrix(*addresses.scratch(parts, cols))
+        partial = KernelMatrix(*addresses.scratch(parts, cols))
         yield Launch("sum_down", over_columns(cols, parts), partial, a, b, 1.0, False, height, cols)
-        a, b, height = partial, Matrix(number=1.0), parts
+        a, b, height = partial, KernelMatrix(number=1.0), parts
     yield Launch("sum_down", over_columns(cols, 1), out, a, b, *scaling, height, cols)
 
 

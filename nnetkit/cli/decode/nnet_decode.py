@@ -19,7 +19,7 @@ from nnetkit.fst.symbols import read_symbols
 from nnetkit.hmm.transitions import TransitionModel
 from nnetkit.io.holders import INT_VECTOR, MATRIX, TOKEN_VECTOR
 from nnetkit.io.tables import TableReader, TableWriter
-from nnetkit.lattice.word_files import read_phone_places
+from nnetkit.lattice.word_files import read_word_boundaries
 from nnetkit.nnet.loading import load_transitions
 
 
@@ -105,7 +105,7 @@ def _timer(
         log.info(f"Taking --frame-shift={shift:g}")
     folders = [path.parent for path in (graph, model) if path.is_file()]
     name = options.word_boundary or word_boundaries_near(*folders)
-    timer = WordTimer(transitions, read_phone_places(name) if name else {})
+    timer = WordTimer(transitions, read_word_boundaries(name) if name else {})
     timer.warn_if_rough()
     return lambda path, words: [
         ctm_fields(Word(text, timed.start * shift, timed.end * shift), 0, shift)

@@ -9,7 +9,7 @@ from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.base.options import option
 from nnetkit.cli.tables._entries import Skip, Tally
 from nnetkit.cli.tool import tool
-from nnetkit.features.segments import TO_THE_END, Segment, read_segments
+from nnetkit.features.segments import TO_THE_END, SegmentsLine, read_segments
 from nnetkit.io.audio import WAVE, Wave
 from nnetkit.io.files import input_name
 from nnetkit.io.tables import RandomAccessReader, TableWriter
@@ -29,7 +29,7 @@ def _single(value: float) -> float:
         return float(np.float32(value))
 
 
-def _cut(wave: Wave, segment: Segment, options: Options) -> Wave:
+def _cut(wave: Wave, segment: SegmentsLine, options: Options) -> Wave:
     start, end, length = segment.start, segment.end, _single(wave.duration)
     if start < 0 or (end <= start and end != TO_THE_END):
         raise Skip(f"it runs from {start:g} to {end:g} seconds")

@@ -16,14 +16,14 @@ from nnetkit.lattice.word_alignment import WordAligner
 
 
 @dataclass
-class OutputOptions:
+class AlignedOutputOptions:
     output_error_lats: bool = option(True, "Also write lattices that are only partly aligned")
     output_if_empty: bool = option(False, "Write a lattice as it came if none of it can be aligned")
     test: bool = ignored_option(False, "it turns on Kaldi's self-test")
 
 
 def align_table(
-    aligner: WordAligner, rspecifier: str, wspecifier: str, options: OutputOptions
+    aligner: WordAligner, rspecifier: str, wspecifier: str, options: AlignedOutputOptions
 ) -> None:
     clean = 0
 

@@ -3,7 +3,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from nnetkit.base.options import ignored_option
-from nnetkit.cli.lattice._aligning import OutputOptions, align_table
+from nnetkit.cli.lattice._aligning import AlignedOutputOptions, align_table
 from nnetkit.cli.tool import tool
 from nnetkit.hmm.transitions import read_transition_model
 from nnetkit.lattice.word_alignment import AlignmentOptions, WordAligner
@@ -11,7 +11,7 @@ from nnetkit.lattice.word_files import read_lexicon
 
 
 @dataclass
-class Options(OutputOptions):
+class Options(AlignedOutputOptions):
     allow_duplicate_paths: bool = ignored_option(False, "it belongs to Kaldi's self-test")
 
 

@@ -36,7 +36,7 @@ class InputOptions:
 
 
 @dataclass
-class ChunkOptions(SplitOptions):
+class GetEgsOptions(SplitOptions):
     targets_length_tolerance: int = option(2, "Output frames by which the targets may be off")
 
 
@@ -95,7 +95,7 @@ def write_chunks(
     arguments: list[str],
     holder: ObjectHolder[T],
     inputs: InputOptions,
-    options: ChunkOptions,
+    options: GetEgsOptions,
     targets_of: Callable[[T, Chunk], Values],
 ) -> None:
     rng = random.Random(inputs.srand)

@@ -25,7 +25,7 @@ from nnetkit.train.updates.updaters import WHOLE_MODEL
 
 
 @dataclass
-class JobOptions:
+class TrainToolOptions:
     binary: bool = option(True, "Write the model in binary")
     print_interval: int = option(100, "Log the objective once in this many minibatches")
     learning_rate: float = option(-1.0, "If not negative, set the components' learning rates")
@@ -108,7 +108,7 @@ def train(
     holder: ObjectHolder[Example],
     arguments: list[str],
     options: TrainOptions,
-    job: JobOptions,
+    job: TrainToolOptions,
 ) -> None:
     """`arguments` end with the examples and the output."""
     if job.print_interval < 1 or not 0 <= job.data_fraction <= 1:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from nnetkit.base.errors import UsageError
 from nnetkit.base.options import option
 from nnetkit.cli.tool import tool
-from nnetkit.cli.train._getting import ChunkOptions, InputOptions, write_chunks
+from nnetkit.cli.train._getting import GetEgsOptions, InputOptions, write_chunks
 from nnetkit.io.holders import POSTERIOR, Posterior
 from nnetkit.train.egs.making import chunk_labels
 from nnetkit.train.egs.splitting import Chunk
@@ -13,7 +13,7 @@ from nnetkit.train.egs.values import Values
 
 
 @dataclass
-class Options(ChunkOptions):
+class Options(GetEgsOptions):
     num_pdfs: int = option(-1, "How many classes there are; required")
 
 

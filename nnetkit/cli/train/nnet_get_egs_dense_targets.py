@@ -6,14 +6,14 @@ from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError
 from nnetkit.base.options import option
 from nnetkit.cli.tool import tool
-from nnetkit.cli.train._getting import ChunkOptions, InputOptions, write_chunks
+from nnetkit.cli.train._getting import GetEgsOptions, InputOptions, write_chunks
 from nnetkit.io.holders import MATRIX
 from nnetkit.train.egs.splitting import Chunk
 from nnetkit.train.egs.values import Values, padded_rows
 
 
 @dataclass
-class Options(ChunkOptions):
+class Options(GetEgsOptions):
     num_targets: int = option(-1, "If positive, the dimension that the targets must have")
 
 

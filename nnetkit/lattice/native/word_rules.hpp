@@ -1,16 +1,16 @@
-// The two ways to tell where a word ends: by the places of phones in words, and by a lexicon.
+// The two ways to tell where a word ends: by word-position-dependent phones, and by a lexicon.
 #pragma once
 
 #include "word_alignment.hpp"
 
 namespace lattices {
 
-enum Place : int32_t { UNLISTED, NONWORD, BEGIN, INTERNAL, END, SINGLETON };
+enum WordPosition : int32_t { UNLISTED, NONWORD, BEGIN, INTERNAL, END, SINGLETON };
 
 // Laid out like _TRANSITION in word_alignment.py.
 struct Transition {
     int32_t phone, state, is_self_loop, ends_phone;
-    Place place;
+    WordPosition position;
 };
 
 struct AlignmentSettings {
@@ -43,7 +43,7 @@ struct BoundaryRule {
 
     bool find_cuts(const Pending &pending, bool is_at_end, std::vector<Cut> &cuts) const {
         const auto &[words, ids] = pending;
-        bool is_pause = !ids.empty() && place_of(ids[0]) == NONWORD;
+        bool is_pause = !ids.empty() && position_of(ids[0]) == NONWORD;
         if (is_pause) {
             // A last pause is left for a word that has no frames, or that word would be lost.
             if (size_t end = settings.phone_end(ids, 0, is_at_end && words.empty()))
@@ -64,22 +64,22 @@ struct BoundaryRule {
     }
 
 private:
-    Place place_of(int32_t id) const {
+    WordPosition position_of(int32_t id) const {
         const Transition &transition = settings.transitions[id];
-        if (transition.place == UNLISTED)
+        if (transition.position == UNLISTED)
             throw BadLattice("the word boundaries do not list phone " +
                              std::to_string(transition.phone) + "; do they belong to this model?");
-        return transition.place;
+        return transition.position;
     }
 
     void cut_word(const Pending &pending, bool is_at_end, std::vector<Cut> &cuts) const {
         bool is_clean = true;
         size_t first = 0;
         while (size_t end = settings.phone_end(pending.ids, first, is_at_end)) {
-            Place place = place_of(pending.ids[first]);
-            bool starts_word = place == BEGIN || place == SINGLETON;
-            is_clean &= place != NONWORD && starts_word == (first == 0);
-            if (place == END || place == SINGLETON) {
+            WordPosition position = position_of(pending.ids[first]);
+            bool starts_word = position == BEGIN || position == SINGLETON;
+            is_clean &= position != NONWORD && starts_word == (first == 0);
+            if (position == END || position == SINGLETON) {
                 cuts.push_back({pending.words[0], 1, end, is_clean});
                 return;
             }
@@ -160,7 +160,7 @@ inline void check_transitions(const Lattice &lattice, size_t size) {
     for (const Weight &weight : lattice.finals) check(weight);
 }
 
-// By the places of phones if the lexicon is empty.
+// By the phones' positions in words if the lexicon is empty.
 inline Aligned align_words(const Lattice &lattice, AlignmentSettings settings, Lexicon lexicon) {
     check_transitions(lattice, settings.transitions.size());
     auto align = [&](auto rule) { return WordAligner(lattice, rule, settings.max_states).run(); };

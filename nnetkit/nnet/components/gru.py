@@ -26,7 +26,7 @@ from nnetkit.nnet.components.stored_sums import KeepsStatistics, count_rows, sto
 from nnetkit.nnet.components.summaries import parameter_stats, settings, summarize_vector
 from nnetkit.nnet.components.updatable import UpdatableComponent
 from nnetkit.nnet.config_line import ConfigLine
-from nnetkit.plan.primitives import Op, Product, Rows, Segment
+from nnetkit.plan.primitives import Op, Product, ProductSegment, Rows
 
 if TYPE_CHECKING:
     from nnetkit.io.tokens import Reader, Writer
@@ -213,7 +213,7 @@ class GruNonlinearityComponent(_Gru):
 
     def forward(self, b: Builder, x: View, y: View, precomputed: Any) -> None:
         z, h_part, previous_c, r, s = self._parts(x)
-        reset = Segment(Rows(b.map(b.like(r), Op.MUL, r, s)), 0)
+        reset = ProductSegment(Rows(b.map(b.like(r), Op.MUL, r, s)), 0)
         b.emit(Product(self._halves(y)[0], (reset,), b.parameter("weights"), bypass=Rows(h_part)))
         self._output_from_argument(b, y, z, previous_c)
 

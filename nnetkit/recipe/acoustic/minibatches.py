@@ -24,7 +24,7 @@ _SHORTEST_OUTPUT = 8
 _OPEN_ROWS = 4  # an utterance may be joined to one of so many of its speaker's newest rows
 
 
-class Piece(NamedTuple):
+class Excerpt(NamedTuple):
     """An utterance as one epoch uses it."""
 
     utterance: TrainingUtterance
@@ -32,7 +32,7 @@ class Piece(NamedTuple):
     frames: int  # how many those are stretched to
 
 
-Row = list[Piece]  # one sequence of a minibatch: a speaker's utterances, end to end
+Row = list[Excerpt]  # one sequence of a minibatch: a speaker's utterances, end to end
 
 
 class Batch(NamedTuple):
@@ -120,7 +120,7 @@ class Minibatches:
             frames = round((utterance.frames - head - tail) * factors[number])
             if limit or augment.stretch or augment.trim:
                 frames = max(frames, self._fewest_frames(utterance))
-            piece = Piece(utterance, slice(head, utterance.frames - tail), frames)
+            piece = Excerpt(utterance, slice(head, utterance.frames - tail), frames)
             rows = rows_of_speaker[utterance.speaker]
             for row in rows[-_OPEN_ROWS:]:
                 if row_frames(row) + frames <= limit:

@@ -6,15 +6,10 @@ from collections.abc import Iterator
 
 from nnetkit.base.arrays import FloatArray
 from nnetkit.runtime.batching.pieces import BatchShape, Piece, PieceBatch
+from nnetkit.runtime.sizes import rounded_up
 from nnetkit.runtime.utterance import UtteranceIo
 
 _FEWEST_OUTPUTS = 16
-
-
-def rounded_up(count: int, per_octave: int = 2) -> int:
-    """The next of a few sizes, such as 1, 2, 3, 4, 6, 8, 12, 16 with two for each doubling."""
-    unit = max((1 << (count - 1).bit_length()) // (2 * per_octave), 1)
-    return -(-count // unit) * unit
 
 
 class Joiner:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from nnetkit.runtime.batching.joining import Joiner, rounded_up
+from nnetkit.runtime.batching.joining import Joiner
 from nnetkit.runtime.batching.pieces import BatchShape, Piece, PieceBatch
 from nnetkit.runtime.batching.waiting import WaitingLines
+from nnetkit.runtime.sizes import rounded_up
 from nnetkit.runtime.utterance import UtteranceIo
 
 _CONTEXTS_IN_SHORT = 4  # an utterance is short up to this many times the network's context

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from nnetkit.base.arrays import IntArray
 from nnetkit.base.devices import namespace
 from nnetkit.runtime.plan_cache import LoadedPlan
+from nnetkit.runtime.sizes import rounded_up
 from nnetkit.runtime.steps.padded_runs import (
     BACKWARD,
     FORWARD,
     ZEROS,
     Matrices,
     put_padded,
-    rounded_up,
     run_section,
     widths_of,
 )

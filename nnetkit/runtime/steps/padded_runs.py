@@ -20,13 +20,6 @@ FORWARD, BACKWARD = 0, 1  # the sections of a plan
 ZEROS = np.zeros((0, 1))  # no rows, which padding turns into a matrix of zeros
 
 
-def rounded_up(count: int, sizes_per_doubling: int) -> int:
-    """With 4 sizes per doubling, the results go ..., 16, 20, 24, 28, 32, 40, 48, ..."""
-    next_power_of_two = 1 << max(count, 1).bit_length()
-    unit = max(1, next_power_of_two // (2 * sizes_per_doubling))
-    return max(1, -(-count // unit)) * unit
-
-
 def widths_of(matrices: Mapping[str, NDArray[Any]]) -> dict[str, int]:
     return {name: matrix.shape[1] for name, matrix in matrices.items()}
 

@@ -21,7 +21,7 @@ from nnetkit.plan.plan import Plan
 from nnetkit.plan.primitives import Gather, Product, Rows, overwrites, read_views
 
 
-class State(NamedTuple):
+class CarriedRows(NamedTuple):
     """The rows of a matrix that are still to be read, and their place in a stream's vector."""
 
     matrix: int
@@ -100,12 +100,12 @@ class Segments:
         needed: BoolArray = np.any(reads, axis=0)
         return needed
 
-    def _states(self, segment: int) -> list[State]:
+    def _states(self, segment: int) -> list[CarriedRows]:
         states, size = [], 0
         for matrix in self.taken[segment]:
             rows = self._needed(segment, matrix).nonzero()[0]
             cols = self.computation.matrices[matrix].cols
-            states.append(State(matrix, rows, cols, slice(size, size + rows.size * cols)))
+            states.append(CarriedRows(matrix, rows, cols, slice(size, size + rows.size * cols)))
             size += rows.size * cols
         return states
 
@@ -116,7 +116,7 @@ class Segments:
         matrix = self.computation.submatrices[provide.arg1].matrix
         return first_time(self.computation.row_labels[matrix])
 
-    def row_names(self, segment: int, state: State) -> list[str]:
+    def row_names(self, segment: int, state: CarriedRows) -> list[str]:
         """Such as `lstm1.c@-3`: the node, and the time from the segment's first output."""
         labels, now = self.computation.row_labels[state.matrix], self.first_output_time(segment)
         indexes = labels.indexes[state.rows]

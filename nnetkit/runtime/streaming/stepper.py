@@ -18,9 +18,9 @@ from nnetkit.lowering.lower import state_name
 from nnetkit.plan.plan import Plan
 from nnetkit.plan.views import View
 from nnetkit.runtime.backends import draw_noise
-from nnetkit.runtime.batching.joining import rounded_up
 from nnetkit.runtime.plan_cache import PlanCache
-from nnetkit.runtime.streaming.segments import Segments, State
+from nnetkit.runtime.sizes import rounded_up
+from nnetkit.runtime.streaming.segments import CarriedRows, Segments
 
 MAX_BATCH = 64
 
@@ -57,8 +57,8 @@ def _state_rows(matrix: FloatArray, rows: IntArray, vectors: FloatArray) -> _Sta
 class _CompiledStep(NamedTuple):
     plan: Plan
     # For the state before the step and after it: each part, its view, and its rows by stream.
-    before: list[tuple[State, View, IntArray]]
-    after: list[tuple[State, View, IntArray]]
+    before: list[tuple[CarriedRows, View, IntArray]]
+    after: list[tuple[CarriedRows, View, IntArray]]
 
 
 class _LoadedStep:
@@ -78,7 +78,7 @@ class _LoadedStep:
         self._new_states, self._new_rows = self._state_vectors(compiled.after)
 
     def _state_vectors(
-        self, parts: list[tuple[State, View, IntArray]]
+        self, parts: list[tuple[CarriedRows, View, IntArray]]
     ) -> tuple[FloatArray, list[_StateRows]]:
         """A matrix with each stream's state as a row, and where its parts lie in the plan."""
         size = max((state.span.stop for state, _, _ in parts), default=0)
@@ -127,7 +127,7 @@ class Stepper:
 
         On a GPU the state stays there, and an output goes to where its frames came from.
         """
-        streams = rounded_up(len(chunks))
+        streams = rounded_up(len(chunks), 2)
         with working(self.backend):
             loaded = self._plans.get(
                 (segment, streams),
@@ -159,7 +159,7 @@ class Stepper:
         ]
         return _CompiledStep(plan, before, after)
 
-    def _rows(self, state: State, streams: int) -> IntArray:
+    def _rows(self, state: CarriedRows, streams: int) -> IntArray:
         """Where one stream's rows of state lie in the loop for that many, with a line for each."""
         if streams == 1:
             return state.rows[None]

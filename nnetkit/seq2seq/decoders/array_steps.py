@@ -13,8 +13,8 @@ import numpy as np
 
 from nnetkit.seq2seq.decoders.block import Block, StepIndex
 from nnetkit.seq2seq.errors import ArrayIndexError, SequenceError
-from nnetkit.seq2seq.graph.loops import State, StepInput
-from nnetkit.seq2seq.graph.nodes import Level, Node
+from nnetkit.seq2seq.graph.loops import LoopState, StepInput
+from nnetkit.seq2seq.graph.nodes import Level, SeqNode
 from nnetkit.seq2seq.sequences import from_lengths, from_steps, step_at
 from nnetkit.seq2seq.variables import Variable
 
@@ -67,9 +67,9 @@ class ArrayInBlock:
         self.block = block
         self._slots, self._lasting = slots, lasting
         self._fixed_writes: dict[int, Any] = {}  # in this step, at fixed indexes
-        self._fixed_reads: dict[int, State] = {}  # fixed slots that were read before any write
+        self._fixed_reads: dict[int, LoopState] = {}  # fixed slots that were read before any write
         self._step_write: tuple[int, Variable] | None = None  # the write at step_index + offset
-        self._step_reads: dict[int, State] = {}  # reads at step_index + offset, by offset
+        self._step_reads: dict[int, LoopState] = {}  # reads at step_index + offset, by offset
         block.at_end.append(self._finish)
 
     def write(self, index: int | StepIndex, item: Any) -> None:
@@ -98,7 +98,7 @@ class ArrayInBlock:
             raise SequenceError("this array grows with each step; take its length after the block")
         return self._slots.length()
 
-    def _state_at(self, offset: int) -> State:
+    def _state_at(self, offset: int) -> LoopState:
         if offset < 0:
             raise ArrayIndexError(f"at the first step, step_index - {-offset} is before slot 0")
         if offset not in self._step_reads:
@@ -132,13 +132,13 @@ class ArrayInBlock:
     def _make_delay_line(self, write_offset: int, written: Variable) -> None:
         """What a step has at an offset, the next step finds at the offset before it."""
         self.block.record(written, partial(self._slots.set_tail, write_offset))
-        following: Node = written
+        following: SeqNode = written
         for offset in reversed(range(min(self._step_reads, default=write_offset), write_offset)):
             state = self._state_at(offset)
             self.block.carry(state, following, "a slot")
             following = state.current
 
-    def _make_step_input(self, offset: int, node: Node) -> None:
+    def _make_step_input(self, offset: int, node: SeqNode) -> None:
         """No step writes the array, so what was taken for a state is a step input."""
         slots, like = self._slots, self.block.first_step_input("reading an array at step_index")
         filled = [slots.items[n] for n in takewhile(slots.items.__contains__, count(offset))]

@@ -10,11 +10,11 @@ import numpy as np
 
 from nnetkit.base.errors import quoted
 from nnetkit.seq2seq.decoders.cell import StateCell
-from nnetkit.seq2seq.decoders.decoder import Decoder
+from nnetkit.seq2seq.decoders.decoder import CellDecoder
 from nnetkit.seq2seq.errors import SequenceError, VariableTypeError
 from nnetkit.seq2seq.functions import log_softmax
-from nnetkit.seq2seq.graph.loops import Search, SearchOutput, State, needed, outer_inputs
-from nnetkit.seq2seq.graph.nodes import Level, Node, Placeholder
+from nnetkit.seq2seq.graph.loops import BeamLoop, LoopState, SearchOutput, needed, outer_inputs
+from nnetkit.seq2seq.graph.nodes import Level, Placeholder, SeqNode
 from nnetkit.seq2seq.network import Network
 from nnetkit.seq2seq.policy import BeamSearchPolicy
 from nnetkit.seq2seq.variables import Variable, as_variable
@@ -22,7 +22,7 @@ from nnetkit.seq2seq.variables import Variable, as_variable
 Step = Callable[[Variable], Variable]
 
 
-class BeamSearchDecoder(Decoder):
+class BeamSearchDecoder(CellDecoder):
     """`decode` describes the usual step; for another, write a block that calls `select`.
 
     It makes no weights of its own. `embedding` and `projection` are functions of a variable, or
@@ -67,9 +67,9 @@ class BeamSearchDecoder(Decoder):
         self._extra_inputs = dict(input_var_dict or {})
         self._max_lengths = max_len if isinstance(max_len, Variable) else as_variable([[max_len]])
         self._network, self._embedding, self._projection = network, embedding, projection
-        self._arrays: dict[Node, State] = {}
-        self._ids: State | None = None
-        self._scores: State | None = None
+        self._arrays: dict[SeqNode, LoopState] = {}
+        self._ids: LoopState | None = None
+        self._scores: LoopState | None = None
         self._chosen_ids = Variable(Placeholder("ids of select"), (), 1, Level.STEP, self)
         self._chosen_scores = Variable(Placeholder("scores of select"), (), 1, Level.STEP, self)
         self._log_probs: Variable | None = None
@@ -169,7 +169,7 @@ class BeamSearchDecoder(Decoder):
         chosen = self._chosen_ids, self._chosen_scores
         if (ids.following, scores.following) != chosen:
             raise SequenceError("the ids and the scores must be updated with those of select")
-        search = Search(
+        search = BeamLoop(
             self.name,
             self._states,
             self._log_probs,

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nnetkit.seq2seq.errors import SequenceError
-from nnetkit.seq2seq.graph.loops import State
+from nnetkit.seq2seq.graph.loops import LoopState
 from nnetkit.seq2seq.graph.nodes import OPEN, Level, Placeholder
 from nnetkit.seq2seq.variables import Variable, as_variable
 
@@ -41,7 +41,7 @@ class Block:
     def __init__(self, name: str) -> None:
         self.name, self.status = name, self.BEFORE_DECODER
         self.at_end: list[Callable[[], None]] = []  # called when the step is complete
-        self._states: list[State] = []
+        self._states: list[LoopState] = []
 
     @property
     def in_block(self) -> bool:
@@ -94,15 +94,15 @@ class Block:
     def record(self, variable: Variable, receive: Callable[[Variable], None]) -> None:
         """When the block ends, give `receive` the sequence of the variable's values, if any."""
 
-    def new_state(self, first: Any, need_reorder: bool = False) -> State:
+    def new_state(self, first: Any, need_reorder: bool = False) -> LoopState:
         first = as_variable(first)
         if first.level is not Level.SAMPLE or first.dim == OPEN:
             raise SequenceError(f"a state starts with one row for each sample, not with {first}")
         current = Variable(Placeholder("state"), (), first.dim, Level.STEP, self, first.dtype)
-        self._states.append(State(first, current, current))
+        self._states.append(LoopState(first, current, current))
         return self._states[-1]
 
-    def carry(self, state: State, following: Any, what: str) -> None:
+    def carry(self, state: LoopState, following: Any, what: str) -> None:
         """Make `following` the state's value in the next step."""
         following = self.step_value(following, what)
         if following.dim != state.current.dim:

@@ -11,8 +11,8 @@ from numpy.typing import DTypeLike
 from nnetkit.base.errors import quoted, suggestion
 from nnetkit.seq2seq.decoders.block import Block
 from nnetkit.seq2seq.errors import SequenceError
-from nnetkit.seq2seq.graph.loops import State
-from nnetkit.seq2seq.graph.nodes import Node
+from nnetkit.seq2seq.graph.loops import LoopState
+from nnetkit.seq2seq.graph.nodes import SeqNode
 from nnetkit.seq2seq.sequences import fill_like
 from nnetkit.seq2seq.variables import as_variable
 
@@ -92,8 +92,8 @@ class StateCell:
     def release(self) -> None:
         self._decoder = None
         self._inputs = dict(self._given)
-        self._states: dict[str, State] = {}
-        self._current: dict[str, Node] = {}
+        self._states: dict[str, LoopState] = {}
+        self._current: dict[str, SeqNode] = {}
 
     def _enter(self, call: str) -> Block:
         """The states come into being at their first use in a block."""

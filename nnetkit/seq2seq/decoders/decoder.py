@@ -7,7 +7,7 @@ from nnetkit.seq2seq.decoders.cell import StateCell
 from nnetkit.seq2seq.errors import SequenceError
 
 
-class Decoder(Block):
+class CellDecoder(Block):
     type: int  # 1 for training, 2 for beam search
 
     def __init__(self, state_cell: StateCell, name: str) -> None:

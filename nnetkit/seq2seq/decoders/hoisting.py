@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nnetkit.seq2seq.graph.loops import Loop, LoopOutput, StepInput, needed, outer_inputs
-from nnetkit.seq2seq.graph.nodes import Level, Node, in_order
+from nnetkit.seq2seq.graph.loops import LoopOutput, SequenceLoop, StepInput, needed, outer_inputs
+from nnetkit.seq2seq.graph.nodes import Level, SeqNode, in_order
 
 
-def close_loop(loop: Loop, step_outputs: Sequence[Node]) -> list[Node]:
+def close_loop(loop: SequenceLoop, step_outputs: Sequence[SeqNode]) -> list[SeqNode]:
     """The step's outputs as sequences."""
     nodes, states = needed(step_outputs, loop.states)
     replaced = _hoist_before(nodes)
@@ -20,11 +20,11 @@ def close_loop(loop: Loop, step_outputs: Sequence[Node]) -> list[Node]:
     return _hoist_after(replace(loop, states=states), [replaced[each] for each in step_outputs])
 
 
-def _on_sequences(node: Node, sequences: Sequence[Node]) -> Node:
+def _on_sequences(node: SeqNode, sequences: Sequence[SeqNode]) -> SeqNode:
     return replace(node, inputs=tuple(sequences), level=Level.SEQUENCE, block=None)
 
 
-def _hoist_before(nodes: Sequence[Node]) -> dict[Node, Node]:
+def _hoist_before(nodes: Sequence[SeqNode]) -> dict[SeqNode, SeqNode]:
     """What depends on step inputs alone, such as an embedding, becomes a step input itself."""
     replaced = {node: node for node in nodes}
     for node in filter(lambda node: node.in_step and node.inputs, nodes):
@@ -38,16 +38,16 @@ def _hoist_before(nodes: Sequence[Node]) -> dict[Node, Node]:
     return replaced
 
 
-def _hoist_after(loop: Loop, step_outputs: Sequence[Node]) -> list[Node]:
+def _hoist_after(loop: SequenceLoop, step_outputs: Sequence[SeqNode]) -> list[SeqNode]:
     """What no state depends on, such as the projection, is computed from the loop's outputs."""
     recurrent = set(in_order([state.following for state in loop.states], lambda x: x.in_step))
     loop_inputs = (loop.sequence, *outer_inputs(step_outputs, loop.states))
 
-    def can_move(node: Node) -> bool:
+    def can_move(node: SeqNode) -> bool:
         reads_step_alone = node.is_row_wise and all(each.in_step for each in node.inputs)
         return reads_step_alone and node not in recurrent
 
-    sequences: dict[Node, Node] = {}
+    sequences: dict[SeqNode, SeqNode] = {}
     for node in in_order(step_outputs, can_move):
         if can_move(node):
             sequences[node] = _on_sequences(node, [sequences[each] for each in node.inputs])

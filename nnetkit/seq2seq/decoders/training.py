@@ -6,15 +6,15 @@ from collections.abc import Callable
 from typing import Any
 
 from nnetkit.seq2seq.decoders.cell import StateCell
-from nnetkit.seq2seq.decoders.decoder import Decoder
+from nnetkit.seq2seq.decoders.decoder import CellDecoder
 from nnetkit.seq2seq.decoders.hoisting import close_loop
 from nnetkit.seq2seq.errors import OrderError, SequenceError
-from nnetkit.seq2seq.graph.loops import Loop, State, StepInput
-from nnetkit.seq2seq.graph.nodes import Level, Node
+from nnetkit.seq2seq.graph.loops import LoopState, SequenceLoop, StepInput
+from nnetkit.seq2seq.graph.nodes import Level, SeqNode
 from nnetkit.seq2seq.variables import Variable, as_variable
 
 
-class TrainingDecoder(Decoder):
+class TrainingDecoder(CellDecoder):
     """Runs a cell along sequences of unequal lengths. Samples keep the caller's order."""
 
     type = 1
@@ -23,7 +23,7 @@ class TrainingDecoder(Decoder):
         super().__init__(state_cell, name or "training-decoder")
         self._first_input: Variable | None = None
         self._outputs: list[Variable] = []
-        self._results: list[Node] = []
+        self._results: list[SeqNode] = []
         self._recorded: list[tuple[Variable, Callable[[Variable], None]]] = []
 
     @property
@@ -59,7 +59,7 @@ class TrainingDecoder(Decoder):
     def record(self, variable: Variable, receive: Callable[[Variable], None]) -> None:
         self._recorded.append((variable, receive))
 
-    def new_state(self, first: Any, need_reorder: bool = False) -> State:
+    def new_state(self, first: Any, need_reorder: bool = False) -> LoopState:
         if need_reorder:
             self.first_step_input("the first use of a state with need_reorder")
         return super().new_state(first)
@@ -67,7 +67,9 @@ class TrainingDecoder(Decoder):
     def _close(self) -> None:
         wanted = [*self._outputs, *(variable for variable, _ in self._recorded)]
         if self._outputs or (wanted and self._first_input):
-            loop = Loop(self.name, self.first_step_input("the end of the block"), self._states)
+            loop = SequenceLoop(
+                self.name, self.first_step_input("the end of the block"), self._states
+            )
             results = close_loop(loop, wanted)
             self._results = results[: len(self._outputs)]
             for (_, receive), result in zip(self._recorded, results[len(self._outputs) :]):

@@ -6,70 +6,72 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from nnetkit.seq2seq.graph.nodes import Node, in_order
+from nnetkit.seq2seq.graph.nodes import SeqNode, in_order
 from nnetkit.seq2seq.policy import BeamSearchPolicy
 
 
 @dataclass(eq=False)
-class State:
+class LoopState:
     """A back edge: `current` is `first` at step 0, and then the `following` of the step before."""
 
-    first: Node
-    current: Node
-    following: Node
+    first: SeqNode
+    current: SeqNode
+    following: SeqNode
 
 
 @dataclass(eq=False)
-class Loop:
+class SequenceLoop:
     name: str
-    sequence: Node  # a sample has a step for each of its rows
-    states: list[State]
+    sequence: SeqNode  # a sample has a step for each of its rows
+    states: list[LoopState]
 
 
 @dataclass(eq=False)
-class Search:
+class BeamLoop:
     """A loop whose rows are the live rays of a beam. A ray gets its states from its parent."""
 
     name: str
-    states: list[State]
-    log_probs: Node
-    stop: Node | None  # a sample's search ends when this is positive in all its rays
-    chosen_ids: Node  # what `select` returned, which a state may have as its `following`
-    chosen_scores: Node
-    first_scores: Node
-    max_lengths: Node
+    states: list[LoopState]
+    log_probs: SeqNode
+    stop: SeqNode | None  # a sample's search ends when this is positive in all its rays
+    chosen_ids: SeqNode  # what `select` returned, which a state may have as its `following`
+    chosen_scores: SeqNode
+    first_scores: SeqNode
+    max_lengths: SeqNode
     words_per_ray: int
     make_policy: Callable[[], BeamSearchPolicy]
 
     @property
-    def step_outputs(self) -> list[Node]:
+    def step_outputs(self) -> list[SeqNode]:
         return [self.log_probs, self.stop] if self.stop else [self.log_probs]
 
 
 class StepInput(NamedTuple):
     """The sequence's row at this step."""
 
-    sequence: Node
+    sequence: SeqNode
 
 
 class LoopOutput(NamedTuple):
     """The values of a node of the step, as a sequence."""
 
-    loop: Loop
-    node: Node
+    loop: SequenceLoop
+    node: SeqNode
 
 
 class SearchOutput(NamedTuple):
-    loop: Search
+    loop: BeamLoop
     field: str  # of a Hypothesis
 
 
-def needed(outputs: Sequence[Node], states: Sequence[State]) -> tuple[list[Node], list[State]]:
+def needed(
+    outputs: Sequence[SeqNode], states: Sequence[LoopState]
+) -> tuple[list[SeqNode], list[LoopState]]:
     """What a step's outputs depend on, over any number of steps.
 
     The nodes are those of the step, in order, and those from outside that they read.
     """
-    used: list[State] = []
+    used: list[LoopState] = []
     while True:
         nodes = in_order([*outputs, *(state.following for state in used)], lambda x: x.in_step)
         known = set(nodes)
@@ -79,7 +81,7 @@ def needed(outputs: Sequence[Node], states: Sequence[State]) -> tuple[list[Node]
         used = reached
 
 
-def outer_inputs(outputs: Sequence[Node], states: Sequence[State]) -> list[Node]:
+def outer_inputs(outputs: Sequence[SeqNode], states: Sequence[LoopState]) -> list[SeqNode]:
     """What must be computed before the loop: its sequences, static inputs and first states."""
     nodes, used = needed(outputs, states)
     sequences = [node.origin.sequence for node in nodes if isinstance(node.origin, StepInput)]
@@ -87,7 +89,7 @@ def outer_inputs(outputs: Sequence[Node], states: Sequence[State]) -> list[Node]
     return [*sequences, *static, *(state.first for state in used)]
 
 
-def step_nodes(node: Node) -> list[Node]:
+def step_nodes(node: SeqNode) -> list[SeqNode]:
     """The nodes that a loop runs at each step to make this one; none if no loop makes it."""
     origin = node.origin
     if not isinstance(origin, LoopOutput | SearchOutput):

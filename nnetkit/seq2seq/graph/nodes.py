@@ -1,8 +1,8 @@
 """The nodes of a model. Each becomes a node or a descriptor of an nnet3 network.
 
-A node's `origin` says where its value comes from. A Layer, a Function, a Descriptor or a DimRange
-works row by row, and is a line or a part of a line in a config. To the network that reads it, a
-node of any other origin is an input-node. Those of loops are in `loops.py`.
+A node's `origin` says where its value comes from. A WeightedLayer, a Function, a Descriptor or a
+DimRange works row by row, and is a line or a part of a line in a config. To the network that reads
+it, a node of any other origin is an input-node. Those of loops are in `loops.py`.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from nnetkit.nnet.network import Nnet
 from nnetkit.seq2seq.graph.values import Value, to_value
 from nnetkit.seq2seq.graph.weights import Weights
 
-N = TypeVar("N", bound="Node")
+N = TypeVar("N", bound="SeqNode")
 
 OPEN = 0  # the `dim` of a node whose width follows from the lengths in a batch
 
@@ -30,7 +30,7 @@ class Level(Enum):
     STEP = "one row for each sample at each step of a decoder"
 
 
-class Layer(NamedTuple):
+class WeightedLayer(NamedTuple):
     """A component with weights, on the Append of the node's inputs."""
 
     weights: Weights
@@ -79,7 +79,7 @@ class FromLengths(NamedTuple):
     function: Callable[..., Value]
 
 
-class Gather:
+class GatherRows:
     """A GatherRowsComponent, whose inputs are the values and a matrix of row numbers.
 
     The rows that one row of numbers names are put side by side.
@@ -95,9 +95,9 @@ class Subnetwork(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class Node:
+class SeqNode:
     origin: object
-    inputs: tuple[Node, ...]
+    inputs: tuple[SeqNode, ...]
     dim: int
     level: Level
     block: object = None  # the decoder, for a node of its step
@@ -111,25 +111,27 @@ class Node:
 
     @property
     def is_row_wise(self) -> bool:
-        return isinstance(self.origin, Layer | Function | Descriptor | DimRange)
+        return isinstance(self.origin, WeightedLayer | Function | Descriptor | DimRange)
 
     @property
     def in_step(self) -> bool:
         return self.level is Level.STEP
 
     def __repr__(self) -> str:
-        name = f" '{self.origin.name}'" if isinstance(self.origin, Placeholder | Layer) else ""
+        name = (
+            f" '{self.origin.name}'" if isinstance(self.origin, Placeholder | WeightedLayer) else ""
+        )
         return f"<{self.level.name.lower()} variable{name} of dim {self.dim or 'open'}>"
 
 
 def in_order(
-    roots: Iterable[Node], follow: Callable[[Node], bool] = lambda node: True
-) -> list[Node]:
+    roots: Iterable[SeqNode], follow: Callable[[SeqNode], bool] = lambda node: True
+) -> list[SeqNode]:
     """The roots and what they are made from, each after its inputs.
 
     The inputs of a node that `follow` rejects are left out.
     """
-    done: dict[Node, None] = {}
+    done: dict[SeqNode, None] = {}
     pending = [(root, False) for root in reversed(list(roots))]
     while pending:
         node, inputs_are_done = pending.pop()

@@ -22,8 +22,8 @@ from nnetkit.seq2seq.graph.nodes import (
     Descriptor,
     DimRange,
     Function,
-    Layer,
-    Node,
+    SeqNode,
+    WeightedLayer,
     in_order,
 )
 from nnetkit.seq2seq.graph.weights import component_from
@@ -35,8 +35,8 @@ class Subgraph:
     `inputs` and `outputs` map the names of the network's input and output nodes to ours.
     """
 
-    def __init__(self, outputs: Sequence[Node], inside: Callable[[Node], bool]) -> None:
-        def is_member(node: Node) -> bool:
+    def __init__(self, outputs: Sequence[SeqNode], inside: Callable[[SeqNode], bool]) -> None:
+        def is_member(node: SeqNode) -> bool:
             return node.is_row_wise and inside(node)
 
         order = in_order(outputs, is_member)
@@ -46,14 +46,14 @@ class Subgraph:
         self.outputs = {f"output-{number}": node for number, node in enumerate(outputs)}
         self._id_readers = [node for node in self._members if node.vocabulary_size]
 
-    def check_ids(self, node: Node, values: NDArray[Any]) -> None:
+    def check_ids(self, node: SeqNode, values: NDArray[Any]) -> None:
         """The components would take an unknown word for zeros, in silence."""
         for reader in self._id_readers:
             if reader.inputs[-1] is node:
                 _check_ids(to_host(values), reader.vocabulary_size)
 
     def network(
-        self, workspace: Workspace, name: str, derivs_at: Collection[Node] | None = None
+        self, workspace: Workspace, name: str, derivs_at: Collection[SeqNode] | None = None
     ) -> RowNetwork:
         """With `derivs_at` it has a backward pass, which gives the derivatives by those nodes."""
         return RowNetwork(
@@ -97,12 +97,12 @@ class Subgraph:
         return nnet
 
 
-def _component_of(node: Node, widths: Sequence[int], training: bool) -> tuple[str, Component]:
+def _component_of(node: SeqNode, widths: Sequence[int], training: bool) -> tuple[str, Component]:
     """The component and its name. A Function's is made from its config, as in `Tanh-3`."""
     origin = node.origin
-    if isinstance(origin, Layer) and origin.tied:
+    if isinstance(origin, WeightedLayer) and origin.tied:
         return origin.name + TIED, LinearComponent(origin.component.tensor("weights"))
-    if isinstance(origin, Layer):
+    if isinstance(origin, WeightedLayer):
         return origin.name, origin.component
     assert isinstance(origin, Function)
     config = origin.config.format(first=widths[0], last=widths[-1], total=sum(widths))

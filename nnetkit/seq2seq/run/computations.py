@@ -11,18 +11,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nnetkit.runtime.sizes import rounded_up
 from nnetkit.runtime.steps.loop import StepLoop
-from nnetkit.runtime.steps.padded_runs import ZEROS, PaddedRunner, rounded_up
+from nnetkit.runtime.steps.padded_runs import ZEROS, PaddedRunner
 from nnetkit.runtime.steps.workspace import Workspace
 from nnetkit.seq2seq.errors import SequenceError
 from nnetkit.seq2seq.graph.loops import LoopOutput, StepInput, needed
-from nnetkit.seq2seq.graph.nodes import Constant, FromLengths, Node
+from nnetkit.seq2seq.graph.nodes import Constant, FromLengths, SeqNode
 from nnetkit.seq2seq.graph.subgraph import Subgraph
 from nnetkit.seq2seq.graph.values import Value
 
-Values = Mapping[Node, Value]
-Derivs = Mapping[Node, NDArray[Any]]  # a missing one is zero
-InputDerivs = list[tuple[Node, NDArray[Any]]]  # a node that is read twice is there twice
+Values = Mapping[SeqNode, Value]
+Derivs = Mapping[SeqNode, NDArray[Any]]  # a missing one is zero
+InputDerivs = list[tuple[SeqNode, NDArray[Any]]]  # a node that is read twice is there twice
 
 
 class Computation:
@@ -35,7 +36,7 @@ class Computation:
         return []
 
 
-def rows_for_batch(node: Node, value: Value, count: int) -> NDArray[Any]:
+def rows_for_batch(node: SeqNode, value: Value, count: int) -> NDArray[Any]:
     """Exactly `count` rows. A constant of one row serves every sample."""
     if len(value.rows) == 1 and isinstance(node.origin, Constant):
         return np.broadcast_to(value.rows, (count, value.rows.shape[1]))
@@ -44,7 +45,7 @@ def rows_for_batch(node: Node, value: Value, count: int) -> NDArray[Any]:
     return value.rows
 
 
-def _check_same_lengths(nodes: Sequence[Node], values: Values) -> None:
+def _check_same_lengths(nodes: Sequence[SeqNode], values: Values) -> None:
     first = values[nodes[0]].lengths
     for node in nodes[1:]:
         other = values[node].lengths
@@ -58,7 +59,7 @@ def _check_same_lengths(nodes: Sequence[Node], values: Values) -> None:
 class LengthComputation(Computation):
     """Makes an input of other computations, such as a mask, from the lengths in a batch."""
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: SeqNode) -> None:
         assert isinstance(node.origin, FromLengths)
         self._node, self._function = node, node.origin.function
 
@@ -70,7 +71,7 @@ class RowComputation(Computation):
     """Nodes that work row by row, for all steps of all samples at once."""
 
     def __init__(
-        self, workspace: Workspace, graph: Subgraph, with_derivs: Collection[Node]
+        self, workspace: Workspace, graph: Subgraph, with_derivs: Collection[SeqNode]
     ) -> None:
         has_backward = any(node in with_derivs for node in graph.outputs.values())
         self._graph, self._runner = graph, PaddedRunner(workspace)
@@ -102,7 +103,7 @@ class LoopComputation(Computation):
     """The step of a training decoder, run by the step loop."""
 
     def __init__(
-        self, workspace: Workspace, outputs: Sequence[Node], with_derivs: Collection[Node]
+        self, workspace: Workspace, outputs: Sequence[SeqNode], with_derivs: Collection[SeqNode]
     ) -> None:
         origins = [node.origin for node in outputs if isinstance(node.origin, LoopOutput)]
         self._loop, step_outputs = origins[0].loop, [origin.node for origin in origins]

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nnetkit.base.arrays import IntArray
-from nnetkit.runtime.steps.padded_runs import PaddedRunner, rounded_up
+from nnetkit.runtime.sizes import rounded_up
+from nnetkit.runtime.steps.padded_runs import PaddedRunner
 from nnetkit.runtime.steps.workspace import Workspace
 from nnetkit.seq2seq.errors import SequenceError
-from nnetkit.seq2seq.graph.nodes import OPEN, Function, Level, Node, Placeholder
+from nnetkit.seq2seq.graph.nodes import OPEN, Function, Level, Placeholder, SeqNode
 from nnetkit.seq2seq.graph.subgraph import Subgraph
 from nnetkit.seq2seq.graph.values import Value
 from nnetkit.seq2seq.run.computations import Computation, Derivs, InputDerivs, Values
@@ -23,9 +24,9 @@ class RowGather:
     """One serves all gathers of a session, so that they share their plans and their memory."""
 
     def __init__(self, workspace: Workspace) -> None:
-        values = Node(Placeholder("values"), (), OPEN, Level.SAMPLE)
-        numbers = Node(Placeholder("row numbers"), (), 1, Level.SAMPLE)
-        result = Node(Function("GatherRows dim={first}"), (values, numbers), OPEN, Level.SAMPLE)
+        values = SeqNode(Placeholder("values"), (), OPEN, Level.SAMPLE)
+        numbers = SeqNode(Placeholder("row numbers"), (), 1, Level.SAMPLE)
+        result = SeqNode(Function("GatherRows dim={first}"), (values, numbers), OPEN, Level.SAMPLE)
         graph = Subgraph([result], lambda node: True)
         self._network = graph.network(workspace, "gather", [values] if workspace.training else None)
         self._values, self._numbers, self._result = *graph.inputs, *graph.outputs  # their names
@@ -50,7 +51,7 @@ class RowGather:
 class GatherComputation(Computation):
     """Makes a node whose origin is Gather."""
 
-    def __init__(self, gather: RowGather, node: Node) -> None:
+    def __init__(self, gather: RowGather, node: SeqNode) -> None:
         self._gather, self._node = gather, node
         self._source, self._row_numbers = node.inputs
 

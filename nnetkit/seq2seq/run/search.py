@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 
 from nnetkit.base.arrays import FloatArray, IntArray
 from nnetkit.base.devices import to_host
+from nnetkit.runtime.sizes import rounded_up
 from nnetkit.runtime.steps.beam_step import BeamStep
-from nnetkit.runtime.steps.padded_runs import rounded_up
 from nnetkit.runtime.steps.workspace import Workspace
 from nnetkit.seq2seq.errors import SequenceError
-from nnetkit.seq2seq.graph.loops import SearchOutput, State, needed
-from nnetkit.seq2seq.graph.nodes import Function, Layer, Node
+from nnetkit.seq2seq.graph.loops import LoopState, SearchOutput, needed
+from nnetkit.seq2seq.graph.nodes import Function, SeqNode, WeightedLayer
 from nnetkit.seq2seq.graph.subgraph import Subgraph
 from nnetkit.seq2seq.graph.values import Value
 from nnetkit.seq2seq.policy import BeamSearchPolicy, Hypothesis
@@ -27,7 +27,7 @@ from nnetkit.seq2seq.run.best_words import best_words
 from nnetkit.seq2seq.run.computations import Computation, Values, rows_for_batch
 from nnetkit.seq2seq.run.word_tables import with_word_tables
 
-Rows = dict[Node, NDArray[Any]]
+Rows = dict[SeqNode, NDArray[Any]]
 
 _MIN_COMPILED_ROWS = 16
 _NO_HYPOTHESIS = Hypothesis(np.zeros(0, np.int64), np.zeros(0))
@@ -59,20 +59,20 @@ class _Step:
         return {node: results[name] for name, node in self.graph.outputs.items()}
 
 
-def _layers_on_states_alone(nodes: Sequence[Node], states: Sequence[State]) -> set[Node]:
+def _layers_on_states_alone(nodes: Sequence[SeqNode], states: Sequence[LoopState]) -> set[SeqNode]:
     """Their outputs are the same for all children of one ray."""
     from_states = {state.current for state in states}
     for node in nodes:
         is_random = isinstance(node.origin, Function) and node.origin.is_random
         if node.in_step and node.inputs and not is_random and from_states.issuperset(node.inputs):
             from_states.add(node)
-    return {node for node in from_states if isinstance(node.origin, Layer)}
+    return {node for node in from_states if isinstance(node.origin, WeightedLayer)}
 
 
 class SearchComputation(Computation):
     """A step runs in two parts: one with a row for each parent, then one for each ray."""
 
-    def __init__(self, workspace: Workspace, outputs: Sequence[Node]) -> None:
+    def __init__(self, workspace: Workspace, outputs: Sequence[SeqNode]) -> None:
         origins = {x: x.origin for x in outputs if isinstance(x.origin, SearchOutput)}
         self._fields = {node: origin.field for node, origin in origins.items()}
         self._workspace, self._inputs = workspace, outputs[0].inputs

@@ -20,12 +20,12 @@ from nnetkit.seq2seq.graph.loops import LoopOutput, SearchOutput, step_nodes
 from nnetkit.seq2seq.graph.nodes import (
     Constant,
     FromLengths,
-    Gather,
-    Layer,
+    GatherRows,
     Level,
-    Node,
     Placeholder,
+    SeqNode,
     Subnetwork,
+    WeightedLayer,
     in_order,
 )
 from nnetkit.seq2seq.graph.subgraph import Subgraph
@@ -52,13 +52,13 @@ class Session:
 
     def __init__(
         self,
-        outputs: Sequence[Node],
+        outputs: Sequence[SeqNode],
         training: bool = False,
-        derivs_at: Collection[Node] = (),
+        derivs_at: Collection[SeqNode] = (),
         backend: str = "cpu",
         precision: str = "fp32",
     ) -> None:
-        self._outputs = [x if isinstance(x, Node) else Node.constant(x) for x in outputs]
+        self._outputs = [x if isinstance(x, SeqNode) else SeqNode.constant(x) for x in outputs]
         self._nodes = in_order(self._outputs)
         for node in self._nodes:
             if node.in_step:
@@ -74,13 +74,15 @@ class Session:
             weights.session_statistics.append(self._workspace.statistics)
         self._gather = RowGather(self._workspace)
         self._computations = [(each, self._computation(each)) for each in partition(self._nodes)]
-        self._last_values: dict[Node, Value] | None = None  # of a forward that awaits its backward
+        self._last_values: dict[SeqNode, Value] | None = (
+            None  # of a forward that awaits its backward
+        )
 
-    def _computation(self, group: list[Node]) -> Computation:
+    def _computation(self, group: list[SeqNode]) -> Computation:
         node, workspace, with_derivs = group[0], self._workspace, self._with_derivs
         if isinstance(node.origin, FromLengths):
             return LengthComputation(node)
-        if isinstance(node.origin, Gather):
+        if isinstance(node.origin, GatherRows):
             return GatherComputation(self._gather, node)
         if isinstance(node.origin, Subnetwork):
             return SubnetworkComputation(workspace, self._gather, node, with_derivs)
@@ -108,7 +110,7 @@ class Session:
         self._last_values = values if self._workspace.training else None
         return results
 
-    def _given_values(self, feed: Mapping[Any, Any]) -> dict[Node, Value]:
+    def _given_values(self, feed: Mapping[Any, Any]) -> dict[SeqNode, Value]:
         values = {}
         for node in self._nodes:
             if isinstance(node.origin, Constant):
@@ -141,7 +143,9 @@ class Session:
                 results[node] = _for_user(Value(sums.get(node, np.zeros(rows.shape)), lengths))
         return results
 
-    def _given_deriv(self, node: Node, given: Any, values: Mapping[Node, Value]) -> FloatArray:
+    def _given_deriv(
+        self, node: SeqNode, given: Any, values: Mapping[SeqNode, Value]
+    ) -> FloatArray:
         if node not in self._outputs:
             raise SequenceError(f"{node} is not an output of this session")
         shape, is_sequence = values[node].rows.shape, node.level is Level.SEQUENCE
@@ -173,9 +177,9 @@ class Session:
         return self._workspace.write_programs(folder)
 
 
-def _weights_of(node: Node) -> list[Weights]:
+def _weights_of(node: SeqNode) -> list[Weights]:
     origins = [each.origin for each in (node, *step_nodes(node))]
-    return [origin.weights for origin in origins if isinstance(origin, Layer | Subnetwork)]
+    return [origin.weights for origin in origins if isinstance(origin, WeightedLayer | Subnetwork)]
 
 
 def _all_components(networks: Collection[Weights]) -> dict[str, Component]:
@@ -187,7 +191,7 @@ def _all_components(networks: Collection[Weights]) -> dict[str, Component]:
     return components
 
 
-def _nodes_with_derivs(nodes: Sequence[Node], derivs_at: Collection[Node]) -> set[Node]:
+def _nodes_with_derivs(nodes: Sequence[SeqNode], derivs_at: Collection[SeqNode]) -> set[SeqNode]:
     """Those that depend on weights or on `derivs_at`, other than through lengths or a search."""
     found = set(derivs_at)
     for node in nodes:

@@ -12,10 +12,11 @@ from nnetkit.base.arrays import IntArray
 from nnetkit.compiler.context import network_context
 from nnetkit.compiler.requests import frames_request
 from nnetkit.plan.plan import Plan
-from nnetkit.runtime.steps.padded_runs import PaddedRunner, rounded_up
+from nnetkit.runtime.sizes import rounded_up
+from nnetkit.runtime.steps.padded_runs import PaddedRunner
 from nnetkit.runtime.steps.workspace import Workspace
 from nnetkit.seq2seq.errors import SequenceError
-from nnetkit.seq2seq.graph.nodes import Node, Subnetwork
+from nnetkit.seq2seq.graph.nodes import SeqNode, Subnetwork
 from nnetkit.seq2seq.graph.values import Value
 from nnetkit.seq2seq.run.computations import Computation, Derivs, InputDerivs, Values
 from nnetkit.seq2seq.run.gather import RowGather
@@ -30,7 +31,11 @@ class SubnetworkComputation(Computation):
     """
 
     def __init__(
-        self, workspace: Workspace, gather: RowGather, node: Node, with_derivs: Collection[Node]
+        self,
+        workspace: Workspace,
+        gather: RowGather,
+        node: SeqNode,
+        with_derivs: Collection[SeqNode],
     ) -> None:
         assert isinstance(node.origin, Subnetwork)
         self._nnet, self._subsampling = node.origin.nnet, node.origin.subsampling

@@ -16,8 +16,16 @@ from nnetkit.nnet.components.linear import LinearComponent
 from nnetkit.nnet.components.words import EmbeddingComponent
 from nnetkit.runtime.steps.padded_runs import PaddedRunner
 from nnetkit.runtime.steps.workspace import Workspace
-from nnetkit.seq2seq.graph.loops import Search, needed
-from nnetkit.seq2seq.graph.nodes import APPEND, NO_OP, SUM, Descriptor, Layer, Level, Node
+from nnetkit.seq2seq.graph.loops import BeamLoop, needed
+from nnetkit.seq2seq.graph.nodes import (
+    APPEND,
+    NO_OP,
+    SUM,
+    Descriptor,
+    Level,
+    SeqNode,
+    WeightedLayer,
+)
 from nnetkit.seq2seq.graph.subgraph import Subgraph
 from nnetkit.seq2seq.graph.weights import Weights
 
@@ -25,7 +33,7 @@ _MAX_VALUES = 1 << 24  # in one table
 _ROWS_AT_ONCE = 512
 
 
-def _appended_parts(nodes: Sequence[Node]) -> list[Node]:
+def _appended_parts(nodes: Sequence[SeqNode]) -> list[SeqNode]:
     parts = []
     for node in nodes:
         parts += _appended_parts(node.inputs) if node.origin == APPEND else [node]
@@ -36,9 +44,14 @@ class WordTable:
     """`result` stands for an affine layer: a row of the table, plus the other inputs' product."""
 
     def __init__(
-        self, workspace: Workspace, layer: Node, from_word: Collection[Node], ids: Node, size: int
+        self,
+        workspace: Workspace,
+        layer: SeqNode,
+        from_word: Collection[SeqNode],
+        ids: SeqNode,
+        size: int,
     ) -> None:
-        assert isinstance(layer.origin, Layer)
+        assert isinstance(layer.origin, WeightedLayer)
         self._whole, parts = layer.origin.component, _appended_parts(layer.inputs)
         others = tuple(part for part in parts if part not in from_word)
         self._other_columns = np.repeat([x in others for x in parts], [x.dim for x in parts])
@@ -48,13 +61,17 @@ class WordTable:
 
         name = workspace.unique_name(f"{layer.origin.name}.table")
         own = Weights({name: self._table, f"{name}.rest": self._rest})
-        looked_up = replace(layer, origin=Layer(own, name), inputs=(ids,), vocabulary_size=size)
-        rest = replace(layer, origin=Layer(own, f"{name}.rest"), inputs=others)
+        looked_up = replace(
+            layer, origin=WeightedLayer(own, name), inputs=(ids,), vocabulary_size=size
+        )
+        rest = replace(layer, origin=WeightedLayer(own, f"{name}.rest"), inputs=others)
         total = replace(layer, origin=SUM, inputs=(looked_up, rest))
         self.result = replace(layer, origin=NO_OP, inputs=(total,))
 
         # A word's row of the table is the layer's output when its other inputs are zero.
-        zeros = {x: Node(Descriptor(f"Const(0, {x.dim})"), (), x.dim, Level.STEP) for x in others}
+        zeros = {
+            x: SeqNode(Descriptor(f"Const(0, {x.dim})"), (), x.dim, Level.STEP) for x in others
+        }
         word_alone = replace(layer, inputs=tuple(zeros.get(part, part) for part in parts))
         self._graph = Subgraph([word_alone], lambda node: True)
         self._network = self._graph.network(workspace, f"{name}.rows")
@@ -71,15 +88,15 @@ class WordTable:
             table[ids] = to_host(results[output_name][: len(ids)])
 
 
-def _mixes_word_with_more(node: Node, from_word: set[Node]) -> bool:
+def _mixes_word_with_more(node: SeqNode, from_word: set[SeqNode]) -> bool:
     return (
-        isinstance(node.origin, Layer)
+        isinstance(node.origin, WeightedLayer)
         and isinstance(node.origin.component, AffineComponent | LinearComponent)
         and not from_word.isdisjoint(_appended_parts(node.inputs))
     )
 
 
-def with_word_tables(workspace: Workspace, search: Search) -> tuple[Search, list[WordTable]]:
+def with_word_tables(workspace: Workspace, search: BeamLoop) -> tuple[BeamLoop, list[WordTable]]:
     """The same search with tables in place of the layers that gain by one, and the tables."""
     nodes, states = needed(search.step_outputs, search.states)
     ids = next((state.current for state in states if state.following is search.chosen_ids), None)
@@ -88,7 +105,7 @@ def with_word_tables(workspace: Workspace, search: Search) -> tuple[Search, list
         return search, []
 
     from_word = {ids}  # what depends on nothing but the last word
-    replaced: dict[Node, Node] = {}
+    replaced: dict[SeqNode, SeqNode] = {}
     tables = []
     for node in filter(lambda node: node.in_step and node.inputs, nodes):
         if from_word.issuperset(node.inputs):

@@ -65,7 +65,9 @@ def test_later_runs_are_one_launch_and_no_copy(machine):
 def test_a_layer_is_its_products_and_one_epilogue(machine, cols, width, calls):
     case = Case()
     x, out = case.given(case.normal(12, cols)), case.given(np.zeros((9, width)))
-    segments = tuple(prim.Segment(prim.Rows(x.row_range(3 * n, 9)), n * cols) for n in (0, 1))
+    segments = tuple(
+        prim.ProductSegment(prim.Rows(x.row_range(3 * n, 9)), n * cols) for n in (0, 1)
+    )
     weights = case.parameter(case.normal(width, 2 * cols) / 30)
     bias, scale, offset = (case.parameter(case.normal(width)) for _ in range(3))
     bypass = prim.Rows(case.given(case.normal(9, width)))
