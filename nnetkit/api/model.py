@@ -61,7 +61,7 @@ class Model:
 
     def __init__(
         self,
-        stored: model_file.Model,
+        stored: model_file.StoredModel,
         precision: str,
         device: str = "cpu",
         gpu_batch_frames: int = GPU_BATCH_FRAMES,
@@ -76,7 +76,7 @@ class Model:
         self._snapshot, self._lock = snapshot, ForkSafeLock()
 
     @property
-    def _stored(self) -> model_file.Model:
+    def _stored(self) -> model_file.StoredModel:
         return self._snapshot.stored
 
     def __repr__(self) -> str:

@@ -28,7 +28,7 @@ class BackendSettings(NamedTuple):
 
 
 class Snapshot:
-    def __init__(self, stored: model_file.Model, settings: BackendSettings) -> None:
+    def __init__(self, stored: model_file.StoredModel, settings: BackendSettings) -> None:
         self.stored = stored  # as it would be saved; `nnet` is its network in test mode
         self.nnet = sharing_weights(stored.nnet)
         self.nnet.set_test_mode(True)

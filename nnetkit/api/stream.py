@@ -22,7 +22,7 @@ from nnetkit.features.pipeline import spectral_features
 from nnetkit.features.spectral import SpectralFeatures
 from nnetkit.features.stream import FeatureStream
 from nnetkit.io.conf_file import ConfFile
-from nnetkit.nnet.model_file import Model
+from nnetkit.nnet.model_file import StoredModel
 from nnetkit.nnet.network import Nnet
 from nnetkit.runtime.inference import check_input
 from nnetkit.runtime.streaming.stream import StreamNetwork, StreamState, step_streams
@@ -48,13 +48,15 @@ def extractor_from(
 
 def stream_network(snapshot: Snapshot, node: str, layout: LayoutOptions) -> StreamNetwork:
     def make(nnet: Nnet) -> StreamNetwork:
-        return StreamNetwork.of_model(Model(nnet), snapshot.backend, stream_layout(nnet, *layout))
+        return StreamNetwork.of_model(
+            StoredModel(nnet), snapshot.backend, stream_layout(nnet, *layout)
+        )
 
     return snapshot.runner(node, layout, make)
 
 
 class Stream:
-    """Made by `Model.stream`. Its outputs, joined, equal one pass over the whole utterance.
+    """Made by `StoredModel.stream`. Its outputs, joined, equal one pass over the whole utterance.
 
     One thread at a time may use a stream; different streams may run on different threads.
     """

@@ -24,7 +24,7 @@ from nnetkit.compiler.time_use import time_use
 from nnetkit.decode.ctc import Units
 from nnetkit.nnet.collapse import collapse
 from nnetkit.nnet.loading import load_model
-from nnetkit.nnet.model_file import Model
+from nnetkit.nnet.model_file import StoredModel
 from nnetkit.runtime.backends import DeviceOptions, chosen_backend
 from nnetkit.runtime.inference import ChunkOptions, Inference, input_dims
 from nnetkit.runtime.planner import CompileOptions
@@ -95,7 +95,7 @@ class SpeechModel:
             extra_right_context_final=0,
         )
 
-    def _load_decoder(self, stored: Model, graph: GraphParts | None) -> WordDecoder:
+    def _load_decoder(self, stored: StoredModel, graph: GraphParts | None) -> WordDecoder:
         outputs = self.inference.output_dim
         frame_shift = self.pipeline.frame_shift * self.options.frame_subsampling_factor
         if graph is None:
@@ -132,7 +132,7 @@ class SpeechModel:
                     options.frame_subsampling_factor,
                     max(options.extra_left_context_initial, 0),
                 )
-                network = StreamNetwork.of_model(Model(self._nnet), self.backend, layout)
+                network = StreamNetwork.of_model(StoredModel(self._nnet), self.backend, layout)
                 self._stream_network = network
             return self._stream_network
 

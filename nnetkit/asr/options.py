@@ -10,7 +10,7 @@ from nnetkit.base.errors import UsageError
 from nnetkit.base.options import FlagSet, option, option_group, split_flag
 from nnetkit.decode.search import SearchOptions
 from nnetkit.io.conf_file import ConfFile
-from nnetkit.nnet.model_file import Model
+from nnetkit.nnet.model_file import StoredModel
 
 _CHAIN_SUBSAMPLING = 3
 # Options of Kaldi's decoders that a folder may set, and that concern only their speed or output.
@@ -59,7 +59,7 @@ class RecognizerOptions:
 
 
 def settled_options(
-    given: RecognizerOptions, of_folder: list[ConfFile], model: Model
+    given: RecognizerOptions, of_folder: list[ConfFile], model: StoredModel
 ) -> RecognizerOptions:
     """Flags beat the folder, which beats what the model suggests. A flag of -1 is not given."""
     options = RecognizerOptions()

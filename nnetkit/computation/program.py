@@ -19,7 +19,7 @@ from nnetkit.computation.options import EXTEND_MIN_PROPORTION, OptimizeOptions
 from nnetkit.computation.request import ComputationRequest
 from nnetkit.computation.summary import PassEffect, Size
 from nnetkit.io.tokens import Reader, Writer, read_object, write_object
-from nnetkit.nnet.model_file import Model, read_model, write_model
+from nnetkit.nnet.model_file import StoredModel, read_model, write_model
 from nnetkit.nnet.wrong_files import describe_file
 
 T = TypeVar("T", int, float)
@@ -31,7 +31,7 @@ _TAG = "<NnetkitProgram>"
 
 @dataclass(eq=False)
 class Program:
-    model: Model
+    model: StoredModel
     request: ComputationRequest
     computation: NnetComputation
     frame_subsampling_factor: int = 1
@@ -146,7 +146,7 @@ def _write_heading(writer: Writer, program: Program) -> None:
         writer.newline()
 
 
-def program_from_cache(model: Model, rxfilename: str, entry: int | None = None) -> Program:
+def program_from_cache(model: StoredModel, rxfilename: str, entry: int | None = None) -> Program:
     """One computation of a Kaldi cache, checked against the model that it was compiled for.
 
     The default entry is the largest: Kaldi also caches the two-sequence form of each minibatch.

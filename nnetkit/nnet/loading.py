@@ -9,7 +9,7 @@ from nnetkit.io.files import input_name, open_input
 from nnetkit.io.text import decode_text
 from nnetkit.io.tokens import Reader, read_object, write_object
 from nnetkit.nnet.config import apply_config, random_generator
-from nnetkit.nnet.model_file import Model, read_model, write_model
+from nnetkit.nnet.model_file import StoredModel, read_model, write_model
 from nnetkit.nnet.network import Nnet
 from nnetkit.nnet.validation import warn_of_orphans
 from nnetkit.nnet.wrong_files import explaining_damage, not_a_model, starts_as_model
@@ -18,13 +18,13 @@ MAX_CONFIG_BYTES = 1 << 24
 _USUAL_CONFIG_BYTES = 1 << 16  # a read allocates all that it asks for
 
 
-def load_model(rxfilename: str, allow_commands: bool = True) -> Model:
+def load_model(rxfilename: str, allow_commands: bool = True) -> StoredModel:
     """A .raw or .mdl model, in text or binary."""
     with read_object(rxfilename, allow_commands) as reader:
         return read_model(reader)
 
 
-def load_model_to_run(rxfilename: str) -> Model:
+def load_model_to_run(rxfilename: str) -> StoredModel:
     """Large weights are read-only views of the file, which spares a copy and its memory."""
     with open_input(rxfilename) as stream:
         reader = Reader(stream, False, input_name(rxfilename))
@@ -46,7 +46,9 @@ def load_transitions(rxfilename: str) -> TransitionModel:
             return TransitionModel.read(reader)
 
 
-def load_model_or_config(rxfilename: str, seed: int = 0, allow_commands: bool = True) -> Model:
+def load_model_or_config(
+    rxfilename: str, seed: int = 0, allow_commands: bool = True
+) -> StoredModel:
     """A model, or a new one from a config or an xconfig."""
     with open_input(rxfilename, allow_commands) as stream:
         reader = Reader(stream, False, input_name(rxfilename))
@@ -57,7 +59,7 @@ def load_model_or_config(rxfilename: str, seed: int = 0, allow_commands: bool = 
         text = _config_text(reader)
     nnet = Nnet()
     _extend(nnet, text, reader.source, seed, stand_ins=True, allow_commands=allow_commands)
-    return Model(nnet)
+    return StoredModel(nnet)
 
 
 def apply_config_file(nnet: Nnet, rxfilename: str, seed: int = 0) -> None:
@@ -68,7 +70,9 @@ def apply_config_file(nnet: Nnet, rxfilename: str, seed: int = 0) -> None:
     _extend(nnet, text, reader.source, seed)
 
 
-def save_model(model: Model, wxfilename: str, binary: bool, allow_commands: bool = True) -> None:
+def save_model(
+    model: StoredModel, wxfilename: str, binary: bool, allow_commands: bool = True
+) -> None:
     with write_object(wxfilename, binary, allow_commands) as writer:
         write_model(writer, model)
 

@@ -38,7 +38,7 @@ class Acoustic:
 
 
 @dataclass
-class Model:
+class StoredModel:
     nnet: Nnet
     acoustic: Acoustic | None = None
 
@@ -48,15 +48,15 @@ class Model:
         return self.acoustic.priors if self.acoustic else no_priors()
 
 
-def read_model(reader: Reader) -> Model:
+def read_model(reader: Reader) -> StoredModel:
     if not starts_as_model(reader):
         raise not_a_model(reader)
     with explaining_damage(reader):
         is_raw = reader.peek_token() == "<Nnet3>"
-        return Model(_read_nnet(reader)) if is_raw else _read_acoustic_model(reader)
+        return StoredModel(_read_nnet(reader)) if is_raw else _read_acoustic_model(reader)
 
 
-def _read_acoustic_model(reader: Reader) -> Model:
+def _read_acoustic_model(reader: Reader) -> StoredModel:
     transitions = TransitionModel.read(reader)
     check_network_follows(reader)
     nnet = _read_nnet(reader)
@@ -65,10 +65,10 @@ def _read_acoustic_model(reader: Reader) -> Model:
     reader.expect("<RightContext>")
     right = reader.int()
     reader.expect("<Priors>")
-    return Model(nnet, Acoustic(transitions, reader.vector(), (left, right)))
+    return StoredModel(nnet, Acoustic(transitions, reader.vector(), (left, right)))
 
 
-def write_model(writer: Writer, model: Model) -> None:
+def write_model(writer: Writer, model: StoredModel) -> None:
     if model.acoustic:
         model.acoustic.transitions.write(writer)
     _write_nnet(writer, model.nnet)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from nnetkit.compiler.context import network_context
 from nnetkit.nnet.config import config_lines
-from nnetkit.nnet.model_file import Model
+from nnetkit.nnet.model_file import StoredModel
 from nnetkit.nnet.network import Nnet
 from nnetkit.nnet.validation import is_simple
 
@@ -22,7 +22,7 @@ def network_info(nnet: Nnet) -> list[str]:
     return lines
 
 
-def acoustic_model_info(model: Model) -> list[str]:
+def acoustic_model_info(model: StoredModel) -> list[str]:
     nnet, priors = model.nnet, model.priors
     lines = []
     for key, name in (("input-dim", "input"), ("ivector-dim", "ivector"), ("num-pdfs", "output")):

@@ -10,7 +10,7 @@ from nnetkit.features.pipeline import FeaturePipeline, OnlineFeatures, spectral_
 from nnetkit.features.pitch.stream import ModelPitch
 from nnetkit.io.conf_file import ConfFile
 from nnetkit.nnet.loading import save_model
-from nnetkit.nnet.model_file import Acoustic, Model
+from nnetkit.nnet.model_file import Acoustic, StoredModel
 from tests.support import toy_recognizer as toy
 from tests.support.audio_files import read_wav, write_wav
 from tests.support.networks import nnet_from_config
@@ -54,7 +54,7 @@ def write_folder(layout):
     affine.weights[1:, -1] = -20, 20
     affine.bias[:] = -20, 20 * np.log(170), -20 * np.log(170)
     Path("m", model).parent.mkdir(exist_ok=True)
-    save_model(Model(nnet, Acoustic(toy.transitions())), f"m/{model}", True)
+    save_model(StoredModel(nnet, Acoustic(toy.transitions())), f"m/{model}", True)
     pitch = np.repeat([150, 190, 150], 4000)
     write_wav("talk.wav", 0.3 * np.sin(2 * np.pi * np.cumsum(pitch) / 8000), 8000)
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nnetkit
 from nnetkit.export.graph import OnnxGraph
 from nnetkit.nnet.loading import load_model, save_model
-from nnetkit.nnet.model_file import Model
+from nnetkit.nnet.model_file import StoredModel
 from tests.support.networks import (
     IVECTOR_DIM,
     LAYERS,
@@ -156,7 +156,7 @@ def test_what_cannot_be_exported_is_named_and_leaves_no_file(error_of, model_fil
         component name=c type=NoOpComponent dim=2
         component-node name=a component=c input=Sum(input, IfDefined(Round(Offset(a, -1), 2)))
         output-node name=output input=a"""
-    save_model(Model(nnet_from_config(config)), "odd.raw", True)
+    save_model(StoredModel(nnet_from_config(config)), "odd.raw", True)
     assert "cannot export node 'a'" in error_of("nnet-export", "odd.raw", "out.onnx")
     assert not (tmp_path / "out.onnx").exists()
 

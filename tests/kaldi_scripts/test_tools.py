@@ -11,7 +11,7 @@ from nnetkit.io import holders
 from nnetkit.io.tables import TableReader
 from nnetkit.io.tokens import read_object
 from nnetkit.nnet.loading import load_model, save_model
-from nnetkit.nnet.model_file import Model
+from nnetkit.nnet.model_file import StoredModel
 from nnetkit.train.lda import read_lda_stats
 from tests.robustness.workspace import write_table
 from tests.support import toy_recognizer as toy
@@ -44,7 +44,9 @@ def files(tool):
     make.write_examples("ark:egs", make.minibatches(70, 1))
     make.write_examples("ark:merged", make.minibatches(2, 5))
     make.write_examples("ark:cegs", make.minibatches(70, 1, make.chain_example))
-    save_model(Model(make.network(make.config("type=BatchNormComponent dim=12"))), "0.raw", True)
+    save_model(
+        StoredModel(make.network(make.config("type=BatchNormComponent dim=12"))), "0.raw", True
+    )
     tool("nnet-init", "splice.config", "init.raw")
     tool("nnet-train", "0.raw", "ark:merged", "1.raw")
     tool("nnet-acc-lda-stats", "init.raw", "ark:egs", "stats")

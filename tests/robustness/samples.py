@@ -20,7 +20,7 @@ from nnetkit.io.compressed import compress
 from nnetkit.io.htk_sphinx import SPHINX, htk_holder
 from nnetkit.io.tables import TableReader, TableWriter
 from nnetkit.nnet.loading import load_model, save_model
-from nnetkit.nnet.model_file import Model
+from nnetkit.nnet.model_file import StoredModel
 from nnetkit.optimize.pipeline import optimize
 from nnetkit.recipe.acoustic.settings import AcousticExperiment, read_experiment
 from nnetkit.runtime.streaming.compiling import compile_looped
@@ -109,7 +109,9 @@ def configs():
 
 def models():
     for text in _config_texts():
-        yield from _both_forms(partial(save_model, Model(nnet_from_config(text))), uses.run_network)
+        yield from _both_forms(
+            partial(save_model, StoredModel(nnet_from_config(text))), uses.run_network
+        )
     for name, text in (("config", CONFIG), ("topo", TOPOLOGY), ("tree", TREE)):
         Path(name).write_text(text)
     uses.run_tool("nnet-init", "config", "0.raw")
@@ -132,7 +134,9 @@ def xconfigs():
 def _small_programs():
     for name in ("tdnn", "conv", "attention", "extraction", "general-dropout", "batch-norm", ""):
         example = f" {config_of(EXAMPLES[name])}\n" if name else RECURRENT
-        model = Model(nnet_from_config(next(text for text in _config_texts() if example in text)))
+        model = StoredModel(
+            nnet_from_config(next(text for text in _config_texts() if example in text))
+        )
         request = chunk_request(
             model.nnet, 2, 1 + (name == "tdnn"), training=True, input_derivs=True
         )
@@ -148,7 +152,7 @@ def programs():
         binary, text = _both_forms(partial(write_program, program), uses.run_program)
         yield from [binary] * 5 + [text]  # text is slow to read
     for text in (RECURRENT, CONFIG):
-        model = Model(nnet_from_config(text))
+        model = StoredModel(nnet_from_config(text))
         looped = compile_looped(model, stream_layout(model.nnet, 2, 1, 0), 1)
         binary, text = _both_forms(partial(write_program, looped), uses.run_program)
         yield from [binary] * 10 + [text] * 2

@@ -20,7 +20,7 @@ from nnetkit.io.audio import WAVE, Wave
 from nnetkit.io.tables import TableWriter
 from nnetkit.io.tokens import Writer
 from nnetkit.nnet.loading import save_model
-from nnetkit.nnet.model_file import Model
+from nnetkit.nnet.model_file import StoredModel
 from tests.robustness.uses import run_tool
 from tests.support import toy_recognizer as toy
 from tests.support import training
@@ -214,7 +214,7 @@ def fill():
 
 def _write_chain_files():
     rng = np.random.default_rng(0)
-    save_model(Model(training.network(training.config())), "chain.raw", True)
+    save_model(StoredModel(training.network(training.config())), "chain.raw", True)
     training.write_examples("ark:cegs.ark", [training.chain_example(rng) for _ in KEYS])
     with open("den.fst", "wb") as stream:
         write_acceptor(Writer(stream, True), training.denominator_graph(rng))

@@ -76,7 +76,7 @@ def test_the_seeds_cover_each_way_of_streaming():
 
 def test_calls(case):
     nnet, step, pairs = case
-    model, features = Model(model_file.Model(nnet), "fp32"), [x for x, _ in pairs]
+    model, features = Model(model_file.StoredModel(nnet), "fp32"), [x for x, _ in pairs]
     options = {"frame_subsampling_factor": step, "frames_per_chunk": 60}
     together = model(features, ivectors=[IVECTOR] * 3, **options)
     for got, (x, expected) in zip(together, pairs, strict=True):
@@ -86,7 +86,7 @@ def test_calls(case):
 
 def test_streams_and_looped_programs(case):
     nnet, step, pairs = case
-    model = Model(model_file.Model(nnet), "fp32")
+    model = Model(model_file.StoredModel(nnet), "fp32")
     if not layout_of(nnet):
         with pytest.raises(NnetkitError, match="cannot stream"):
             model.stream(2, frame_subsampling_factor=step)
@@ -95,7 +95,7 @@ def test_streams_and_looped_programs(case):
     for x, expected in pairs:
         stream.set_ivector(IVECTOR)
         assert_close(np.concatenate([stream.feed(x), stream.flush()]), expected)
-    program = compile_looped(model_file.Model(nnet), stream_layout(nnet, 3, step))
+    program = compile_looped(model_file.StoredModel(nnet), stream_layout(nnet, 3, step))
     optimize(program.model.nnet, program.computation, OptimizeOptions())
     program.check()
     network = StreamNetwork.of_program(program, make_backend(nnet))

@@ -150,7 +150,7 @@ def test_xvectors():
 def test_programs(name, chunk, sequences):
     nnet = network(name)
     request = chunk_request(nnet, chunk, sequences)
-    program = Program(model_file.Model(nnet), request, compile_computation(nnet, request), 1)
+    program = Program(model_file.StoredModel(nnet), request, compile_computation(nnet, request), 1)
     runner = ProgramRunner(program, make_backend(nnet))
     assert_same_in_any_company(
         lambda *given: {each.key: each.output for each in runner.compute(*given)}, name
@@ -162,7 +162,7 @@ def test_programs(name, chunk, sequences):
     [("tdnnf", 21, "fp32"), ("tdnnf", 60, "fp32"), ("lstm", 21, "fp32"), ("lstm", 21, "int8")],
 )
 def test_batched_streams(name, chunk, precision):
-    model = Model(model_file.Model(network(name)), precision)
+    model = Model(model_file.StoredModel(network(name)), precision)
     streams = [model.stream(chunk, frame_subsampling_factor=3) for _ in range(12)]
     data = {stream: frames(100 + 17 * n, n) for n, stream in enumerate(streams)}
     together = feed_streams(data, flush=streams)

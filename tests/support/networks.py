@@ -8,7 +8,7 @@ from nnetkit.compiler.compile import compile_computation
 from nnetkit.compiler.context import network_context
 from nnetkit.compiler.requests import frames_request
 from nnetkit.nnet.config import apply_config, random_generator
-from nnetkit.nnet.model_file import Model
+from nnetkit.nnet.model_file import StoredModel
 from nnetkit.nnet.network import Nnet
 from nnetkit.xconfig.expand import expand_xconfig
 from tests.support.computer import Computer
@@ -69,7 +69,7 @@ def small_model(name):
             component.count, component.stats_sum = 1.0, rng.random(component.block_dim)
             component.stats_sumsq = 1.5 + rng.random(component.block_dim)
     nnet.set_test_mode(True)
-    return Model(nnet)
+    return StoredModel(nnet)
 
 
 def frames(count, seed=0, dim=DIM):

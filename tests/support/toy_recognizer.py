@@ -5,7 +5,7 @@ import numpy as np
 from nnetkit.hmm.topology import HmmState, Topology
 from nnetkit.hmm.transitions import TransitionModel
 from nnetkit.nnet.loading import save_model
-from nnetkit.nnet.model_file import Acoustic, Model
+from nnetkit.nnet.model_file import Acoustic, StoredModel
 from tests.support.audio_files import write_wav
 from tests.support.fsts import compile_fst, fst_bytes
 from tests.support.networks import nnet_from_config
@@ -43,7 +43,7 @@ def write_model(path, ivector_dim=0, priors=()):
     affine.weights[1:, [0, BINS - 1]] = [[5, -5], [-5, 5]]
     affine.bias[:] = 20, 0, 0
     path.parent.mkdir(parents=True, exist_ok=True)
-    save_model(Model(nnet, Acoustic(transitions(), np.float32(priors))), str(path), True)
+    save_model(StoredModel(nnet, Acoustic(transitions(), np.float32(priors))), str(path), True)
 
 
 def write_graph(path, kind="vector", text=GRAPH, with_words=False):

@@ -16,7 +16,7 @@ from nnetkit.io.holders import INT_VECTOR, MATRIX, POSTERIOR
 from nnetkit.io.tables import TableReader, TableWriter
 from nnetkit.io.tokens import Reader, Writer
 from nnetkit.nnet.loading import save_model
-from nnetkit.nnet.model_file import Model
+from nnetkit.nnet.model_file import StoredModel
 from nnetkit.train.egs.formats import CHAIN_EXAMPLE, EXAMPLE
 from nnetkit.train.egs.merging import merge
 from nnetkit.train.egs.sampling import shuffled, subset
@@ -207,7 +207,7 @@ def test_epsilon_arcs_are_kept_in_files_and_change_no_score(size):
 
 
 def test_objectives_are_logged_where_kaldis_reports_look(tool):
-    save_model(Model(make.network(make.config())), "0.raw", True)
+    save_model(StoredModel(make.network(make.config())), "0.raw", True)
     make.write_examples("ark:e", make.minibatches(2))
     place = r"^LOG \(nnet3-compute-prob\S*:PrintTotalStats\(\):nnet-diagnostics.cc:\d+\) "
     log = tool("nnet-compute-prob", "0.raw", "ark:e").stderr

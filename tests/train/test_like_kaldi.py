@@ -9,7 +9,7 @@ import pytest
 from nnetkit.fst.acceptor_file import write_acceptor
 from nnetkit.io.tokens import Writer
 from nnetkit.nnet.loading import load_model, save_model
-from nnetkit.nnet.model_file import Model
+from nnetkit.nnet.model_file import StoredModel
 from nnetkit.train.egs.editing import with_weight
 from tests.support import training as make
 
@@ -50,7 +50,7 @@ LAYERS = [
 
 
 def prepare(tmp_path, text, examples):
-    save_model(Model(make.network(text)), str(tmp_path / "0.raw"), True)
+    save_model(StoredModel(make.network(text)), str(tmp_path / "0.raw"), True)
     make.write_examples(f"ark:{tmp_path}/egs", examples)
 
 

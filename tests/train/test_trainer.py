@@ -6,7 +6,7 @@ import pytest
 
 from nnetkit.base.errors import UsageError
 from nnetkit.nnet.loading import load_model, save_model
-from nnetkit.nnet.model_file import Model
+from nnetkit.nnet.model_file import StoredModel
 from nnetkit.train.egs.making import ctc_example
 from nnetkit.train.egs.merging import merge
 from nnetkit.train.egs.splitting import ContextOptions
@@ -28,7 +28,7 @@ def new_trainer(text=CONFIG, **options):
 
 @pytest.fixture
 def files(tool):
-    save_model(Model(make.network(CONFIG)), "0.raw", True)
+    save_model(StoredModel(make.network(CONFIG)), "0.raw", True)
     examples = make.minibatches(8) + make.minibatches(8, 3)
     for name, part in (("all", examples), ("first", examples[:5]), ("rest", examples[5:])):
         make.write_examples(f"ark:{name}", part)
@@ -54,7 +54,7 @@ def test_a_cache_gives_the_same_model(tool, files):
 
 def test_the_state_of_another_model_is_refused(tool, error_of, files):
     tool("nnet-train", "--write-state=state", "0.raw", "ark:first", "1.raw")
-    save_model(Model(make.network(make.config(dim_in=7, dim_out=7))), "other.raw", True)
+    save_model(StoredModel(make.network(make.config(dim_in=7, dim_out=7))), "other.raw", True)
     assert "does not fit" in error_of(
         "nnet-train", "--read-state=state", "other.raw", "ark:all", "x"
     )
@@ -94,7 +94,7 @@ def test_a_dropout_schedule_that_matches_nothing_warns(tool, files):
 
 
 def test_collapsing_merges_layers_and_keeps_the_score(tool):
-    save_model(Model(make.network(make.config())), "0.raw", True)
+    save_model(StoredModel(make.network(make.config())), "0.raw", True)
     make.write_examples("ark:egs", make.minibatches(1))
     merged, apart = (
         tool("nnet-compute-prob", "--debug-computation", option, "0.raw", "ark:egs").stderr
@@ -121,7 +121,7 @@ def test_compute_prob_reports_the_objective_and_the_accuracy(tool):
     nnet = make.network(make.config())
     nnet.components[1].scale(0)
     nnet.components[1].bias = np.log(np.array([0.4, 0.15, 0.15, 0.15, 0.15], "f4"))
-    save_model(Model(nnet), "0.raw", True)
+    save_model(StoredModel(nnet), "0.raw", True)
     (minibatch,) = make.minibatches(1)
     make.write_examples("ark:egs", [minibatch])
     share = np.mean(minibatch.ios[1].values.labels == 0)
@@ -223,7 +223,7 @@ def test_mistakes_get_one_line(tool, error_of, files):
     assert "chain examples" in error_of("nnet-train", "0.raw", "ark:chain", "x")
     assert "an FST" in error_of("nnet-chain-train", "0.raw", "0.raw", "ark:chain", "x")
     assert "empty" in error_of("nnet-train", "0.raw", "ark:/dev/null", "x")
-    save_model(Model(make.network(make.config().replace("dim=5", "dim=6"))), "six.raw", True)
+    save_model(StoredModel(make.network(make.config().replace("dim=5", "dim=6"))), "six.raw", True)
     line = error_of("nnet-train", "six.raw", "ark:all", "x")
     assert "'eg0'" in line and "dimension 5 in the examples, but 6" in line
     assert not Path("x").exists()

@@ -8,7 +8,7 @@ from nnetkit.base.errors import NnetkitError, located
 from nnetkit.base.options import option_group
 from nnetkit.cli.decode._latgen import DecoderOf, LatgenOptions, write_lattices
 from nnetkit.cli.nnet._utterances import (
-    IvectorOptions,
+    IvectorTableOptions,
     ScoreOptions,
     UtteranceSource,
     load_inference,
@@ -23,7 +23,7 @@ from nnetkit.runtime.planner import CompileOptions
 @dataclass
 class NetworkOptions:
     chunks: ChunkOptions = option_group(ChunkOptions)
-    ivectors: IvectorOptions = option_group(IvectorOptions)
+    ivectors: IvectorTableOptions = option_group(IvectorTableOptions)
     device: DeviceOptions = option_group(DeviceOptions)
     compiling: CompileOptions = option_group(CompileOptions)
 

@@ -9,7 +9,7 @@ from nnetkit.base.errors import NnetkitError, located
 from nnetkit.base.options import option
 from nnetkit.io.files import input_name
 from nnetkit.nnet.loading import save_model
-from nnetkit.nnet.model_file import Acoustic, Model, no_priors
+from nnetkit.nnet.model_file import Acoustic, StoredModel, no_priors
 from nnetkit.nnet.network import Nnet
 from nnetkit.nnet.validation import is_simple
 
@@ -61,7 +61,7 @@ class EditOptions:
             collapse(nnet)
 
 
-def acoustic_part(model: Model, rxfilename: str) -> Acoustic:
+def acoustic_part(model: StoredModel, rxfilename: str) -> Acoustic:
     if model.acoustic is None:
         raise NnetkitError(
             f"{input_name(rxfilename)}: this is a raw network, without a transition model; "
@@ -89,4 +89,4 @@ def save_acoustic_model(
         acoustic.priors = no_priors()
     if pdfs != outputs:
         log.warn(f"the transition model has {pdfs} pdfs, but the output has dimension {outputs}")
-    save_model(Model(nnet, acoustic), wxfilename, binary)
+    save_model(StoredModel(nnet, acoustic), wxfilename, binary)

@@ -17,7 +17,7 @@ from nnetkit.io.files import input_name
 from nnetkit.io.holders import MATRIX, VECTOR
 from nnetkit.io.tables import RandomAccessReader, TableReader, TableWriter
 from nnetkit.nnet.loading import load_model_to_run
-from nnetkit.nnet.model_file import Model
+from nnetkit.nnet.model_file import StoredModel
 from nnetkit.runtime.backends import DeviceOptions, chosen_backend
 from nnetkit.runtime.inference import ChunkOptions, Inference
 from nnetkit.runtime.planner import CompileOptions
@@ -28,7 +28,7 @@ _SIZES_ARE_CHOSEN = "the size of a batch is chosen for the machine"
 
 
 @dataclass
-class IvectorOptions:
+class IvectorTableOptions:
     ivectors: str = option("", "Rspecifier of one i-vector for each utterance, or each speaker")
     utt2spk: str = option("", "Rspecifier that maps utterances to the keys of --ivectors")
     online_ivectors: str = option("", "Rspecifier of a matrix of i-vectors for each utterance")
@@ -52,7 +52,7 @@ class BatchOptions:
 
 def load_inference(
     model_name: str, chunks: ChunkOptions, device: DeviceOptions, compiling: CompileOptions
-) -> tuple[Model, Inference]:
+) -> tuple[StoredModel, Inference]:
     chunks.check()
     model = load_model_to_run(model_name)
     model.nnet.set_test_mode(True)
@@ -68,7 +68,7 @@ def load_inference(
 class UtteranceSource(ExitStack):
     """Yields utterances, and None when the input pauses. It names those that it skips."""
 
-    def __init__(self, rspecifier: str, options: IvectorOptions) -> None:
+    def __init__(self, rspecifier: str, options: IvectorTableOptions) -> None:
         super().__init__()
         self.frames = self.skipped = 0
         self._start = time.perf_counter()
@@ -129,7 +129,7 @@ class UtteranceSource(ExitStack):
         log.info(f"Time taken {seconds:.3g}s: real-time factor at 100 frames/s is {factor:.3g}")
 
 
-def log_priors(model: Model, options: ScoreOptions) -> FloatArray | None:
+def log_priors(model: StoredModel, options: ScoreOptions) -> FloatArray | None:
     if not options.use_priors:
         return None
     if model.acoustic is None:

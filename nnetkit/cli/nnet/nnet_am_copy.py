@@ -7,7 +7,7 @@ from nnetkit.cli.nnet._models import EditOptions, WriteOptions, acoustic_part, s
 from nnetkit.cli.tool import tool
 from nnetkit.nnet.arithmetic import scale_nnet
 from nnetkit.nnet.loading import load_model, save_model
-from nnetkit.nnet.model_file import Model
+from nnetkit.nnet.model_file import StoredModel
 
 
 @dataclass
@@ -45,4 +45,4 @@ def main(arguments: list[str], options: Options, editing: EditOptions) -> None:
         origin = options.set_raw_nnet or source
         save_acoustic_model(nnet, acoustic, origin, destination, options.binary)
     else:
-        save_model(Model(nnet), destination, options.binary)
+        save_model(StoredModel(nnet), destination, options.binary)

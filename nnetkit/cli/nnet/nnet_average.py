@@ -13,7 +13,7 @@ from nnetkit.cli.tool import ANY_NUMBER, tool
 from nnetkit.io.files import input_name
 from nnetkit.nnet.arithmetic import add_nnet, scale_nnet
 from nnetkit.nnet.loading import load_model, save_model
-from nnetkit.nnet.model_file import Model
+from nnetkit.nnet.model_file import StoredModel
 
 
 @dataclass
@@ -42,7 +42,7 @@ def main(arguments: list[str], options: Options) -> None:
             for source, weight, model in zip(group, weights[start:], pool.map(load_model, group)):
                 with located(input_name(source)):
                     add_nnet(total, weight, model.nnet)
-    save_model(Model(total), destination, options.binary)
+    save_model(StoredModel(total), destination, options.binary)
 
 
 def _weights(text: str, sources: Sequence[str]) -> list[float]:

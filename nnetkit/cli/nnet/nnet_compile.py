@@ -13,7 +13,7 @@ from nnetkit.compiler.time_use import time_use
 from nnetkit.computation.program import Program, program_from_cache, write_program
 from nnetkit.io.files import input_name
 from nnetkit.nnet.loading import load_model_or_config
-from nnetkit.nnet.model_file import Model
+from nnetkit.nnet.model_file import StoredModel
 from nnetkit.nnet.network import Nnet
 
 _MAX_ROWS = 1 << 22
@@ -88,7 +88,7 @@ def _chunk_frames(nnet: Nnet, options: Options) -> int:
     return -(-frames // unit) * unit
 
 
-def _looped(model: Model, options: Options) -> Program:
+def _looped(model: StoredModel, options: Options) -> Program:
     from nnetkit.compiler.looped import stream_layout
     from nnetkit.runtime.streaming.compiling import compile_looped
 
@@ -101,7 +101,7 @@ def _looped(model: Model, options: Options) -> Program:
     return compile_looped(model, layout, options.num_sequences)
 
 
-def _compiled(model: Model, options: Options) -> Program:
+def _compiled(model: StoredModel, options: Options) -> Program:
     nnet, step = model.nnet, options.frame_subsampling_factor
     check_simple(nnet)
     nnet.set_test_mode(not options.training)

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from nnetkit.base.errors import located
 from nnetkit.cli.nnet._utterances import (
-    IvectorOptions,
+    IvectorTableOptions,
     ScoreOptions,
     UtteranceSource,
     load_inference,
@@ -20,13 +20,13 @@ from nnetkit.runtime.planner import CompileOptions
     usage="<model> <features-rspecifier> <matrix-wspecifier>",
     example="nnet-compute --frame-subsampling-factor=3 final.mdl scp:feats.scp ark:out.ark",
     arguments=3,
-    options=[ChunkOptions, IvectorOptions, ScoreOptions, DeviceOptions, CompileOptions],
+    options=[ChunkOptions, IvectorTableOptions, ScoreOptions, DeviceOptions, CompileOptions],
     kaldi_name="nnet3-compute",
 )
 def main(
     arguments: list[str],
     chunks: ChunkOptions,
-    ivectors: IvectorOptions,
+    ivectors: IvectorTableOptions,
     scores: ScoreOptions,
     device: DeviceOptions,
     compiling: CompileOptions,

@@ -9,7 +9,7 @@ from nnetkit.cli.tool import tool
 from nnetkit.io.files import input_name
 from nnetkit.nnet.arithmetic import scale_nnet
 from nnetkit.nnet.loading import load_model, save_model
-from nnetkit.nnet.model_file import Model
+from nnetkit.nnet.model_file import StoredModel
 from nnetkit.nnet.weights import set_weights
 
 
@@ -59,4 +59,4 @@ def main(arguments: list[str], options: Options, editing: EditOptions) -> None:
         if component.type_name == "BatchNormComponent":
             component.set_test_mode(options.batchnorm_test_mode)
     editing.apply_test_mode(nnet)
-    save_model(Model(nnet), arguments[1], options.binary)
+    save_model(StoredModel(nnet), arguments[1], options.binary)

@@ -6,7 +6,7 @@ from nnetkit.base.options import option
 from nnetkit.cli.nnet._models import WriteOptions
 from nnetkit.cli.tool import tool
 from nnetkit.nnet.loading import apply_config_file, load_model, save_model
-from nnetkit.nnet.model_file import Model
+from nnetkit.nnet.model_file import StoredModel
 from nnetkit.nnet.network import Nnet
 
 
@@ -30,4 +30,4 @@ def main(arguments: list[str], options: Options) -> None:
     *existing, config, destination = arguments
     nnet = load_model(existing[0]).nnet if existing else Nnet()
     apply_config_file(nnet, config, options.srand)
-    save_model(Model(nnet), destination, options.binary)
+    save_model(StoredModel(nnet), destination, options.binary)

@@ -10,7 +10,7 @@ from nnetkit.base import log
 from nnetkit.base.errors import UsageError, located
 from nnetkit.base.options import option
 from nnetkit.cli.nnet._utterances import (
-    IvectorOptions,
+    IvectorTableOptions,
     ScoreOptions,
     UtteranceSource,
     log_priors,
@@ -38,12 +38,12 @@ class Options:
     usage="<program> <features-rspecifier> <matrix-wspecifier>",
     example="nnet-compile final.mdl - | nnet-optimize - - | nnet-run - scp:feats.scp ark:out.ark",
     arguments=3,
-    options=[Options, IvectorOptions, ScoreOptions, DeviceOptions],
+    options=[Options, IvectorTableOptions, ScoreOptions, DeviceOptions],
 )
 def main(
     arguments: list[str],
     options: Options,
-    ivectors: IvectorOptions,
+    ivectors: IvectorTableOptions,
     scores: ScoreOptions,
     device: DeviceOptions,
 ) -> None:

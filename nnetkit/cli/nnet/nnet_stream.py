@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from nnetkit.base.errors import UsageError, located
 from nnetkit.base.options import option
 from nnetkit.cli.nnet._utterances import (
-    IvectorOptions,
+    IvectorTableOptions,
     ScoreOptions,
     UtteranceSource,
     log_priors,
@@ -30,12 +30,12 @@ class Options:
     usage="<model> <features-rspecifier> <matrix-wspecifier>",
     example="nnet-stream --frames-per-chunk=21 --frame-subsampling-factor=3 final.mdl ark:- ark:-",
     arguments=3,
-    options=[Options, IvectorOptions, ScoreOptions, DeviceOptions],
+    options=[Options, IvectorTableOptions, ScoreOptions, DeviceOptions],
 )
 def main(
     arguments: list[str],
     options: Options,
-    ivectors: IvectorOptions,
+    ivectors: IvectorTableOptions,
     scores: ScoreOptions,
     device: DeviceOptions,
 ) -> None:

@@ -13,7 +13,7 @@ from nnetkit.io.files import input_name, open_output
 from nnetkit.io.text import encode_text, read_text
 from nnetkit.nnet.from_xconfig import apply_expansion, readable_dims
 from nnetkit.nnet.loading import load_model, save_model
-from nnetkit.nnet.model_file import Model
+from nnetkit.nnet.model_file import StoredModel
 from nnetkit.nnet.network import Nnet, NodeKind
 from nnetkit.nnet.validation import warn_of_orphans
 from nnetkit.xconfig.expand import Expansion, expand_xconfig
@@ -50,7 +50,7 @@ def _xconfig(arguments: list[str], options: Options) -> None:
     for name, contents in _texts(text, expansion).items():
         _write(os.path.join(folder, name), contents)
     for name, nnet in networks.items():
-        save_model(Model(nnet), os.path.join(folder, f"{name}.raw"), binary=True)
+        save_model(StoredModel(nnet), os.path.join(folder, f"{name}.raw"), binary=True)
     with located(source):
         left, right = _context(networks, options.nnet_edits)
     _write(

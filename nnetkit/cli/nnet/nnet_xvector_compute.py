@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from nnetkit.base import log
 from nnetkit.base.errors import located
 from nnetkit.base.options import ignored_option, option
-from nnetkit.cli.nnet._utterances import IvectorOptions, UtteranceSource
+from nnetkit.cli.nnet._utterances import IvectorTableOptions, UtteranceSource
 from nnetkit.cli.tool import tool
 from nnetkit.io.files import input_name
 from nnetkit.io.holders import VECTOR
@@ -55,7 +55,7 @@ def main(
         extractor = XvectorExtractor(nnet, backend, options, compiling)
     count = 0
     with (
-        UtteranceSource(rspecifier, IvectorOptions()) as source,
+        UtteranceSource(rspecifier, IvectorTableOptions()) as source,
         TableWriter(wspecifier, VECTOR) as writer,
     ):
         for key, xvector in extractor.compute(source, device.num_threads):

@@ -13,7 +13,7 @@ from nnetkit.io.holders import ObjectHolder
 from nnetkit.io.tables import TableReader
 from nnetkit.io.tokens import read_object, write_object
 from nnetkit.nnet.loading import save_model
-from nnetkit.nnet.model_file import Model
+from nnetkit.nnet.model_file import StoredModel
 from nnetkit.train.egs.example import Example
 from nnetkit.train.evaluation import Totals
 from nnetkit.train.objectives.objective import Objective
@@ -103,7 +103,7 @@ def _run(trainer: Trainer, reader: TableReader[Example], interval: int) -> None:
 
 
 def train(
-    model: Model,
+    model: StoredModel,
     objective: Objective,
     holder: ObjectHolder[Example],
     arguments: list[str],

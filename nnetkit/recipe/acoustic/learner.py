@@ -11,7 +11,7 @@ import numpy as np
 
 from nnetkit.base.errors import located
 from nnetkit.nnet.loading import load_model, save_model
-from nnetkit.nnet.model_file import Model
+from nnetkit.nnet.model_file import StoredModel
 from nnetkit.nnet.network import Nnet
 from nnetkit.recipe.acoustic.minibatches import Minibatches
 from nnetkit.recipe.acoustic.settings import AcousticExperiment
@@ -33,7 +33,7 @@ def read_nnet(path: Path) -> Nnet:
 
 
 def write_nnet(nnet: Nnet, path: Path) -> None:
-    save_model(Model(nnet), os.fspath(path), binary=True, allow_commands=False)
+    save_model(StoredModel(nnet), os.fspath(path), binary=True, allow_commands=False)
 
 
 class JobResult(NamedTuple):

@@ -133,7 +133,7 @@ class Workspace:
         """Write the computation that was last compiled under each name. Returns the paths."""
         from nnetkit.compiler.compile import compile_computation
         from nnetkit.computation.program import Program, write_program
-        from nnetkit.nnet.model_file import Model
+        from nnetkit.nnet.model_file import StoredModel
         from nnetkit.optimize.pipeline import optimize
 
         os.makedirs(folder, exist_ok=True)
@@ -142,6 +142,6 @@ class Workspace:
             computation = compile_computation(nnet, request)
             passes = optimize(nnet, computation, options)
             paths.append(os.path.join(folder, f"{name}.program"))
-            program = Program(Model(nnet), request, computation, 1, options, passes)
+            program = Program(StoredModel(nnet), request, computation, 1, options, passes)
             write_program(program, paths[-1], True)
         return paths

@@ -10,12 +10,12 @@ from nnetkit.compiler.looped import StreamLayout, chunk_requests
 from nnetkit.compiler.time_use import with_ivector_period
 from nnetkit.computation.program import Program
 from nnetkit.nnet.descriptors import NodeRef, Part, ReplaceIndex, Round, rebuilt
-from nnetkit.nnet.model_file import Model
+from nnetkit.nnet.model_file import StoredModel
 from nnetkit.nnet.network import Nnet
 from nnetkit.optimize.looping import MAX_SEGMENTS, tie_loop
 
 
-def compile_looped(model: Model, layout: StreamLayout, sequences: int = 1) -> Program:
+def compile_looped(model: StoredModel, layout: StreamLayout, sequences: int = 1) -> Program:
     """Its matrices and their order do not depend on the number of sequences."""
     nnet = with_ivector_period(model.nnet, layout.chunk)
     count = 5  # chunks to compile, in which two must start from the same state

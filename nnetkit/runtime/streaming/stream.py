@@ -17,7 +17,7 @@ from nnetkit.compiler.looped import StreamLayout, stream_layout
 from nnetkit.compiler.requests import check_simple
 from nnetkit.compiler.time_use import time_use
 from nnetkit.computation.program import Program
-from nnetkit.nnet.model_file import Model
+from nnetkit.nnet.model_file import StoredModel
 from nnetkit.nnet.network import Nnet
 from nnetkit.runtime.batching.pieces import BatchShape, Piece, PieceBatch, copy_clamped
 from nnetkit.runtime.engine import Engine
@@ -44,7 +44,7 @@ class StreamNetwork:
         self.output_dim = nnet.node_dim(nnet.node_index("output"))
 
     @classmethod
-    def of_model(cls, model: Model, backend: Backend, layout: StreamLayout) -> StreamNetwork:
+    def of_model(cls, model: StoredModel, backend: Backend, layout: StreamLayout) -> StreamNetwork:
         compile_for = partial(compile_looped, model, layout)
         stepper = Stepper(compile_for(1), backend, compile_for)
         return cls(layout, stepper, _endings(model.nnet, backend, layout))

@@ -8,7 +8,7 @@ import pytest
 from nnetkit.base.errors import NnetkitError
 from nnetkit.fst.acceptor import Acceptor
 from nnetkit.nnet.loading import load_model, save_model
-from nnetkit.nnet.model_file import Model
+from nnetkit.nnet.model_file import StoredModel
 from nnetkit.train.egs.making import ctc_example
 from nnetkit.train.egs.splitting import ContextOptions
 from nnetkit.train.objectives.chain import ChainObjective, ChainOptions
@@ -95,7 +95,7 @@ def test_steps_and_scores(name):
 @pytest.mark.parametrize("name", ["natural", "ctc"])
 def test_a_resumed_run_is_the_unbroken_one(name, tmp_path):
     def from_a_file(nnet):
-        save_model(Model(nnet), str(tmp_path / "a.raw"), True)
+        save_model(StoredModel(nnet), str(tmp_path / "a.raw"), True)
         return trainer_for(name, "yes", load_model(str(tmp_path / "a.raw")).nnet)
 
     batches, first = toy.minibatches(4, make=RUNS[name][2]), from_a_file(toy.network(TDNNF))
@@ -167,7 +167,7 @@ def test_supervision_that_is_not_aligned_is_refused(cupy):
 
 @pytest.fixture
 def files(tmp_path):
-    save_model(Model(toy.network(TDNNF)), str(tmp_path / "0.raw"), True)
+    save_model(StoredModel(toy.network(TDNNF)), str(tmp_path / "0.raw"), True)
     toy.write_examples(f"ark:{tmp_path}/egs", toy.minibatches(3))
     return "0.raw", "ark:egs"
 
