@@ -9,7 +9,9 @@ import io
 import os
 import re
 import struct
+import sys
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -39,10 +41,32 @@ def audio_pieces(reader: InputBuffer, live: bool = True) -> Iterator[Wave]:
     if not is_wav(reader):
         yield from _decoded_pieces(reader, live)
         return
-    header = read_header(reader)
+    for header in _wav_parts(reader):
+        yield from _wav_pieces(reader, header, live)
+
+
+def _wav_parts(reader: InputBuffer) -> Iterator[WavHeader]:
+    """The header of each file that `cat` has joined. The caller reads its samples."""
+    first = header = read_header(reader)
+    while True:
+        yield header
+        reader.take_at_most(header.trailing_bytes)
+        if reader.peek(1) == b"\0":  # padding that the size did not count
+            reader.skip(1)
+        if not is_wav(reader):
+            return
+        header = read_header(reader)
+        if (header.rate, header.channels) != (first.rate, first.channels):
+            raise reader.error(
+                f"a WAV file of {header.channels} channels at {header.rate} Hz is joined to one "
+                f"of {first.channels} at {first.rate} Hz; join them with sox or ffmpeg"
+            )
+
+
+def _wav_pieces(reader: InputBuffer, header: WavHeader, live: bool) -> Iterator[Wave]:
     if not header.is_plain:
-        rest = _Prefixed(header.with_size(header.data_bytes or 2**32), reader)
-        yield from _decoded_pieces(InputBuffer(rest, True, reader.source), live)  # type: ignore[arg-type]
+        file = InputBuffer(_OneWav(header, reader), True, reader.source)  # type: ignore[arg-type]
+        yield from _decoded_pieces(file, live)
         return
     done = 0
     while header.data_bytes is None or done < header.data_bytes:
@@ -68,15 +92,21 @@ def is_audio_file(reader: InputBuffer) -> bool:
     return (identify_value(head) or "").endswith(" audio")
 
 
-class _Prefixed:
-    """A stream that gives `prefix`, and then the rest of `reader`."""
+class _OneWav:
+    """A stream of a header that has been read already, and of the samples that follow it."""
 
-    def __init__(self, prefix: bytes, reader: InputBuffer) -> None:
-        self._prefix, self._reader = io.BytesIO(prefix), reader
+    def __init__(self, header: WavHeader, reader: InputBuffer) -> None:
+        self._header, self._reader = (
+            io.BytesIO(header.with_size(header.data_bytes or 2**32)),
+            reader,
+        )
+        self._end = reader.offset + (header.data_bytes or sys.maxsize)
 
     def read(self, count: int) -> bytes:
-        if data := self._prefix.read(count):
+        if data := self._header.read(count):
             return data
+        if not (count := min(count, self._end - self._reader.offset)):
+            return b""
         return self._reader.take_at_most(min(count, len(self._reader.ready(1))))
 
 
@@ -87,7 +117,12 @@ def _decoded_pieces(reader: InputBuffer, live: bool = False) -> Iterator[Wave]:
 
 
 def _decoded(reader: InputBuffer) -> Wave:
-    pieces = list(_decoded_pieces(reader))
+    return _joined(list(_decoded_pieces(reader)))
+
+
+def _joined(pieces: list[Wave]) -> Wave:
+    if len(pieces) == 1:
+        return pieces[0]
     return Wave(np.concatenate([piece.samples for piece in pieces], axis=1), pieces[0].rate)
 
 
@@ -119,7 +154,9 @@ def _read_wav_samples(reader: Reader, header: WavHeader) -> Wave:
 
 
 def _read_file(reader: Reader) -> Wave:
-    return _read_wav_samples(reader, read_header(reader)) if is_wav(reader) else _decoded(reader)
+    if not is_wav(reader):
+        return _decoded(reader)
+    return _joined([_read_wav_samples(reader, header) for header in _wav_parts(reader)])
 
 
 def _read_archive_entry(reader: Reader) -> Wave:
@@ -151,12 +188,16 @@ def _file_duration(reader: Reader) -> float:
         for piece in _decoded_pieces(reader):
             num_samples, rate = num_samples + piece.samples.shape[1], piece.rate
         return num_samples / rate
-    header = read_header(reader)
-    if header.data_bytes is None or not header.is_plain:
-        return _read_wav_samples(reader, header).duration
-    if is_regular_file(reader.source):  # a pipe would have to be read to its end
-        _check_whole(reader, header, os.path.getsize(reader.source) - len(header.raw))
-    return header.data_bytes // header.frame_bytes / header.rate
+    parts = _wav_parts(reader)
+    header = next(parts)
+    if header.data_bytes is not None and header.is_plain:
+        found = header.data_bytes
+        if is_regular_file(reader.source):  # a pipe would have to be read to its end
+            found = os.path.getsize(reader.source) - len(header.raw)
+        _check_whole(reader, header, found)
+        if found <= header.data_bytes + header.trailing_bytes:  # no other file is joined to it
+            return header.data_bytes // header.frame_bytes / header.rate
+    return sum(_read_wav_samples(reader, each).duration for each in chain([header], parts))
 
 
 WAVE = ObjectHolder(_read_archive_entry, _write, marked=False, read_file=_read_file)

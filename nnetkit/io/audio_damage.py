@@ -72,6 +72,10 @@ class LengthCheck:
         stream, container = self._stream, self._stream.container.format.name
         if container == "ogg" and self._part.ends_inside_ogg_page():
             raise Damaged("it ends inside a page")
+        if container in ("caf", "w64"):  # a CAF's length may count padding, but its size is exact
+            if missing := self._part.missing_bytes():
+                raise Damaged(f"{missing} of its bytes are missing")
+            return
         if container == "mp3":
             stated_frames = self._part.stated_mp3_frames
             if self._num_packets < stated_frames - _MP3_TOLERANCE_FRAMES:

@@ -18,6 +18,10 @@ _MP3_LENGTH_FRAME = rb"\xff[\xe2-\xfb]..\0{9,34}(?:Xing|Info)\0\0\0(.)(....)"
 _OGG_FIRST_PAGE = rb"OggS\0\x02\0{8}.{12}\x01.(?:\x01vorbis|OpusHead|\x7fFLAC|Speex)"
 _FLAC_HEADER = rb"fLaC[\0\x80]\0\0\x22"
 _WEBM_HEADER = rb"\x1a\x45\xdf\xa3.{1,8}\x42\x86"
+_CAF_HEADER = rb"caff\0\x01\0\0desc"
+_WAVE64_HEADER = rb"riff\x2e\x91\xcf\x11\xa5\xd6\x28\xdb\x04\xc1\0\0"
+_RF64_HEADER = rb"RF64\xff{4}WAVEds64"
+_WMA_HEADER = rb"\x30\x26\xb2\x75\x8e\x66\xcf\x11\xa6\xd9\0\xaa\0\x62\xce\x6c"
 _MP4_HEADER = rb"\0\0\0[\x10-\x40]ftyp"
 
 # How a format starts, and what starts another file of that format. No signature is shorter
@@ -28,12 +32,17 @@ _FORMATS = [
     (_FLAC_HEADER, _FLAC_HEADER + b"|" + _ID3V2_TAG),
     (_WEBM_HEADER, _WEBM_HEADER),
     (_MP4_HEADER, _MP4_HEADER),
+    (_CAF_HEADER, _CAF_HEADER),
+    (_WAVE64_HEADER, _WAVE64_HEADER),
+    (_RF64_HEADER, _RF64_HEADER),
+    (_WMA_HEADER, _WMA_HEADER),
     (rb"#!AMR", rb"#!AMR(?:-WB)?\n"),
     (rb"NIST_1A\n", rb"NIST_1A\n"),
     (rb"FORM....AIF", rb"FORM....AIF[FC]"),
 ]
 _SIGNATURE_BYTES = 50  # the longest of them
 _MAX_OGG_PAGE_BYTES = 1 << 16
+_MAX_CAF_HEADER_BYTES = 1 << 24
 
 
 class AudioPart:
@@ -42,6 +51,7 @@ class AudioPart:
     def __init__(self, reader: InputBuffer) -> None:
         self._reader, self._start = reader, reader.offset
         self.head = reader.peek(_SIGNATURE_BYTES)
+        self._stated_bytes = _stated_size(reader)
         self._tail = bytearray()
         self._next_file = None
         for start, signature in _FORMATS:
@@ -68,10 +78,39 @@ class AudioPart:
         found = re.match(_MP3_LENGTH_FRAME, self.head, re.DOTALL)
         return int.from_bytes(found[2], "big") if found and found[1][0] & 1 else 0
 
+    def missing_bytes(self) -> int:
+        """Read to the end, and count how far it falls short of a size that its header gives."""
+        while self.read():
+            pass
+        return max(self._start + self._stated_bytes - self._reader.offset, 0)
+
     def ends_inside_ogg_page(self) -> bool:
         """A page has 27 bytes of header, the sizes of its segments, and the segments."""
         page = self._tail[max(self._tail.rfind(b"OggS\0"), 0) :]
         return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
+
+
+def _stated_size(reader: InputBuffer) -> int:
+    """Of a Wave64 file, or of a CAF file up to the end of its samples; else 0.
+
+    FFmpeg does not hold these formats to their sizes. A size that a pipe left open counts as 0.
+    """
+    head = reader.peek(24)
+    if re.match(_WAVE64_HEADER, head):
+        size = int.from_bytes(head[16:], "little", signed=True)
+        return size if 0 < size < 2**48 else 0
+    if not re.match(_CAF_HEADER, head):
+        return 0
+    end = 8
+    while end < _MAX_CAF_HEADER_BYTES:  # each chunk has a name, a size of 8 bytes and its content
+        chunk = bytes(reader.ready(end + 12)[end : end + 12])
+        size = int.from_bytes(chunk[4:], "big", signed=True)
+        if len(chunk) < 12 or size < 0:
+            break
+        end += 12 + size
+        if chunk.startswith(b"data"):
+            return end
+    return 0
 
 
 def audio_parts(reader: InputBuffer) -> Iterator[AudioPart]:

@@ -136,6 +136,9 @@ def _audio_stream(container: Any, source: str) -> Any:
     stream.codec_context.thread_count = 1
     if not stream.codec.lossy:  # a lossless codec has checksums, which are not read unless asked
         stream.codec_context.options = {"err_detect": "crccheck+explode"}
+    if (stream.container.format.name, stream.name) == ("caf", "alac"):
+        # Its last frame has no padding, but FFmpeg would trim as much as that frame is short.
+        stream.codec_context.options["flags2"] = "skip_manual"
     return stream
 
 
@@ -152,7 +155,10 @@ def _frames(stream: Any, part: AudioPart) -> Iterator[Any]:
     packets, length = stream.container.demux(stream), LengthCheck(stream, part)
     while True:
         with complaints_raised():
-            packet = next(packets, None)
+            try:
+                packet = next(packets, None)
+            except IndexError:  # PyAV's, when damage makes FFmpeg see a new track
+                raise Damaged("a track starts in the middle of it") from None
             if packet is None:
                 break
             frames = _decoded(packet, stream)

@@ -282,3 +282,39 @@ def test_plain_wav_does_not_load_ffmpeg(tmp_path):
         "scripts.read_value(sys.argv[1], audio.WAVE); sys.exit('av' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, tmp_path / "x.wav"], check=True)
+
+
+SIZED = [("caf", "pcm_s16be"), ("caf", "alac"), ("w64", "pcm_s16le")]
+
+
+@pytest.mark.parametrize(("container", "codec"), SIZED)
+def test_a_file_is_held_to_the_size_that_it_states(container, codec):
+    data = encoded(SOUND, RATE, container, codec)
+    np.testing.assert_array_equal(read(data).samples[0], SOUND)
+    for damaged in (data[: len(data) // 2], data[:5000] + data[6000:]):
+        with pytest.raises(NnetkitError, match=r"cut short|if the file is whole"):
+            read(damaged)
+    if codec == "pcm_s16be":  # FFmpeg cannot write the others to a pipe and read them back
+        piped = encoded(SOUND, RATE, container, codec, piped=True)
+        np.testing.assert_array_equal(read(piped).samples[0], SOUND)
+
+
+@pytest.mark.parametrize(
+    ("container", "codec"),
+    [*SIZED, ("wav", "pcm_s16le"), ("wav", "pcm_u8"), ("wav", "pcm_mulaw"), ("asf", "wmav2")],
+)
+def test_joined_files_that_state_their_size_give_every_part(container, codec, tmp_path):
+    first, second = (
+        encoded(each, RATE, container, codec, bit_rate=64000) for each in (SOUND[:9001], SOUND)
+    )
+    expected = np.hstack([read(first).samples, read(second).samples])
+    np.testing.assert_array_equal(read(first + second).samples, expected)
+    pieces = audio_pieces(Reader(Pipe(first + second), False, "x"))
+    np.testing.assert_array_equal(np.hstack([piece.samples for piece in pieces]), expected)
+    (path := tmp_path / "joined").write_bytes(first + second)
+    assert read_value(str(path), DURATION) == pytest.approx(expected.shape[1] / RATE)
+
+
+def test_joined_wav_files_must_have_one_rate():
+    with pytest.raises(NnetkitError, match="at 8000 Hz is joined to one of 1 at 16000 Hz"):
+        read(b"".join(encoded(SOUND, rate, "wav", "pcm_s16le") for rate in (RATE, 8000)))
