@@ -32,22 +32,24 @@ def transcribe_live(transcriber: Transcriber, kind: str, raw_rate: float) -> Non
 
 def _lines(updates: Iterable[NewWords]) -> Iterator[str]:
     """A line for each utterance that has words."""
-    is_line_open = False
-    for words, ends_utterance in updates:
+    speaking = None  # the channel whose line is open
+    for words, channel, ends_utterance in updates:
         if words:
-            yield " " * is_line_open + text_of(words)
-            is_line_open = True
-        if ends_utterance and is_line_open:
+            before = "" if speaking is None else " " if speaking == channel else "\n"
+            yield before + text_of(words)
+            speaking = channel
+        if ends_utterance and speaking == channel:
             yield "\n"
-            is_line_open = False
+            speaking = None
 
 
 def _formatted(segments: Iterable[Segment], kind: str, frame_shift: float) -> Iterator[str]:
     if kind == "json":
         yield from map(json_line, segments)
     elif kind == "ctm":
-        for word in (word for segment in segments for word in segment.words):
-            yield " ".join([_KEY, *ctm_fields(word, 0, frame_shift)]) + "\n"
+        for segment in segments:
+            for word in segment.words:
+                yield " ".join([_KEY, *ctm_fields(word, segment.channel, frame_shift)]) + "\n"
     else:
         subtitles = Subtitles(kind)
         yield subtitles.header
