@@ -56,7 +56,7 @@ def stream_network(snapshot: Snapshot, node: str, layout: LayoutOptions) -> Stre
 
 
 class Stream:
-    """Made by `StoredModel.stream`. Its outputs, joined, equal one pass over the whole utterance.
+    """Made by `Model.stream`. Its outputs, joined, equal one pass over the whole utterance.
 
     One thread at a time may use a stream; different streams may run on different threads.
     """
