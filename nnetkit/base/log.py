@@ -5,7 +5,8 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -53,7 +54,6 @@ def error(message: str) -> None:
 
 def progress(items: Iterable[T], unit: str = "utt", total: int | None = None) -> Iterator[T]:
     """Yield `items`, with a progress line once a tool has run for a while on a terminal."""
-    global _progress_shown
     remaining = iter(items)
     if _verbosity < 0 or not sys.stderr.isatty():
         yield from remaining
@@ -66,10 +66,19 @@ def progress(items: Iterable[T], unit: str = "utt", total: int | None = None) ->
         except StopIteration:
             return
         done += 1
+    with progress_bar(iterable=remaining, total=total, unit=f" {unit}", initial=done) as bar:
+        yield from bar
+
+
+@contextmanager
+def progress_bar(**tqdm_options: Any) -> Iterator[Any]:
+    """A tqdm bar that gives way to log lines. It is drawn only on a terminal."""
     from tqdm import tqdm
 
-    _progress_shown = True
+    global _progress_shown
+    _progress_shown = _verbosity >= 0 and sys.stderr.isatty()
     try:
-        yield from tqdm(remaining, _tool, total, leave=False, unit=f" {unit}", initial=done)
+        with tqdm(desc=_tool, leave=False, disable=not _progress_shown, **tqdm_options) as bar:
+            yield bar
     finally:
         _progress_shown = False

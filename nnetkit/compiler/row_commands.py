@@ -9,7 +9,7 @@ import numpy as np
 from nnetkit.base.arrays import IntArray
 from nnetkit.compiler.steps import Addend
 from nnetkit.computation.commands import Command, CommandType
-from nnetkit.computation.computation import NnetComputation
+from nnetkit.computation.computation import NnetComputation, add_entry
 
 SubmatrixOf = Callable[[int], int]  # a source step -> the columns of it that the addend reads
 
@@ -28,11 +28,6 @@ def _only_step(addend: Addend) -> int | None:
 
 def _is_identity(rows: IntArray, source_rows: int) -> bool:
     return rows.size == source_rows and bool((rows == np.arange(source_rows)).all())
-
-
-def _stored(table: list[IntArray], entry: IntArray) -> int:
-    table.append(np.ascontiguousarray(entry, np.int32))
-    return len(table) - 1
 
 
 def _submatrix_row_pairs(addend: Addend, submatrix_of: SubmatrixOf) -> IntArray:
@@ -55,14 +50,14 @@ def forward_commands(
 ) -> Iterator[Command]:
     step, alpha = _only_step(addend), addend.scale
     if step is None:
-        entry = _stored(computation.indexes_multi, _submatrix_row_pairs(addend, submatrix_of))
+        entry = add_entry(computation.indexes_multi, _submatrix_row_pairs(addend, submatrix_of))
         yield Command(CommandType.ADD_ROWS_MULTI, target, entry, alpha=alpha)
     elif step >= 0:
         source = submatrix_of(step)
         if _is_identity(addend.rows, computation.submatrices[source].rows):
             yield Command(CommandType.MATRIX_ADD, target, source, alpha=alpha)
         else:
-            entry = _stored(computation.indexes, addend.rows)
+            entry = add_entry(computation.indexes, addend.rows)
             yield Command(CommandType.ADD_ROWS, target, source, entry, alpha=alpha)
 
 
@@ -77,7 +72,7 @@ def backward_commands(
         pairs = _submatrix_row_pairs(addend, submatrix_of)
         repeats_before = _repeat_counts(pairs[:, 0].astype(np.int64) << 32 | pairs[:, 1])
         for repeat in range(repeats_before.max() + 1):
-            entry = _stored(
+            entry = add_entry(
                 computation.indexes_multi, np.where(repeats_before[:, None] == repeat, pairs, -1)
             )
             yield Command(CommandType.ADD_TO_ROWS_MULTI, deriv, entry, alpha=alpha)
@@ -90,14 +85,14 @@ def backward_commands(
     repeats_before = _repeat_counts(rows)
     ranges = _as_ranges(rows, repeats_before, height) if repeats_before.max() else None
     if ranges is not None:
-        entry = _stored(computation.indexes_ranges, ranges)
+        entry = add_entry(computation.indexes_ranges, ranges)
         yield Command(CommandType.ADD_ROW_RANGES, target, deriv, entry, alpha=alpha)
         return
     for repeat in range(repeats_before.max() + 1):
         readers = np.flatnonzero(repeats_before == repeat)
         inverse = np.full(height, -1)  # for each source row, the row that read it
         inverse[rows[readers]] = readers
-        entry = _stored(computation.indexes, inverse)
+        entry = add_entry(computation.indexes, inverse)
         yield Command(CommandType.ADD_ROWS, target, deriv, entry, alpha=alpha)
 
 

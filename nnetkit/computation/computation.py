@@ -84,3 +84,9 @@ class NnetComputation:
         part = self.submatrices[submatrix]
         matrix = self.matrices[part.matrix]
         return part.rows == matrix.rows and part.cols == matrix.cols
+
+
+def add_entry(table: list[IntArray], entry: IntArray) -> int:
+    """Add to `indexes`, `indexes_multi` or `indexes_ranges`, and return the entry's number."""
+    table.append(np.ascontiguousarray(entry, np.int32))
+    return len(table) - 1

@@ -4,16 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from nnetkit.base.arrays import IntArray
 from nnetkit.computation.commands import Command, CommandType
 from nnetkit.computation.computation import SubMatrix
 from nnetkit.computation.packed import PackedComputation, command_table, table_of
-
-
-def stored(table: list[IntArray], entry: IntArray) -> int:
-    """Add an entry to one of the lists of row numbers, and return its number."""
-    table.append(np.ascontiguousarray(entry, np.int32))
-    return len(table) - 1
 
 
 class Editor:

@@ -12,18 +12,19 @@ import tempfile
 import time
 from contextlib import closing
 from dataclasses import dataclass
+from datetime import timedelta
 
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError
 from nnetkit.base.options import option
 from nnetkit.recipe.checkpoints import Checkpoints
 from nnetkit.recipe.curves import draw_curves
-from nnetkit.recipe.progress import Progress
 from nnetkit.recipe.records import Record
 from nnetkit.recipe.run_folder import RunFolder
 from nnetkit.recipe.task import Iteration, Task
 
 _EPOCHS = "train.epochs"
+_BAR_FORMAT = "{l_bar}{bar}| {remaining} left"
 _REMEDY = "give another folder, or discard it with --restart"
 
 
@@ -139,8 +140,9 @@ def _draw_curves(folder: RunFolder) -> None:
 
 def _iterate(task: Task, checkpoints: Checkpoints) -> None:
     epochs = task.settings[_EPOCHS]
-    epochs_done = checkpoints.metrics[-1]["epoch"] if checkpoints.metrics else 0
-    with closing(Progress(epochs_done / epochs)) as progress:
+    first_share = checkpoints.metrics[-1]["epoch"] / epochs if checkpoints.metrics else 0
+    run_started = time.monotonic()
+    with log.progress_bar(total=1, initial=first_share, bar_format=_BAR_FORMAT) as bar:
         while checkpoints.epoch < epochs:
             started = time.monotonic()
             iteration = _next_iteration(task, checkpoints)
@@ -148,7 +150,8 @@ def _iterate(task: Task, checkpoints: Checkpoints) -> None:
                 "iteration": iteration.number,
                 "epoch": round(iteration.epochs_done, 3),
             }
-            metrics |= task.learn(iteration, checkpoints.begin(iteration.number), progress.advance)
+            checkpoint = checkpoints.begin(iteration.number)
+            metrics |= task.learn(iteration, checkpoint, lambda share: bar.update(share - bar.n))
             if iteration.ends_epoch:
                 metrics |= task.validate()
                 next_epoch, next_minibatch = iteration.epoch + 1, 0
@@ -156,8 +159,12 @@ def _iterate(task: Task, checkpoints: Checkpoints) -> None:
                 next_epoch, next_minibatch = iteration.epoch, iteration.stop
             metrics["seconds"] = round(time.monotonic() - started, 3)
             checkpoints.commit(iteration.number, next_epoch, next_minibatch, metrics)
-            progress.advance(iteration.epochs_done / epochs)
-            progress.report(f"epoch {metrics['epoch']:g} of {epochs}: {task.describe(metrics)}")
+
+            message = f"epoch {metrics['epoch']:g} of {epochs}: {task.describe(metrics)}"
+            if first_share < (share := iteration.epochs_done / epochs) < 1:
+                seconds = (time.monotonic() - run_started) * (1 - share) / (share - first_share)
+                message += f"; {timedelta(seconds=round(seconds))} left"
+            log.info(message)
 
 
 def _next_iteration(task: Task, checkpoints: Checkpoints) -> Iteration:

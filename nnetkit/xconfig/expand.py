@@ -12,7 +12,7 @@ from nnetkit.xconfig.inputs import parse_input
 from nnetkit.xconfig.layer import Config, Layer
 from nnetkit.xconfig.layers.table import LAYER_TYPES
 from nnetkit.xconfig.lines import NAME, join_options, numbered_lines
-from nnetkit.xconfig.options import Option, Options
+from nnetkit.xconfig.options import LayerOptions, Option
 from nnetkit.xconfig.signals import Signal
 
 MAX_LAYERS = 10_000
@@ -139,7 +139,9 @@ def _expand_line(line: str, scope: _Scope) -> tuple[Layer, str]:
     if kind not in LAYER_TYPES:
         raise NnetkitError(f"unknown layer type {quoted(kind)}{suggestion(kind, LAYER_TYPES)}")
     build, known, has_input = LAYER_TYPES[kind]
-    options = Options(rest, {"name": _NAME, **({"input": _INPUT} if has_input else {}), **known})
+    options = LayerOptions(
+        rest, {"name": _NAME, **({"input": _INPUT} if has_input else {}), **known}
+    )
     source = spelled_out = Signal("", 0)
     if has_input:
         text = options["input"]

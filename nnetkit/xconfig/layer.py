@@ -7,7 +7,7 @@ from enum import Flag, auto
 from typing import NamedTuple
 
 from nnetkit.xconfig.components import ComponentSpec
-from nnetkit.xconfig.options import Option, Options
+from nnetkit.xconfig.options import LayerOptions, Option
 from nnetkit.xconfig.signals import Signal
 
 
@@ -29,7 +29,7 @@ class Layer:
     They, and the order of the lines, are Kaldi's, so that the two write the same model.
     """
 
-    def __init__(self, kind: str, name: str, options: Options, source: Signal) -> None:
+    def __init__(self, kind: str, name: str, options: LayerOptions, source: Signal) -> None:
         self.kind, self.name, self.options, self.input = kind, name, options, source
         self.steps = kind.split("-")[:-1]  # relu-batchnorm-layer is relu, then batchnorm
         self.configs = Config.NETWORK  # where the next lines go

@@ -115,7 +115,7 @@ FILE_NAME = Option(
 )
 
 
-class Options:
+class LayerOptions:
     """The options of one layer. It notes which are read, to report those that have no effect."""
 
     def __init__(self, text: str, known: Mapping[str, Option]) -> None:

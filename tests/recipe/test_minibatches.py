@@ -7,7 +7,6 @@ from nnetkit.recipe.acoustic.minibatches import Minibatches
 from nnetkit.recipe.acoustic.settings import AcousticExperiment, AcousticTraining
 from nnetkit.recipe.acoustic.task import JobOptions
 from nnetkit.recipe.augment import AugmentSettings, augmented, stretched
-from nnetkit.recipe.progress import clock
 from nnetkit.recipe.settings_file import SettingsFile
 from nnetkit.recipe.tasks.ctc import CtcTask
 
@@ -65,7 +64,6 @@ def test_augmentation_stays_within_its_limits():
     assert max((each != features).any(axis=1).sum() for each in masks) == 10
 
 
-def test_schedule_and_clock():
+def test_schedule():
     train = AcousticTraining(initial_rate=1.0, final_rate=0.01, warmup=0.5, jobs=2)
     assert [train.learning_rate(x) for x in (0.25, 0.5, 1)] == pytest.approx([0.1**0.5, 0.2, 0.02])
-    assert [clock(x) for x in (5, 754, 3725)] == ["0:05", "12:34", "1:02:05"]

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nnetkit.asr.folder import FolderOptions
-from nnetkit.asr.grammar import grammar_decoder
 from nnetkit.asr.graph_words import GraphDecoder
 from nnetkit.asr.layouts import open_folder
 from nnetkit.asr.model import SpeechModel
@@ -57,13 +56,18 @@ def main(
     model = SpeechModel(open_folder(Path(folder), files), decoding, device)
     if kind != "text" and isinstance(model.decoder, GraphDecoder):
         model.decoder.timer.warn_if_rough()
+    decoder = None
+    if options.grammar:
+        from nnetkit.asr.grammar import grammar_decoder
+
+        decoder = grammar_decoder(model, options.grammar)
     transcriber = Transcriber(
         model,
         options.channel,
         confidences=options.live or kind in ("ctm", "json"),
         alternatives=output.alternatives,
         threads=device.num_threads,
-        decoder=grammar_decoder(model, options.grammar) if options.grammar else None,
+        decoder=decoder,
     )
     if options.live:
         from nnetkit.cli.decode._live import transcribe_live

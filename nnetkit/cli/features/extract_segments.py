@@ -2,9 +2,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from nnetkit.base import log
+from nnetkit.base.arrays import single_precision
 from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.base.options import option
 from nnetkit.cli.tables._entries import Skip, Tally
@@ -23,20 +22,14 @@ class Options:
     )
 
 
-def _single(value: float) -> float:
-    """Kaldi holds lengths in single precision, which decides the borderline cases."""
-    with np.errstate(over="ignore"):
-        return float(np.float32(value))
-
-
 def _cut(wave: Wave, segment: SegmentsLine, options: Options) -> Wave:
-    start, end, length = segment.start, segment.end, _single(wave.duration)
+    start, end, length = segment.start, segment.end, single_precision(wave.duration)
     if start < 0 or (end <= start and end != TO_THE_END):
         raise Skip(f"it runs from {start:g} to {end:g} seconds")
-    if start > length or end > _single(length + _single(options.max_overshoot)):
+    if start > length or end > single_precision(length + single_precision(options.max_overshoot)):
         raise Skip(f"{start:g} to {end:g} seconds is outside its recording of {length:g}")
     end = length if end == TO_THE_END else min(end, length)
-    if end - start < _single(options.min_segment_length):
+    if end - start < single_precision(options.min_segment_length):
         raise Skip(f"its {end - start:g} seconds are less than --min-segment-length")
     channels, channel = len(wave.samples), segment.channel or 0
     if segment.channel is None and channels > 1:

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO, TypeVar
 import numpy as np
 
 from nnetkit.base import log
+from nnetkit.base.arrays import single_precision
 from nnetkit.base.errors import UsageError, quoted
 from nnetkit.base.options import option
 from nnetkit.cli.tables._entries import Tally
@@ -51,12 +52,6 @@ def ratio(part: float, whole: float) -> float:
     return part / whole if whole else float("nan")
 
 
-def _single(value: float) -> float:
-    """Kaldi's options are 32-bit floats, and confidences depend on the last bit of the costs."""
-    with np.errstate(over="ignore"):
-        return float(np.float32(value))
-
-
 @dataclass
 class AcousticScale:
     acoustic_scale: float = option(1.0, "Multiply the acoustic costs by this")
@@ -66,9 +61,9 @@ class AcousticScale:
     def acoustic(self) -> float:
         if self.acoustic_scale != 1 and self.inv_acoustic_scale != 1:
             raise UsageError("give only one of --acoustic-scale and --inv-acoustic-scale")
-        if _single(self.inv_acoustic_scale) == 0:
+        if single_precision(self.inv_acoustic_scale) == 0:
             raise UsageError("--inv-acoustic-scale must not be 0")
-        return _single(self.acoustic_scale / _single(self.inv_acoustic_scale))
+        return single_precision(self.acoustic_scale / single_precision(self.inv_acoustic_scale))
 
     @property
     def graph(self) -> float:
@@ -89,7 +84,7 @@ class Scales(AcousticScale):
 
     @property
     def graph(self) -> float:
-        return _single(self.lm_scale)
+        return single_precision(self.lm_scale)
 
 
 @dataclass

@@ -12,11 +12,11 @@ from nnetkit.base.errors import NnetkitError
 from nnetkit.computation import commands as kinds
 from nnetkit.computation.accesses import earliest, latest, lifetimes
 from nnetkit.computation.commands import BackpropArg, Command, CommandType, PropagateArg
-from nnetkit.computation.computation import RowLabels
+from nnetkit.computation.computation import RowLabels, add_entry
 from nnetkit.computation.options import NO_MAX_TIME
 from nnetkit.nnet.component import Property
 from nnetkit.optimize.context import PassContext
-from nnetkit.optimize.editor import Editor, stored
+from nnetkit.optimize.editor import Editor
 
 
 def limit_derivatives(context: PassContext) -> int:
@@ -141,7 +141,7 @@ class _Limiter:
         return command._replace(
             arg1=self._cut(command.arg1, begin, end),
             arg2=self._cut(command.arg2, source_begin, source_end),
-            arg3=stored(table, entry),
+            arg3=add_entry(table, entry),
         )
 
     def _rows(self, command: Command) -> Sequence[Command]:
@@ -177,7 +177,7 @@ class _Limiter:
         limited[live, 0] = np.array(cuts)[where]
         limited[live, 1] = pairs[live, 1] - np.array(windows)[where, 0]
         begin, end = self._window(command.arg1)
-        entry = stored(self._packed.indexes_multi, limited[begin:end])
+        entry = add_entry(self._packed.indexes_multi, limited[begin:end])
         return [command._replace(arg1=self._cut(command.arg1, begin, end), arg2=entry)]
 
     def shrink_matrices(self) -> int:

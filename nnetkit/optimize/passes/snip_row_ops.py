@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from nnetkit.computation.commands import SCATTER_COMMANDS, CommandType
+from nnetkit.computation.computation import add_entry
 from nnetkit.optimize.context import PassContext
-from nnetkit.optimize.editor import Editor, stored
+from nnetkit.optimize.editor import Editor
 
 
 def snip_row_ops(context: PassContext) -> int:
@@ -26,6 +27,6 @@ def snip_row_ops(context: PassContext) -> int:
                 continue
             begin, end = int(active[0]), int(active[-1]) + 1
             rows = editor.rows_of(command.arg1, begin, end - begin)
-            changed = {"arg1": rows, field: stored(table, entry[begin:end].copy())}
+            changed = {"arg1": rows, field: add_entry(table, entry[begin:end].copy())}
             editor.replace(position, command._replace(**changed))  # type: ignore[arg-type]
     return editor.apply()

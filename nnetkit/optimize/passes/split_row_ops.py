@@ -9,8 +9,9 @@ import numpy as np
 
 from nnetkit.base.arrays import IntArray
 from nnetkit.computation.commands import GATHER_COMMANDS, MULTI_COMMANDS, Command, CommandType
+from nnetkit.computation.computation import add_entry
 from nnetkit.optimize.context import PassContext
-from nnetkit.optimize.editor import Editor, stored
+from nnetkit.optimize.editor import Editor
 
 _MAX_RUNS = 2
 _MAX_SPREAD = 2  # the rows of a run may lie in a range this many times their number
@@ -63,4 +64,6 @@ def _command_for(
         scattered, rows = rows, np.full(spread, -1)
         rows[scattered] = np.arange(scattered.size)
     kind = CommandType.ADD_ROWS if adds else CommandType.COPY_ROWS
-    return Command(kind, target, source, stored(context.packed.indexes, rows), alpha=command.alpha)
+    return Command(
+        kind, target, source, add_entry(context.packed.indexes, rows), alpha=command.alpha
+    )

@@ -62,11 +62,11 @@ class Supervisor(Protocol):
 
 
 def row_frames(row: Row) -> int:
-    return sum(piece.frames for piece in row)
+    return sum(excerpt.frames for excerpt in row)
 
 
 def row_transcripts(row: Row) -> list[list[int]]:
-    return [piece.utterance.labels for piece in row]
+    return [excerpt.utterance.labels for excerpt in row]
 
 
 class Minibatches:
@@ -120,14 +120,14 @@ class Minibatches:
             frames = round((utterance.frames - head - tail) * factors[number])
             if limit or augment.stretch or augment.trim:
                 frames = max(frames, self._fewest_frames(utterance))
-            piece = Excerpt(utterance, slice(head, utterance.frames - tail), frames)
+            excerpt = Excerpt(utterance, slice(head, utterance.frames - tail), frames)
             rows = rows_of_speaker[utterance.speaker]
             for row in rows[-_OPEN_ROWS:]:
                 if row_frames(row) + frames <= limit:
-                    row.append(piece)
+                    row.append(excerpt)
                     break
             else:
-                rows.append([piece])
+                rows.append([excerpt])
         rows = [row for each in rows_of_speaker.values() for row in each]
         return [rows[number] for number in rng.permutation(len(rows)).tolist()]
 
@@ -180,5 +180,5 @@ class Minibatches:
                 np.concatenate(parts), row_transcripts(row), self._context, batch.frames, ivector
             )
             examples.append(example)
-        keys = broken or [piece.utterance.key for row in batch.rows for piece in row]
+        keys = broken or [excerpt.utterance.key for row in batch.rows for excerpt in row]
         return f"{batch.name}: {' '.join(dict.fromkeys(keys))}", merge(examples)

@@ -16,7 +16,7 @@ from nnetkit.seq2seq.functions import cross_entropy, dropout
 from nnetkit.seq2seq.models.encoders import LSTMEncoder, NnetEncoder
 from nnetkit.seq2seq.models.parts import Embedder, LSTMDecoder, MultiplicativeAttention, Projection
 from nnetkit.seq2seq.models.settings import ModelSettings
-from nnetkit.seq2seq.models.vocabulary import END, Vocabulary
+from nnetkit.seq2seq.models.vocabulary import END, TokenVocabulary
 from nnetkit.seq2seq.network import Network
 from nnetkit.seq2seq.sequences import fill_like, from_lengths
 from nnetkit.seq2seq.variables import Variable, data
@@ -54,8 +54,8 @@ class Seq2SeqModel:
 
     settings: ModelSettings
     network: Network
-    target_vocabulary: Vocabulary
-    source_vocabulary: Vocabulary | None = None
+    target_vocabulary: TokenVocabulary
+    source_vocabulary: TokenVocabulary | None = None
     front: Nnet | None = None
 
     @property

@@ -21,7 +21,7 @@ from nnetkit.nnet.network import Nnet
 from nnetkit.nnet.wrong_files import describe_file
 from nnetkit.seq2seq.models.model import Seq2SeqModel
 from nnetkit.seq2seq.models.settings import ModelSettings
-from nnetkit.seq2seq.models.vocabulary import Subwords, Vocabulary, Words
+from nnetkit.seq2seq.models.vocabulary import Subwords, TokenVocabulary, Words
 from nnetkit.seq2seq.network import Network
 
 VERSION = 1
@@ -98,7 +98,7 @@ def load_model(rxfilename: str | os.PathLike[str], allow_commands: bool = False)
     return model
 
 
-def _read_vocabulary(reader: Reader, tag: str) -> Vocabulary:
+def _read_vocabulary(reader: Reader, tag: str) -> TokenVocabulary:
     reader.expect(tag)
     kind = reader.token()
     if kind not in (Words.kind, Subwords.kind):

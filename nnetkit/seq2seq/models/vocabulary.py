@@ -21,7 +21,7 @@ def normalized(line: str) -> str:
     return unicodedata.normalize("NFC", " ".join(line.split()))
 
 
-class Vocabulary(ABC):
+class TokenVocabulary(ABC):
     kind: str
     data: bytes  # all that a model file needs
 
@@ -61,7 +61,7 @@ class Vocabulary(ABC):
     def __len__(self) -> int: ...
 
 
-class Words(Vocabulary):
+class Words(TokenVocabulary):
     kind = "words"
 
     def __init__(self, data: bytes) -> None:
@@ -93,7 +93,7 @@ def _clean(line: str) -> str:
     return " ".join(line.split()).encode("utf-8", "replace").decode()
 
 
-class Subwords(Vocabulary):
+class Subwords(TokenVocabulary):
     """Byte-pair encoding that changes no character, and never joins two words."""
 
     kind = "subwords"
@@ -145,6 +145,6 @@ class Subwords(Vocabulary):
         return str(self._processor.id_to_piece(int(number)))
 
 
-def learn_vocabulary(lines: Sequence[str], subwords: int, min_count: int) -> Vocabulary:
+def learn_vocabulary(lines: Sequence[str], subwords: int, min_count: int) -> TokenVocabulary:
     lines = [normalized(line) for line in lines]
     return Subwords.learn(lines, subwords) if subwords else Words.learn(lines, min_count)

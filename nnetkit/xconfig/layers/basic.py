@@ -7,7 +7,7 @@ from nnetkit.xconfig.layer import Layer, family
 from nnetkit.xconfig.options import (
     OPTIONAL_NUMBER,
     OPTIONAL_SIZE,
-    Options,
+    LayerOptions,
     component_options,
     flag,
     number,
@@ -44,13 +44,13 @@ _STEPS = {
 }
 
 
-def plain_step(step: str, dim: int, options: Options, *more: str) -> ComponentSpec:
+def plain_step(step: str, dim: int, options: LayerOptions, *more: str) -> ComponentSpec:
     """The component for a word of a layer's name, with the one option that it takes."""
     kind, key = _STEPS[step]
     return same_dim(kind, dim, options.pairs(key), *more)
 
 
-def _step(step: str, dim: int, options: Options) -> ComponentSpec:
+def _step(step: str, dim: int, options: LayerOptions) -> ComponentSpec:
     if step == "so":
         return same_dim("ScaleAndOffset", dim, "max-change=0.5")
     if step == "renorm":

@@ -14,7 +14,7 @@ from nnetkit.xconfig.options import (
     OPTIONAL_NUMBER,
     OPTIONAL_SIZE,
     SIZE,
-    Options,
+    LayerOptions,
     as_typed,
     flag,
     integer,
@@ -77,14 +77,16 @@ def per_filter(kind: str, dim: int, filters: int, *options: str) -> ComponentSpe
     return same_dim(kind, dim, f"block-dim={filters}", *options)
 
 
-def image_relu(dim: int, filters: int, options: Options, stage: int | str = "") -> ComponentSpec:
+def image_relu(
+    dim: int, filters: int, options: LayerOptions, stage: int | str = ""
+) -> ComponentSpec:
     threshold = f"self-repair-lower-threshold={options[f'self-repair-lower-threshold{stage}']}"
     return per_filter(
         "RectifiedLinear", dim, filters, options.pairs("self-repair-scale"), threshold
     )
 
 
-def _convolution(options: Options, filters: int) -> ComponentSpec:
+def _convolution(options: LayerOptions, filters: int) -> ComponentSpec:
     for key in ("num-filters-out", "height-out"):
         options.require(options[key] > 0, key, SIZE.expected)
     for key in ("height-offsets", "time-offsets"):
@@ -106,7 +108,7 @@ def _convolution(options: Options, filters: int) -> ComponentSpec:
     )
 
 
-def _step(step: str, dim: int, filters: int, options: Options) -> ComponentSpec:
+def _step(step: str, dim: int, filters: int, options: LayerOptions) -> ComponentSpec:
     if step == "conv":
         return _convolution(options, filters)
     if step == "relu":

@@ -17,7 +17,7 @@ from nnetkit.xconfig.options import (
     OPTIONAL_NUMBER,
     OPTIONAL_SIZE,
     SIZE,
-    Options,
+    LayerOptions,
     choice,
     flag,
     integer,
@@ -58,7 +58,7 @@ class _Stage(NamedTuple):
         return f"-{period},0,{period}" if self.is_3x3 else "0"
 
 
-def _stages(options: Options) -> list[_Stage]:
+def _stages(options: LayerOptions) -> list[_Stage]:
     filters, bottleneck_dim = options["num-filters"], options["num-bottleneck-filters"]
     if bottleneck_dim <= 0:
         return [_Stage(1, filters, True), _Stage(2, filters, True)]
@@ -70,7 +70,7 @@ def _stages(options: Options) -> list[_Stage]:
 
 
 def _convolution(
-    options: Options, heights: tuple[int, int], filters: int, *shape: str
+    options: LayerOptions, heights: tuple[int, int], filters: int, *shape: str
 ) -> ComponentSpec:
     return component(
         "TimeHeightConvolution",
@@ -81,7 +81,7 @@ def _convolution(
     )
 
 
-def _padding(options: Options) -> str:
+def _padding(options: LayerOptions) -> str:
     return "required-time-offsets=0" if options["allow-zero-padding"] else ""
 
 
@@ -112,7 +112,7 @@ def _res_block(layer: Layer) -> Signal:
     return total(x, layer.input if source == "input" else layer.signal(f"{source}1", x.dim))
 
 
-def _res2_heights(options: Options) -> tuple[int, int]:
+def _res2_heights(options: LayerOptions) -> tuple[int, int]:
     height = options["height"]
     before, after = options.size("height-in", height), options.size("height-out", height)
     if min(before, after) <= 0:

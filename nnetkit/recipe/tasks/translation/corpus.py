@@ -13,7 +13,7 @@ from nnetkit.io.text import encode_text, read_lines
 from nnetkit.recipe.settings_file import digest
 from nnetkit.seq2seq.models.features import check_dim, check_source_kind, read_features
 from nnetkit.seq2seq.models.model import Pair, Seq2SeqModel, with_end
-from nnetkit.seq2seq.models.vocabulary import Vocabulary, normalized
+from nnetkit.seq2seq.models.vocabulary import TokenVocabulary, normalized
 
 
 class ParallelCorpus(NamedTuple):
@@ -92,7 +92,7 @@ def encode_corpus(
 ) -> list[Pair]:
     """With `as_typed`, the Unicode form of the text is not adapted to the vocabularies."""
 
-    def encode(vocabulary: Vocabulary, line: str) -> list[int]:
+    def encode(vocabulary: TokenVocabulary, line: str) -> list[int]:
         return vocabulary.look_up(line) if as_typed else vocabulary.encode(line)
 
     pairs, skipped, longest = [], [], model.settings.max_length
