@@ -26,10 +26,11 @@ _MP4_HEADER = rb"\0\0\0[\x10-\x40]ftyp"
 
 # How a format starts, and what starts another file of that format. No signature is shorter
 # than about 50 bits, so none turns up in compressed audio by chance.
+# Two signatures are kept apart, as a search for either at once is five times slower.
 _FORMATS = [
-    (rb"\xff[\xe2-\xfb]", _ID3V2_TAG + b"|" + _MP3_LENGTH_FRAME),
+    (rb"\xff[\xe2-\xfb]", _ID3V2_TAG, _MP3_LENGTH_FRAME),
     (_OGG_FIRST_PAGE, _OGG_FIRST_PAGE),
-    (_FLAC_HEADER, _FLAC_HEADER + b"|" + _ID3V2_TAG),
+    (_FLAC_HEADER, _FLAC_HEADER, _ID3V2_TAG),
     (_WEBM_HEADER, _WEBM_HEADER),
     (_MP4_HEADER, _MP4_HEADER),
     (_CAF_HEADER, _CAF_HEADER),
@@ -53,10 +54,10 @@ class AudioPart:
         self.head = reader.peek(_SIGNATURE_BYTES)
         self._stated_bytes = _stated_size(reader)
         self._tail = bytearray()
-        self._next_file = None
-        for start, signature in _FORMATS:
+        self._signatures = []
+        for start, *signatures in _FORMATS:
             if re.match(start, self.head, re.DOTALL):
-                self._next_file = re.compile(signature, re.DOTALL)
+                self._signatures = [re.compile(each, re.DOTALL) for each in signatures]
 
     def read(self, count: int = 1 << 16) -> bytes:
         """Up to `count` of the bytes that have arrived; none at the end of the part."""
@@ -65,8 +66,8 @@ class AudioPart:
         if end > _SIGNATURE_BYTES:
             end -= _SIGNATURE_BYTES  # these may be the first half of a signature
         first = 1 if self._reader.offset == self._start else 0  # passes over our own signature
-        if self._next_file and (found := self._next_file.search(arrived, first)):
-            end = found.start()
+        matches = [signature.search(arrived, first) for signature in self._signatures]
+        end = min((found.start() for found in matches if found), default=end)
         data = self._reader.take_at_most(min(end, count))
         self._tail += data
         del self._tail[:-_MAX_OGG_PAGE_BYTES]

@@ -52,7 +52,7 @@ def decode_pieces(reader: InputBuffer, live: bool) -> Iterator[Wave]:
     rate = channels = done = 0
     try:
         for part in audio_parts(reader):
-            with _opened(_seekable_if_needed(part, reader, live)) as container:
+            with _opened(part, reader, live) as container:
                 stream = _audio_stream(container, reader.source)
                 rate, channels = rate or _sample_rate(stream), channels or stream.channels
                 for frame in _at_rate(_frames(stream, part), rate):
@@ -111,12 +111,14 @@ def _seekable_if_needed(part: AudioPart, reader: InputBuffer, live: bool) -> Ite
 
 
 @contextmanager
-def _opened(source: Any) -> Iterator[Any]:
+def _opened(part: AudioPart, reader: InputBuffer, live: bool) -> Iterator[Any]:
+    # Corpora hold many short FLAC files, and guessing the format takes longer than decoding one.
+    known_format = "flac" if part.head.startswith(b"fLaC") else None
     with ExitStack() as stack:
-        file = stack.enter_context(source)
+        file = stack.enter_context(_seekable_if_needed(part, reader, live))
         with complaints_raised():
             container = av.open(
-                file, "r", container_options=_OPEN_OPTIONS, metadata_errors="ignore"
+                file, "r", known_format, container_options=_OPEN_OPTIONS, metadata_errors="ignore"
             )
             stack.enter_context(container)
         yield container
