@@ -20,7 +20,7 @@ from nnetkit.base.errors import NnetkitError
 from nnetkit.io.buffer import InputBuffer
 from nnetkit.io.files import is_command, is_regular_file
 from nnetkit.io.holders import ObjectHolder
-from nnetkit.io.identify import identify_value
+from nnetkit.io.identify import HEAD_BYTES, identify_value
 from nnetkit.io.matrices import unexpected
 from nnetkit.io.tokens import Reader, Writer
 from nnetkit.io.wav import Wave, WavHeader, is_wav, plain_wave, read_header, wav_bytes
@@ -28,8 +28,10 @@ from nnetkit.io.wav import Wave, WavHeader, is_wav, plain_wave, read_header, wav
 __all__ = ["DURATION", "WAVE", "Wave", "audio_pieces", "is_audio_file"]
 
 _PIECE_BYTES = 1 << 16
-_MPEG_PROBE_BYTES = 4096
-_MPEG_SYNC = re.compile(rb"\xff[\xe2-\xfd]")
+_MPEG_PROBE_BYTES = 8192
+_MPEG_SYNC = re.compile(rb"\xff[\xe2-\xfd]|\x0b\x77")  # MP3 and AAC, or AC-3
+# What a failed download leaves. The other signatures of files are short enough to be samples.
+_NO_SAMPLES = ("a web page", "a playlist", "a Git LFS pointer", "a zip file", "a NumPy file")
 
 
 def audio_pieces(reader: InputBuffer, live: bool = True) -> Iterator[Wave]:
@@ -84,12 +86,13 @@ def _wav_pieces(reader: InputBuffer, header: WavHeader, live: bool) -> Iterator[
 
 def is_audio_file(reader: InputBuffer) -> bool:
     """Whether the bytes to come are a file for `audio_pieces`, rather than raw samples."""
-    head = reader.peek(12)
+    head = reader.peek(HEAD_BYTES)
     if _MPEG_SYNC.match(head):
         from nnetkit.io.encoded_audio import are_mpeg_frames
 
         return are_mpeg_frames(reader.peek(_MPEG_PROBE_BYTES))
-    return (identify_value(head) or "").endswith(" audio")
+    kind = identify_value(head) or ""
+    return kind.endswith(" audio") or kind.startswith(_NO_SAMPLES)
 
 
 class _OneWav:

@@ -318,3 +318,24 @@ def test_joined_files_that_state_their_size_give_every_part(container, codec, tm
 def test_joined_wav_files_must_have_one_rate():
     with pytest.raises(NnetkitError, match="at 8000 Hz is joined to one of 1 at 16000 Hz"):
         read(b"".join(encoded(SOUND, rate, "wav", "pcm_s16le") for rate in (RATE, 8000)))
+
+
+@pytest.mark.parametrize(
+    ("container", "codec"),
+    [
+        *(("mpegts", "aac"), ("mpeg", "mp2"), ("flv", "aac"), ("avi", "pcm_s16le")),
+        *(("ac3", "ac3"), ("wv", "wavpack"), ("w64", "pcm_s16le"), ("mov", "aac")),
+    ],
+)
+def test_no_container_passes_for_raw_samples(container, codec):
+    data = encoded(sweep(1, 48000), 48000, container, codec)
+    assert is_audio_file(Reader(Pipe(data), False, "x"))
+
+
+def test_a_failed_download_does_not_pass_for_raw_samples():
+    reader = Reader(Pipe(b"<!DOCTYPE html><title>404</title>"), False, "x")
+    assert is_audio_file(reader)
+    with pytest.raises(NnetkitError, match="this is a web page"):
+        next(audio_pieces(reader))
+    for level in (0, 71, -257, 0x4747):
+        assert not is_audio_file(Reader(Pipe(np.full(9999, level, "<i2").tobytes()), False, "x"))
