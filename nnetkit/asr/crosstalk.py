@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from bisect import bisect_left, insort
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from nnetkit.asr.channel_spectra import FIRST_CHOICE, HOP, MUCH_LOUDER, SAME_WORD, correlations
+from nnetkit.asr.echoes import echoes
 from nnetkit.asr.results import Segment, Word
 from nnetkit.base.arrays import FloatArray
 
@@ -32,10 +33,16 @@ class Crosstalk:
             self._hop_times.popleft()
             self._hop_products.popleft()
 
-    def removed(self, segments: list[Segment], given: Iterable[Segment] = ()) -> list[Segment]:
+    def removed(
+        self,
+        segments: list[Segment],
+        given: Iterable[Segment] = (),
+        under_way: Sequence[Segment] = (),
+    ) -> list[Segment]:
         """Of the words that tracks have from the same sound, the loudest stays.
 
-        The words in `given` have been told already, so they stay in any case.
+        The words in `given` have been told already, so they stay in any case. Those `under_way`
+        may yet change, so they only show what an echo repeats.
         """
         if not (self._hop_times and segments):
             return segments
@@ -53,11 +60,22 @@ class Crosstalk:
             share = float(total[track, track] / max(np.trace(total), 1))
             return share * FIRST_CHOICE if track == first_track else share
 
-        heard = [(each.channel, word, around(word)) for each in segments for word in each.words]
-        heard.sort(key=lambda each: loudness(each[0], each[2]), reverse=True)
-        kept: dict[int, list[Word]] = defaultdict(list, {each.channel: [] for each in segments})
+        kept: dict[int, list[Word]] = defaultdict(
+            list, {each.channel: [] for each in (*segments, *under_way)}
+        )
         for each in given:
             kept[each.channel] += each.words
+        everything = {track: list(words) for track, words in kept.items()}
+        for each in (*segments, *under_way):
+            everything[each.channel] += each.words
+        late = set(echoes(everything, times, products.diagonal(axis1=1, axis2=2)))
+        heard = [
+            (each.channel, word, around(word))
+            for each in segments
+            for word in each.words
+            if (each.channel, word) not in late
+        ]
+        heard.sort(key=lambda each: loudness(each[0], each[2]), reverse=True)
         for channel, word, total in heard:
             energies, similarity = np.diag(total), correlations(total)[channel]
             if not any(

@@ -83,15 +83,14 @@ class LiveRecognizer:
         return segments
 
     def _told(self, by_channel: dict[int, list[Segment]]) -> list[Segment]:
-        """In order, and without the words that another track has given or hears more loudly."""
+        """In order, and without the words that another track has given, or hears much better."""
         ended = [each._replace(channel=at) for at in by_channel for each in by_channel[at]]
         if self._splitter and len(self._tracks) > 1 and any(each.words for each in ended):
             under_way = [
                 Segment(track.partial_words(), 0, 0, channel=at)
                 for at, track in self._tracks.items()
             ]
-            crosstalk = self._splitter.crosstalk
-            ended = crosstalk.removed(ended + under_way, self._given)[: len(ended)]
+            ended = self._splitter.crosstalk.removed(ended, self._given, under_way)
         self._given += (each for each in ended if each.words)
         return sorted(ended, key=lambda each: each.words[0].start if each.words else each.start)
 

@@ -62,3 +62,13 @@ def test_words_before_a_break_in_the_audio_are_not_lost(folder):
     assert next(segments).text == "low high"
     with pytest.raises(nnetkit.NnetkitError, match="cut short"):
         next(segments)
+
+
+@pytest.mark.parametrize("delay", [0.06, 0.25])
+def test_the_echo_of_a_line_repeats_no_word(digits, delay):
+    (one, ones_words), (other, others_words) = (digits.speech(s, 4) for s in ("jackson", "george"))
+    echo = np.pad(0.1 * one, (int(delay * 8000), 0))
+    reply = np.concatenate([echo, np.zeros(8000), other])
+    assert heard_live(digits.model, one, reply) == {0: ones_words, 1: others_words}
+    whole = nnetkit.transcribe(digits.model, together(one, reply), 8000)
+    assert whole.text.split() == ones_words + others_words
