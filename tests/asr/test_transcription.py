@@ -24,10 +24,33 @@ def test_formats_rates_order_and_times(folder, tool):
     assert done.stdout == "tiny \nmy_talk high low low \naudio-3 \nb low \n"
     assert "44100 Hz, to 8000 Hz" in done.stderr and "2 recordings, failed for 2" in done.stderr
     key, channel, start, length, *rest = tool(
-        "nnet-transcribe", "--ctm", "m", "b.wav"
+        "nnet-transcribe", "--format=ctm", "m", "b.wav"
     ).stdout.split()
     assert (key, channel, *rest) == ("b", "1", "low", "1.00")
     assert [float(start), float(length)] == pytest.approx([0.3, 0.3], abs=0.031)
+    plain = tool("nnet-transcribe", "--ctm", "m", "b.wav").stdout
+    assert plain.split() == [key, channel, start, length, "low"]
+
+
+def test_files_of_one_name_keep_transcripts_of_their_own(folder, tool):
+    said = {"./a/x.wav": "low", "b/x.wav": "high", "a b.wav": "low low", "a_b.wav": "high high"}
+    said |= {"y.wav": "low high", "Y.wav": "high low"}
+    for name, words in said.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        write_wav(name, tones(words), 8000)
+    keys = [line.split()[0] for line in tool("nnet-transcribe", "m", *said).stdout.splitlines()]
+    assert keys == ["./a/x.wav", "b/x.wav", "a_b.wav-3", "a_b.wav-4", "y", "Y"]
+    tool("nnet-transcribe", "--format=vtt", "--output-dir=out", "m", *said)
+    names = ["a_x.wav", "b_x.wav", "a_b.wav-3", "a_b.wav-4", "y", "Y-2"]
+    texts = [Path(f"out/{name}.vtt").read_text().splitlines()[3] for name in names]
+    assert texts == list(said.values())
+
+
+def test_slips_in_the_arguments_are_named(folder, error_of):
+    write_wav("a.wav", tones("low"), 8000)
+    assert "overwrite WAV audio" in error_of("nnet-transcribe", "--output=a.wav", "m", "a.wav")
+    assert Path("a.wav").read_bytes().startswith(b"RIFF")
+    assert "scp:m/wav.scp" in error_of("nnet-transcribe", "m", "m")
 
 
 @pytest.mark.parametrize("threads", [1, 2])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -34,20 +35,39 @@ class Failures:
 
 def recordings_of(sources: Sequence[str], failures: Failures) -> Iterator[Recording]:
     """What cannot be read goes to `failures`, and the rest goes on."""
-    stems = Counter(Path(source).stem for source in sources)
-    for number, source in enumerate(sources, 1):
+    for source, key in zip(sources, _keys(sources)):
         try:
             if is_specifier(source):
                 yield from _of_table(source, failures)
                 continue
-            key = Path(source).stem if stems[Path(source).stem] == 1 else source
-            if source == "-" or is_command(source):
-                key = f"audio-{number}"
-            key = re.sub(r"[\s\x00-\x1f\x7f]", "_", key)
+            if os.path.isdir(source):
+                raise NnetkitError(
+                    f"{source} is a folder; name its files, as in {Path(source, '*.wav')}, "
+                    f"or a list of them, as in scp:{Path(source, 'wav.scp')}"
+                )
             yield Recording(key, pieces_of_file(source), input_name(source))
         except NnetkitError as error:
             failures.add(error)
             failures.whole_arguments += 1
+
+
+def _keys(sources: Sequence[str]) -> list[str]:
+    """Each file's name without its extension. Where names agree, the path; then also a number."""
+
+    def as_key(name: str) -> str:
+        return re.sub(r"[\s\x00-\x1f\x7f]", "_", name)
+
+    keys = [
+        f"audio-{number}" if source == "-" or is_command(source) else as_key(Path(source).stem)
+        for number, source in enumerate(sources, 1)
+    ]
+    counts = Counter(keys)
+    keys = [
+        key if counts[key] == 1 or source == "-" or is_command(source) else as_key(source)
+        for key, source in zip(keys, sources)
+    ]
+    counts = Counter(keys)
+    return [key if counts[key] == 1 else f"{key}-{number}" for number, key in enumerate(keys, 1)]
 
 
 def _of_table(rspecifier: str, failures: Failures) -> Iterator[Recording]:

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 from nnetkit.asr.formats import Subtitles, ctm_fields, json_line
-from nnetkit.asr.results import Transcript
-from nnetkit.base.errors import NnetkitError, UsageError, quoted
+from nnetkit.asr.results import Segment, Transcript
+from nnetkit.base import log
+from nnetkit.base.errors import UsageError, quoted
 from nnetkit.base.options import option
 from nnetkit.io.files import is_specifier, open_output
 from nnetkit.io.holders import TOKEN_VECTOR
+from nnetkit.io.identify import HEAD_BYTES, identify_value
 from nnetkit.io.tables import TableWriter
 from nnetkit.io.text import encode_text
 
@@ -32,7 +36,7 @@ class OutputOptions:
         "auto goes by the name of --output, and else is text",
         choices=("auto", *_EXTENSIONS),
     )
-    ctm: bool = option(False, "The same as --format=ctm: a line for each word, with its times")
+    ctm: bool = option(False, "A line for each word, with its times; --format=ctm adds confidences")
     alternatives: int = option(0, "In JSON, give each segment up to this many word sequences")
 
     def chosen_format(self) -> str:
@@ -55,31 +59,55 @@ class OutputOptions:
 @contextmanager
 def transcript_writer(options: OutputOptions, frame_shift: float) -> Iterator[Write]:
     kind, written = options.chosen_format(), set[str]()
+
+    def opened(name: str) -> AbstractContextManager[Write]:
+        return _file_writer(name, kind, lambda each: _entries(each, kind, frame_shift, options))
+
     if not options.output_dir:
-        with _file_writer(options.output, kind, frame_shift) as write:
+        _check_is_no_audio(options.output)
+        with opened(options.output) as write:
             yield write
         return
 
     def write_own_file(transcript: Transcript) -> None:
-        name = f"{transcript.key.replace('/', '_').replace('|', '_')}.{_EXTENSIONS[kind]}"
-        if name in written:
-            raise NnetkitError(f"{quoted(transcript.key)} is the second recording for {name}")
-        written.add(name)
+        name = _free_name(transcript.key, _EXTENSIONS[kind], written)
         path = os.path.join(os.path.abspath(options.output_dir), name)
-        with _file_writer(path, kind, frame_shift) as write:
+        with opened(path) as write:
             write(transcript)
 
     os.makedirs(options.output_dir, exist_ok=True)
     yield write_own_file
 
 
+def _check_is_no_audio(name: str) -> None:
+    """A slip in the arguments must not cost a recording."""
+    if os.path.isfile(name) and os.access(name, os.R_OK):
+        with open(name, "rb") as file:
+            kind = identify_value(file.read(HEAD_BYTES)) or ""
+        if kind.endswith(" audio"):
+            raise UsageError(f"--output={name} would overwrite {kind}")
+
+
+def _free_name(key: str, extension: str, taken: set[str]) -> str:
+    """One that is not hidden, and that no other recording has, in any letter case."""
+    stem = re.sub(r"[/|]", "_", re.sub(r"^[./]+(?=.)", "", key))
+    names = (f"{stem}{f'-{number}' * (number > 1)}.{extension}" for number in count(1))
+    name = next(each for each in names if each.casefold() not in taken)
+    if name != f"{stem}.{extension}":
+        log.warn(f"{quoted(key)} goes to {name}, since another recording has its file's name")
+    taken.add(name.casefold())
+    return name
+
+
 @contextmanager
-def _file_writer(name: str, kind: str, frame_shift: float) -> Iterator[Write]:
+def _file_writer(
+    name: str, kind: str, entries_of: Callable[[Transcript], list[list[str]]]
+) -> Iterator[Write]:
     if kind in ("text", "ctm"):
         with TableWriter(name if is_specifier(name) else f"ark,t:{name}", TOKEN_VECTOR) as table:
 
             def write_entries(transcript: Transcript) -> None:
-                for tokens in _entries(transcript, kind, frame_shift):
+                for tokens in entries_of(transcript):
                     table.write(transcript.key, tokens)
 
             yield write_entries
@@ -103,9 +131,17 @@ def _file_writer(name: str, kind: str, frame_shift: float) -> Iterator[Write]:
         yield write_text
 
 
-def _entries(transcript: Transcript, kind: str, frame_shift: float) -> list[list[str]]:
+def _entries(
+    transcript: Transcript, kind: str, frame_shift: float, options: OutputOptions
+) -> list[list[str]]:
     if kind == "text":
         return [[word.text for word in transcript.words]]
     # Scoring tools want the lines in the order of their channels, and then of their times.
     segments = sorted(transcript.segments, key=lambda each: each.channel)
-    return [ctm_fields(word, each.channel, frame_shift) for each in segments for word in each.words]
+    return [fields for each in segments for fields in ctm_lines(each, frame_shift, options)]
+
+
+def ctm_lines(segment: Segment, frame_shift: float, options: OutputOptions) -> list[list[str]]:
+    """Without the key. `--ctm` leaves out the confidence, which is optional in a CTM."""
+    words = (word._replace(confidence=None) if options.ctm else word for word in segment.words)
+    return [ctm_fields(word, segment.channel, frame_shift) for word in words]

@@ -64,7 +64,7 @@ def main(
     transcriber = Transcriber(
         model,
         options.channel,
-        confidences=options.live or kind in ("ctm", "json"),
+        confidences=options.live or (kind in ("ctm", "json") and not output.ctm),
         alternatives=output.alternatives,
         threads=device.num_threads,
         decoder=decoder,
@@ -72,7 +72,7 @@ def main(
     if options.live:
         from nnetkit.cli.decode._live import transcribe_live
 
-        transcribe_live(transcriber, kind, options.sample_rate or model.pipeline.rate)
+        transcribe_live(transcriber, output, options.sample_rate or model.pipeline.rate)
     else:
         _transcribe_files(transcriber, sources, output)
 
