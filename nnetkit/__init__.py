@@ -15,14 +15,22 @@ __all__ = [
     "feed_streams",
     "listen",
     "load",
+    "load_speaker_model",
     "load_speech_model",
+    "speaker_embedding",
     "transcribe",
 ]
 
 TYPE_CHECKING = False  # importing `typing` would slow every tool's start
 if TYPE_CHECKING:
     from nnetkit.api.model import Model, load
-    from nnetkit.api.speech import listen, load_speech_model, transcribe
+    from nnetkit.api.speech import (
+        listen,
+        load_speaker_model,
+        load_speech_model,
+        speaker_embedding,
+        transcribe,
+    )
     from nnetkit.api.stream import Stream, feed_streams
     from nnetkit.api.tables import TableReader, TableWriter
     from nnetkit.asr.recognizer import Recognizer
@@ -36,6 +44,8 @@ _HOMES = {
     "load_speech_model": "api.speech",
     "transcribe": "api.speech",
     "listen": "api.speech",
+    "load_speaker_model": "api.speech",
+    "speaker_embedding": "api.speech",
     "Recognizer": "asr.recognizer",
     "TableReader": "api.tables",
     "TableWriter": "api.tables",

@@ -19,6 +19,7 @@ PAGES = {
     "nnetkit": ["python.md", "streaming.md", "gpu.md"],
     "nnetkit.export": ["export.md"],
     "nnetkit.seq2seq": ["seq2seq.md"],
+    "nnetkit.vosk": ["vosk.md"],
 }
 # The manual gets objects of these classes from functions, and never calls the class.
 NOT_CONSTRUCTED = ("Model", "Stream", "Variable", "Seq2SeqModel")

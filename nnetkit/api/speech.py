@@ -1,4 +1,4 @@
-"""From a model's folder and audio to words."""
+"""From a model's folder and audio to words, or to a speaker's embedding."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from nnetkit.asr.channels import chosen_channel
 from nnetkit.asr.folder import FolderOptions
 from nnetkit.asr.grammar import Grammar, grammar_decoder
 from nnetkit.asr.layouts import open_folder
@@ -21,9 +22,12 @@ from nnetkit.asr.options import RecognizerOptions
 from nnetkit.asr.recordings import Recording, pieces_of_file, pieces_of_stream
 from nnetkit.asr.results import Segment, Transcript
 from nnetkit.asr.samples import BYTES, MonoSamples, checked_rate, on_16_bit_scale
+from nnetkit.asr.speakers import SpeakerModel
 from nnetkit.asr.transcription import Transcriber
-from nnetkit.base.errors import NnetkitError
+from nnetkit.base.arrays import FloatArray
+from nnetkit.base.errors import NnetkitError, located
 from nnetkit.base.options import FlagSet
+from nnetkit.features.pipeline import OnlineFeatures
 from nnetkit.io.audio import Wave
 from nnetkit.runtime.backends import DeviceOptions
 
@@ -59,8 +63,7 @@ def transcribe(
     `grammar` replaces the language model: a list of phrases, a file of them, or an ARPA file.
     """
     key = Path(audio).stem if isinstance(audio, str | os.PathLike) else "audio"
-    source = os.fspath(audio) if isinstance(audio, str | os.PathLike) else _NAME
-    recording = Recording(key, _waves(audio, sample_rate), source)
+    recording = Recording(key, _waves(audio, sample_rate), _name_of(audio))
     (result,) = _transcriber(model, channel, alternatives, grammar).transcribe([recording])
     if isinstance(result, NnetkitError):
         raise result
@@ -79,6 +82,35 @@ def listen(
     """Like `transcribe`, for audio that is still arriving: each segment comes when it has ended."""
     transcriber = _transcriber(model, channel, alternatives, grammar)
     yield from live_segments(*live_recognizer(transcriber, _waves(audio, sample_rate), _NAME))
+
+
+def load_speaker_model(folder: Folder) -> SpeakerModel:
+    """Vosk's speaker model or a Kaldi x-vector folder, for any number of calls and threads."""
+    return SpeakerModel(Path(folder))
+
+
+def speaker_embedding(
+    model: SpeakerModel | Folder, audio: Any, sample_rate: float | None = None, *, channel: int = -1
+) -> FloatArray:
+    """One vector for the speech in `audio`, which is as for `transcribe`.
+
+    Channel -1 is the one that is loudest in the first half minute.
+    """
+    loaded = model if isinstance(model, SpeakerModel) else load_speaker_model(model)
+    recording = Recording("audio", _waves(audio, sample_rate), _name_of(audio))
+    features = OnlineFeatures(loaded.pipeline, recording.rate)
+    for samples, _ in recording.blocks:
+        if channel < 0:
+            channel = int(np.square(samples, dtype=np.float64).sum(axis=1).argmax())
+        with located(recording.source):
+            features.accept(chosen_channel(samples, channel))
+    with located(recording.source):
+        features.finish()
+        return loaded.embedding(features.take(features.available)[0])
+
+
+def _name_of(audio: Any) -> str:
+    return os.fspath(audio) if isinstance(audio, str | os.PathLike) else _NAME
 
 
 def _transcriber(

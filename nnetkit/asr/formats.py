@@ -99,6 +99,11 @@ def _srt_text(line: str) -> str:
     return re.sub(r"[<{]|--(?=>)|&(?=#?\w+;)|\\(?=[Nnh])", rf"\g<0>{_WORD_JOINER}", line)
 
 
+def srt_cue(number: int, start: float, end: float, lines: Iterable[str]) -> str:
+    times = f"{_timestamp(start, ',')} --> {_timestamp(end, ',')}"
+    return "\n".join([str(number), times, *map(_srt_text, lines), "\n"])
+
+
 class Subtitles:
     """The text of one file, `srt` or `vtt`, piece by piece."""
 
@@ -116,12 +121,10 @@ class Subtitles:
     def _text_of_cue(self, cue: Segment, limit: float) -> str:
         self._count += 1
         end = max(cue.end, min(cue.start + _SHORTEST_CUE_SECONDS, limit))
-        times = " --> ".join(
-            _timestamp(at, "," if self._is_srt else ".") for at in (cue.start, end)
-        )
         lines = textwrap.wrap(
             cue.text, _LINE_CHARACTERS, break_long_words=False, break_on_hyphens=False
         )
         if self._is_srt:
-            return "\n".join([str(self._count), times, *map(_srt_text, lines), "\n"])
+            return srt_cue(self._count, cue.start, end, lines)
+        times = f"{_timestamp(cue.start, '.')} --> {_timestamp(end, '.')}"
         return "\n".join([times, *(html.escape(line, quote=False) for line in lines), "\n"])

@@ -59,6 +59,21 @@ class Segment(NamedTuple):
             by_text.setdefault(shorter.text, shorter)
         return self._replace(words=earlier(self.words), end=time, alternatives=[*by_text.values()])
 
+    def followed_by(self, later: Segment) -> Segment:
+        """The two as one utterance. Its alternatives are the likeliest pairs of theirs."""
+        count = max(len(self.alternatives), len(later.alternatives))
+        pairs = [
+            Alternative(first.words + second.words, first.log_likelihood + second.log_likelihood)
+            for first in self.alternatives or [Alternative(self.words, 0.0)]
+            for second in later.alternatives or [Alternative(later.words, 0.0)]
+        ]
+        return self._replace(
+            words=self.words + later.words,
+            end=later.end,
+            alternatives=sorted(pairs, key=lambda each: -each.log_likelihood)[:count],
+            problem=self.problem or later.problem,
+        )
+
     def between_pauses(self) -> Iterator[Segment]:
         """Its stretches of speech, each from its first word to its last.
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nnetkit.nnet.loading import load_model_or_config, save_model
 from tests.support import toy_recognizer as toy
 from tests.support.fsts import compile_fst, fst_bytes
 
@@ -64,6 +65,30 @@ def lookahead_layout(root, relabeled=False):
     names = ["<eps>", *(spoken[::-1] if relabeled else spoken), "<s>"]
     arcs = "".join(f"0 0 {n} {names.index(word)} 1\n" for n, word in enumerate(spoken, 1))
     (root / "graph/Gr.fst").write_bytes(fst_bytes(compile_fst(arcs + "0\n"), "const", names))
+    return root
+
+
+def speaker_layout(root, vosk=True):
+    """Vosk's speaker model, whose embeddings have 4 numbers, or Kaldi's, whose have 6."""
+    layers = (
+        "input name=input dim=5\n"
+        "relu-layer name=tdnn dim=8 input=Append(-1,0,1)\n"
+        "stats-layer name=stats config=mean+stddev(0:1:1:10000)\n"
+        "relu-layer name=embedding dim=6\n"
+    )
+    last = "output name=output input=embedding.affine" if vosk else "output-layer name=output dim=3"
+    toy.write_text(root / "network.xconfig", layers + last)
+    model = load_model_or_config(str(root / "network.xconfig"))
+    save_model(model, str(root / ("final.ext.raw" if vosk else "final.raw")), True)
+    toy.write_text(root / "mfcc.conf", "--sample-frequency=8000\n--num-ceps=5\n--dither=0\n")
+    if vosk:
+        rows = "\n".join(" ".join(map(str, row)) for row in np.eye(4, 6) + 0.5)
+        toy.write_text(root / "transform.mat", f"[\n{rows} ]\n")
+        toy.write_text(root / "mean.vec", "[ 1 2 3 4 5 6 ]\n")
+    else:
+        toy.write_text(root / "extract.config", "output-node name=output input=embedding.affine\n")
+        toy.write_text(root / "min_chunk_size", "25\n")
+        toy.write_text(root / "max_chunk_size", "40\n")
     return root
 
 
