@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnetkit.asr.results import Alternative, Segment, Word
+from nnetkit.asr.results import Alternative, Segment, Word, text_of
 from nnetkit.base.arrays import BoolArray, FloatArray
 from nnetkit.base.errors import NnetkitError
 from nnetkit.decode.ctc import Emission, PrefixSearch, Units
@@ -70,6 +70,9 @@ class CtcWordSearch:
 
     def best_words(self) -> list[Word]:
         return self._words(self._search.best())
+
+    def best_text(self) -> str:
+        return text_of(self.best_words())
 
     def gaps(self) -> list[tuple[int, int]]:
         words = self._by_word(self._search.best())

@@ -90,6 +90,9 @@ class GraphWordSearch:
     def best_words(self) -> list[Word]:
         return self._named(self._timed(self._path_so_far()))
 
+    def best_text(self) -> str:
+        return " ".join(self._decoder.words.look_up(self._path_so_far().words))
+
     def gaps(self) -> list[tuple[int, int]]:
         if self._decoder.timer.is_exact:
             words = self._timed(self._path_so_far())

@@ -35,6 +35,9 @@ class WordSearch(Protocol):
     def best_words(self) -> list[Word]:
         """Those of the best path so far, which is cheap."""
 
+    def best_text(self) -> str:
+        """The same without times, which is cheaper still."""
+
     def gaps(self) -> list[tuple[int, int]]:
         """The ranges of frames that lie between words. They may be empty."""
 

@@ -148,10 +148,11 @@ class KaldiRecognizer:
         if not self._has_new_audio:
             return vosk_results.without_audio(self._alternatives, self._as_nlsml)
         words = self._ended.words if self._ended else []
-        if self._stream and self._with_partial_words:
+        if self._stream and not self._with_partial_words:
+            texts = filter(None, [text_of(words), self._stream.segmenter.search.best_text()])
+            return vosk_results.as_json({"partial": " ".join(texts)})
+        if self._stream:
             words = words + self._stream.partial_segment().words
-        elif self._stream:
-            words = words + self._stream.partial_words()
         return vosk_results.as_json(vosk_results.partial_fields(words, self._with_partial_words))
 
     def Result(self) -> str:
