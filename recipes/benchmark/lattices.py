@@ -120,10 +120,10 @@ def decode_noisy_digits(model: Path, corpus: Path, beam: float, kaldi: Path) -> 
     )
 
 
-def write_word_files(places_file: Path, kaldi: Path) -> None:
+def write_word_files(boundary_file: Path, kaldi: Path) -> None:
     """The lexicon has the pronunciations that occur in the lattices."""
-    places = read_word_boundaries(str(places_file))
-    lines = [f"{phone} {place}\n" for phone, place in places.items() if phone]
+    positions = read_word_boundaries(str(boundary_file))
+    lines = [f"{phone} {position}\n" for phone, position in positions.items() if phone]
     Path("word_boundary.int").write_text("".join(lines))
     output_of(f"{ALIGN} ark:det.lats ark:aligned.lats", kaldi)
     model, entries = read_transition_model("final.mdl"), set()
@@ -214,16 +214,16 @@ def main() -> None:
     if options.source == "digits":
         model_folder, corpus = options.inputs
         decode_noisy_digits(model_folder, corpus, options.beam, kaldi)
-        places_file = model_folder / "phones.txt"
+        boundary_file = model_folder / "phones.txt"
     else:
-        model, places_file, lattices = options.inputs
+        model, boundary_file, lattices = options.inputs
         shutil.copy(model, "final.mdl")
         shutil.copy(lattices, "raw.lats")
         if options.reference:
             shutil.copy(options.reference, "text.int")
     determinizing = f"lattice-determinize-phone-pruned --beam={options.beam} final.mdl"
     output_of(f"{determinizing} ark:raw.lats ark:det.lats", kaldi)
-    write_word_files(places_file, kaldi)
+    write_word_files(boundary_file, kaldi)
     compare({"kaldi": kaldi, "nnetkit": OURS}, options.beam, options.copies)
 
 

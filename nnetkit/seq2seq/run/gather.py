@@ -49,7 +49,7 @@ class RowGather:
 
 
 class GatherComputation(Computation):
-    """Makes a node whose origin is Gather."""
+    """Makes a node whose origin is GatherRows."""
 
     def __init__(self, gather: RowGather, node: SeqNode) -> None:
         self._gather, self._node = gather, node

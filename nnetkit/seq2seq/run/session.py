@@ -74,9 +74,8 @@ class Session:
             weights.session_statistics.append(self._workspace.statistics)
         self._gather = RowGather(self._workspace)
         self._computations = [(each, self._computation(each)) for each in partition(self._nodes)]
-        self._last_values: dict[SeqNode, Value] | None = (
-            None  # of a forward that awaits its backward
-        )
+        # Those of a forward pass that awaits its backward pass.
+        self._last_values: dict[SeqNode, Value] | None = None
 
     def _computation(self, group: list[SeqNode]) -> Computation:
         node, workspace, with_derivs = group[0], self._workspace, self._with_derivs
