@@ -224,10 +224,10 @@ def test_a_stored_run_resumes_with_its_own_inputs_only(tool, error_of, tmp_path,
 
 
 def test_a_translation_run_of_version_1_ends_as_it_did_then(tool, tmp_path):
-    """Its vocabulary is in decomposed Unicode."""
-    shutil.copytree(FROZEN / "translation1", tmp_path, dirs_exist_ok=True)
-    tool("nnet-seq-train", "frozen.yaml", "de", "en", "exp")
-    assert metrics(Path("exp"))[-1]["train_loss"] == pytest.approx(1.650287, abs=1e-4)
+    """Its vocabulary is in decomposed Unicode. It has no dropout, whose masks vary by release."""
+    shutil.copytree(FROZEN / "translation1_no_dropout", tmp_path, dirs_exist_ok=True)
+    assert "resuming from" in tool("nnet-seq-train", "frozen.yaml", "de", "en", "exp").stderr
+    assert metrics(Path("exp"))[-1]["train_loss"] == pytest.approx(1.613401, abs=1e-5)
 
 
 @pytest.mark.parametrize("name", ["exp/settings.json", "exp/checkpoints/latest.json"])
