@@ -6,7 +6,7 @@ import io
 import os
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from numbers import Real
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,8 @@ def load_speech_model(folder: Folder, **options: Any) -> SpeechModel:
 
     The options are those of nnet-transcribe, as in `beam=10` or `precision="int8"`.
     """
+    if not isinstance(folder, str | os.PathLike):
+        raise NnetkitError(f"expected the path of a model's folder, found {folder!r:.40}")
     files, decoding, device = FolderOptions(), RecognizerOptions(), DeviceOptions()
     flags = FlagSet(files, decoding, device)
     for name, value in options.items():
@@ -116,6 +118,8 @@ def _name_of(audio: Any) -> str:
 def _transcriber(
     model: SpeechModel | Folder, channel: int, alternatives: int, grammar: Grammar | None
 ) -> Transcriber:
+    if not (isinstance(channel, Integral) and channel >= -1):
+        raise NnetkitError(f"channel must be -1, or count from 0; found {channel!r:.40}")
     loaded = model if isinstance(model, SpeechModel) else load_speech_model(model)
     return Transcriber(
         loaded,
@@ -129,6 +133,8 @@ def _transcriber(
 def _waves(audio: Any, rate: float | None) -> Iterator[Wave]:
     if isinstance(audio, str | os.PathLike):
         return pieces_of_file(os.fspath(audio), allow_commands=False)
+    if isinstance(audio, io.TextIOBase):
+        raise NnetkitError("the audio is open as text; open it with 'rb', or give its .buffer")
     if hasattr(audio, "read"):
         return pieces_of_stream(audio, _NAME, rate)
     if isinstance(audio, BYTES):
@@ -145,6 +151,8 @@ def _waves(audio: Any, rate: float | None) -> Iterator[Wave]:
     if isinstance(first, BYTES):  # they may be a file's, such as an upload's
         return pieces_of_stream(io.BufferedReader(_ChunkReader(chunks)), _NAME, rate)
     convert, known_rate = MonoSamples(), checked_rate(rate)
+    if getattr(first, "ndim", 1) == 2:  # as a sound card gives them
+        return _of_channel_chunks(chunks, int(np.argmin(first.shape)), known_rate)
     return (Wave(convert(chunk)[None], known_rate) for chunk in chunks)
 
 
@@ -156,6 +164,15 @@ def _of_array(audio: Any, rate: float | None) -> Iterator[Wave]:
     if samples.ndim == 2 and samples.shape[0] > samples.shape[1]:
         samples = samples.T
     return iter([Wave(np.atleast_2d(samples if samples.size else []), checked_rate(rate))])
+
+
+def _of_channel_chunks(chunks: Iterable[Any], axis: int, rate: float) -> Iterator[Wave]:
+    channels = None
+    for samples in map(on_16_bit_scale, chunks):
+        if samples.ndim != 2 or channels not in (None, samples.shape[axis]):
+            raise NnetkitError(f"a chunk of shape {samples.shape} follows {channels} channels")
+        channels = samples.shape[axis]
+        yield Wave(samples.T if axis else samples, rate)
 
 
 class _ChunkReader(io.RawIOBase):

@@ -39,6 +39,8 @@ class Recognizer:
         start_time: float = 0.0,
     ) -> None:
         """`grammar` replaces the language model. `decoder` does so with one that streams share."""
+        if not isinstance(model, SpeechModel):
+            raise NnetkitError(f"expected what load_speech_model gives, found {model!r:.40}")
         if grammar is not None:
             decoder = grammar_decoder(model, grammar)
         self.model = model

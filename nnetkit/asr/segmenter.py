@@ -10,6 +10,7 @@ import numpy as np
 from nnetkit.asr.endpoints import EndpointOptions
 from nnetkit.asr.results import Segment, Word
 from nnetkit.base.arrays import BoolArray, FloatArray
+from nnetkit.base.errors import NnetkitError
 
 # All in seconds.
 _LONG_UTTERANCE = 60.0  # ends whatever the rules say, which bounds the memory
@@ -70,6 +71,8 @@ class Segmenter:
         alternatives: int = 0,
         start_time: float = 0.0,
     ) -> None:
+        if alternatives < 0:
+            raise NnetkitError(f"the number of alternatives cannot be {alternatives}")
         self.endpoint, self.alternatives = endpoint, alternatives
         self.frames = 0  # of all utterances
         self._decoder, self._check_frames = decoder, check_frames

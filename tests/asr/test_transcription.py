@@ -125,6 +125,28 @@ def test_python_takes_audio_in_any_form(folder):
             nnetkit.transcribe(model, audio, rate)
 
 
+def test_chunks_may_have_channels(folder):
+    samples = np.stack([tones("_ low"), tones("high _")])
+    for chunks in (np.array_split(samples, 9, axis=1), np.split(samples.T, [500, 11999])):
+        assert nnetkit.transcribe(folder, chunks, 8000).text == "high low"
+    with pytest.raises(NnetkitError, match="follows 2 channels"):
+        nnetkit.transcribe(folder, [samples, samples[0]], 8000)
+
+
+def test_mistaken_arguments_are_named(folder):
+    samples = tones("low")
+    for call, message in (
+        (lambda: nnetkit.transcribe(folder, samples, 8000, channel=-2), "channel must be"),
+        (lambda: nnetkit.transcribe(folder, samples, 8000, channel="left"), "channel must be"),
+        (lambda: nnetkit.transcribe(folder, samples, 8000, alternatives=-1), "alternatives"),
+        (lambda: nnetkit.transcribe(folder, io.StringIO("RIFF")), "open as text"),
+        (lambda: nnetkit.transcribe(nnetkit.load(folder / "final.mdl"), "a.wav"), "folder"),
+        (lambda: nnetkit.Recognizer(folder), "load_speech_model"),
+    ):
+        with pytest.raises(NnetkitError, match=message):
+            call()
+
+
 def test_a_model_is_pickled_with_its_options(folder):
     model = pickle.loads(pickle.dumps(nnetkit.load_speech_model(folder, beam=9)))
     assert model.options.search.beam == 9
