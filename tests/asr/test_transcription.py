@@ -140,7 +140,7 @@ def test_mistaken_arguments_are_named(folder):
         (lambda: nnetkit.transcribe(folder, samples, 8000, channel="left"), "channel must be"),
         (lambda: nnetkit.transcribe(folder, samples, 8000, alternatives=-1), "alternatives"),
         (lambda: nnetkit.transcribe(folder, io.StringIO("RIFF")), "open as text"),
-        (lambda: nnetkit.transcribe(nnetkit.load(folder / "final.mdl"), "a.wav"), "folder"),
+        (lambda: nnetkit.transcribe(nnetkit.load(folder / "final.mdl"), [0], 8000), "folder"),
         (lambda: nnetkit.Recognizer(folder), "load_speech_model"),
     ):
         with pytest.raises(NnetkitError, match=message):
