@@ -38,7 +38,7 @@ CANNOT_RUN = {
     r"^arecord": "it needs a microphone",
     r"--scheduler": "it needs a cluster",
 }
-KALDI_PROGRAMS = ("nnet3-train", "latgen-faster-mapped")
+KALDI_PROGRAMS = ("nnet3-train",)
 KALDI = os.environ.get("KALDI_BIN")
 # These run only where the machine has what they need.
 RUN_IF = {

@@ -24,6 +24,8 @@ def read_reach_sets(reader: Reader, num_states: int) -> ReachSets:
     if reader.take(1, _WHAT) != b"\0":  # the words' old numbers follow, which nothing needs
         reader.array(np.int64, struct.unpack("<q", reader.take(8, _WHAT))[0], _WHAT)
     final_label, count = struct.unpack("<iq", reader.take(12, _WHAT))
+    if final_label < 0:
+        raise reader.error(f"{_WHAT} is damaged: a label is negative")
     if count != num_states:
         raise reader.error(f"{_WHAT} is for {count} states, and the FST has {num_states}")
     sets = read_records(reader, count, _SET, _WHAT)

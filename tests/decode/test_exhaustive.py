@@ -245,3 +245,26 @@ def test_damaged_lookahead_graph_is_refused_or_searched_safely(tmp_path, name):
         except NnetkitError:
             refused += 1
     assert 50 < refused < 400
+
+
+def test_scattered_word_sets_give_what_no_lookahead_does():
+    """300 words in 3 interleaved classes, so each class's set has many intervals."""
+    rng, words = np.random.default_rng(0), range(1, 301)
+    text = "".join(f"0 {n} {2 * n} 0\n{n} {n} {2 * n - 1} 0\n" for n in (1, 2, 3))
+    text += "".join(f"{1 + w % 3} 0 {rng.integers(1, 7)} {w} {rng.uniform(0, 3)}\n" for w in words)
+    hcl = compile_fst(text + "0\n")
+    classes = [[w for w in words if w % 3 == n] for n in range(3)]
+    intervals = np.int32([(1, 302), *((w, w + 1) for each in classes for w in each)])
+    reach = ReachSets(np.int32([0, 1, 2, 3]), np.int64([0, 1, 101, 201, 301]), intervals, 301)
+    text = "".join(f"0 {w % 7} {w} {w} {rng.uniform(4, 8)}\n" for w in words) + "0\n"
+    for state in range(1, 7):
+        text += f"{state} 0 0 0 1\n"
+        for w in rng.choice(words, state**3, replace=False):
+            text += f"{state} {w % 7} {w} {w} {rng.uniform(2, 6)}\n"
+    grammar, scores = compile_fst(text), rng.normal(0, 8, (200, 3))
+    wanted, found = (
+        search_of(Lexicon(each, "hcl", []).with_grammar(grammar, "g"), scores, WIDE, 0).best_path()
+        for each in (hcl, Fst(hcl.start, hcl.states, hcl.arc_bytes, reach=reach))
+    )
+    assert found.words == wanted.words and len(set(found.words)) > 10
+    assert found.cost == pytest.approx(wanted.cost, abs=1e-2)
