@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
 """Compares the decoders with Kaldi's on a deployed model: time, memory, words and oracle errors.
 
-    search.py WORK MODEL_DIR CORPUS_DIR [--jobs lookahead,whole,hour]
+    search.py WORK MODEL_DIR CORPUS_DIR [--jobs lookahead,whole,hour] [--digits MODEL FSDD]
 
-MODEL_DIR is a Vosk folder with HCLr.fst and Gr.fst. CORPUS_DIR holds 16 kHz FLAC files and
-*.trans.txt files, as Pansori and LibriSpeech do. KALDI_BIN names the folder of Kaldi's programs.
+MODEL_DIR is a Vosk folder with HCLr.fst and Gr.fst. CORPUS_DIR holds 16 kHz FLAC files, as
+Pansori and LibriSpeech do. KALDI_BIN names the folder of Kaldi's programs.
+With --digits, a digits model also decodes noisy strings, for the lattices' oracle errors.
 """
 
 from __future__ import annotations
@@ -13,11 +14,11 @@ import argparse
 import os
 import shlex
 import statistics
-import subprocess
 import wave
 from pathlib import Path
 
 import numpy as np
+from lattices import decode_noisy_digits, output_of
 from timing import Cost, cpu_name, run
 
 from nnetkit.decode.error_rate import word_errors
@@ -27,7 +28,7 @@ from nnetkit.io.holders import INT_VECTOR
 from nnetkit.io.tables import TableReader
 
 OURS = Path(__file__).resolve().parents[2] / "bin"
-VOCABULARY, BIGRAMS = 20_000, 30_000  # of the whole graph
+VOCABULARY, BIGRAMS = 50_000, 150_000  # of the whole graph
 NETWORK = (
     "--frame-subsampling-factor=3 --online-ivectors=ark:ivectors.ark --online-ivector-period=10"
 )
@@ -45,31 +46,16 @@ IVECTOR_CONF = """\
 """
 
 
-def shell(pipeline: str, programs: Path) -> None:
-    environment = {**os.environ, "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"}
-    command = ["bash", "-eo", "pipefail", "-c", pipeline]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    if done.returncode:
-        raise SystemExit(f"ERROR (benchmark) this failed: {pipeline}\n{done.stderr[-2000:]}")
-
-
 def prepare_speech(corpus: Path, every: int) -> None:
-    """Features, i-vectors and scores of some of the recordings, and their words as numbers."""
+    """Features, i-vectors and scores of some of the recordings."""
     recordings = sorted(sorted(corpus.rglob("*.flac"))[every - 1 :: every], key=lambda p: p.stem)
-    lines = (line for path in corpus.rglob("*.trans.txt") for line in path.read_text().splitlines())
-    transcripts = {key: words for key, *words in map(str.split, lines)}
-    names = load_fst("model/graph/Gr.fst").output_symbols.names
-    numbers, unknown = {name: number for number, name in names.items()}, max(names) + 1
-    with open("wav.scp", "w") as audio, open("spk2utt", "w") as speakers, open("text", "w") as text:
-        for path in recordings:
-            print(path.stem, path, file=audio)
-            print(path.stem, path.stem, file=speakers)
-            print(path.stem, *(numbers.get(w, unknown) for w in transcripts[path.stem]), file=text)
+    Path("wav.scp").write_text("".join(f"{path.stem} {path}\n" for path in recordings))
+    Path("spk2utt").write_text("".join(f"{path.stem} {path.stem}\n" for path in recordings))
     Path("ivector.conf").write_text(IVECTOR_CONF)
-    shell(
-        "compute-mfcc-feats --config=model/conf/mfcc.conf scp:wav.scp ark:feats.ark\n"
-        "ivector-extract-online2 --config=ivector.conf ark:spk2utt ark:feats.ark ark:ivectors.ark\n"
-        f"nnet-compute {NETWORK} model/am/final.mdl ark:feats.ark ark:scores.ark",
+    output_of(
+        "compute-mfcc-feats --config=model/conf/mfcc.conf scp:wav.scp ark:feats.ark && "
+        "ivector-extract-online2 --config=ivector.conf ark:spk2utt ark:feats.ark ark:ivectors.ark "
+        f"&& nnet-compute {NETWORK} model/am/final.mdl ark:feats.ark ark:scores.ark",
         OURS,
     )
 
@@ -100,10 +86,10 @@ def make_whole_graph(kaldi: Path) -> None:
         for state in states:
             if (cost := grammar.states["final_cost"][state]) < np.inf:
                 print(state, cost, file=text)
-    shell(
+    output_of(
         "fstcompile G.txt | fstarcsort | fstcompose model/graph/HCLr.fst - | "
-        "fstrmsymbols model/graph/disambig_tid.int | fstconvert --fst_type=const - HCLG.tmp\n"
-        "mv HCLG.tmp HCLG.fst",
+        "fstrmsymbols model/graph/disambig_tid.int | fstconvert --fst_type=const - HCLG.tmp "
+        "&& mv HCLG.tmp HCLG.fst",
         kaldi,
     )
 
@@ -122,16 +108,9 @@ def compare(title: str, programs: dict[str, Path], arguments: str, repeats: int)
             costs[side].append(run(f"{shlex.quote(str(program))} {flags} {arguments} {outputs}"))
     print(f"\n{title}")
     seconds = {side: statistics.median(c.cpu_seconds for c in costs[side]) for side in programs}
-    num_words = sum(map(len, read_numbers("text").values()))
     for side in programs:
-        oracle = f"lattice-oracle ark:{side}.lats ark:text ark:/dev/null ark,t:{side}.oracle"
-        shell(oracle, programs["kaldi"].parent)
-        errors = sum(values[0] for values in read_numbers(f"{side}.oracle").values())
         megabytes = max(cost.megabytes for cost in costs[side])
-        print(
-            f"  {side:6} {seconds[side]:7.2f} s of CPU {megabytes:6.0f} MB"
-            f"   oracle errors {errors} of {num_words} ({100 * errors / num_words:.2f}%)"
-        )
+        print(f"  {side:6} {seconds[side]:7.2f} s of CPU {megabytes:6.0f} MB")
     wanted, found = read_numbers("kaldi.words"), read_numbers("ours.words")
     differing = sum(sum(word_errors(wanted[key], found[key])) for key in wanted)
     alignments = read_numbers("ours.ali")
@@ -142,6 +121,27 @@ def compare(title: str, programs: dict[str, Path], arguments: str, repeats: int)
         f"{same} of {len(wanted)} alignments are equal",
         flush=True,
     )
+
+
+def compare_oracle_errors(model: Path, corpus: Path, kaldi: Path, repeats: int) -> None:
+    Path("digits").mkdir(exist_ok=True)
+    os.chdir("digits")
+    decode_noisy_digits(model, corpus, 1, kaldi)
+    folder = shlex.quote(str(model))
+    output_of(
+        f"compute-mfcc-feats --config={folder}/mfcc.conf scp:wav.scp ark:- | "
+        "nnet3-compute --frame-subsampling-factor=3 final.mdl ark:- ark:scores.ark",
+        kaldi,
+    )
+    programs = {"kaldi": kaldi / "latgen-faster-mapped", "ours": OURS / "latgen-faster-mapped"}
+    num_words = sum(map(len, read_numbers("text.int").values()))
+    for beams in (DEPLOYED_BEAMS, RECIPE_BEAMS):
+        arguments = f"{beams} final.mdl {folder}/HCLG.fst ark:scores.ark"
+        compare(f"noisy digits, from scores, {beams}", programs, arguments, repeats)
+        for side in programs:
+            oracle = f"lattice-oracle ark:{side}.lats ark:text.int ark:/dev/null ark,t:-"
+            errors = sum(int(line.split()[1]) for line in output_of(oracle, kaldi))
+            print(f"  {side:6} oracle errors {errors} of {num_words}, {errors / num_words:.2%}")
 
 
 def time_long_recordings(corpus: Path) -> None:
@@ -168,6 +168,7 @@ def main() -> None:
     for name in ("work", "model", "corpus"):
         parser.add_argument(name, type=lambda text: Path(text).resolve())
     parser.add_argument("--jobs", default="lookahead,whole,hour")
+    parser.add_argument("--digits", nargs=2, type=lambda text: Path(text).resolve())
     parser.add_argument("--every", type=int, default=75, help="take one recording in so many")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
@@ -208,6 +209,8 @@ def main() -> None:
             )
     if "hour" in jobs:
         time_long_recordings(options.corpus)
+    if options.digits:
+        compare_oracle_errors(*options.digits, kaldi, options.repeats)
 
 
 if __name__ == "__main__":
