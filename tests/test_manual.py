@@ -36,6 +36,7 @@ CANNOT_RUN = {
     r"^recipes/translate/": "a full recipe, which needs its corpus",
     r"--use-gpu=(yes|wait)": "it needs a GPU",
     r"^arecord": "it needs a microphone",
+    r"^nnet-serve (?!--check)": "it never ends; tests/server runs it",
     r"--scheduler": "it needs a cluster",
 }
 KALDI_PROGRAMS = ("nnet3-train",)

@@ -1,0 +1,1 @@
+"""Speech recognition for many callers over WebSockets, in the protocol of vosk-server."""
