@@ -28,6 +28,10 @@ from nnetkit.io.wav import Wave, WavHeader, is_wav, plain_wave, read_header, wav
 __all__ = ["DURATION", "WAVE", "Wave", "audio_pieces", "is_audio_file"]
 
 _PIECE_BYTES = 1 << 16
+_STRAY_BYTES = 8192  # after a WAV's stated end, fewer than this are too few to hold a word
+_TAG_OR_PADDING = re.compile(
+    rb"\0?(RIF[FX]|ID3|TAG|APETAGEX|[A-Za-z_][A-Za-z0-9 ]{3}...\0)|\0*\Z", re.DOTALL
+)
 _MPEG_PROBE_BYTES = 8192
 _MPEG_SYNC = re.compile(rb"\xff[\xe2-\xfd]|\x0b\x77")  # MP3 and AAC, or AC-3
 # What a failed download leaves. The other signatures of files are short enough to be samples.
@@ -45,6 +49,16 @@ def audio_pieces(reader: InputBuffer, live: bool = True) -> Iterator[Wave]:
         return
     for header in _wav_parts(reader):
         yield from _wav_pieces(reader, header, live)
+        _check_no_samples_follow(reader)
+
+
+def _check_no_samples_follow(reader: InputBuffer) -> None:
+    rest = reader.peek(_STRAY_BYTES)
+    if len(rest) == _STRAY_BYTES and not _TAG_OR_PADDING.match(rest):
+        raise reader.error(
+            "the WAV header says that the audio ends here, but the file goes on, as when a "
+            "recorder was cut off; to use all of it, convert it with 'sox --ignore-length'"
+        )
 
 
 def _wav_parts(reader: InputBuffer) -> Iterator[WavHeader]:

@@ -339,3 +339,14 @@ def test_a_failed_download_does_not_pass_for_raw_samples():
         next(audio_pieces(reader))
     for level in (0, 71, -257, 0x4747):
         assert not is_audio_file(Reader(Pipe(np.full(9999, level, "<i2").tobytes()), False, "x"))
+
+
+def test_samples_beyond_a_stale_wav_header_are_not_passed_over():
+    def pieces(rest):
+        data = encoded(SOUND, RATE, "wav", "pcm_s16le") + rest
+        return np.hstack([each.samples for each in audio_pieces(Reader(Pipe(data), False, "x"))])
+
+    with pytest.raises(NnetkitError, match="but the file goes on"):
+        pieces(SOUND.tobytes())
+    for rest in (bytes(9999), b"ID3\3" + b"x" * 9999, b"LIST\x0f\x27\0\0" + b"x" * 9999, b"junk"):
+        np.testing.assert_array_equal(pieces(rest)[0], SOUND)
