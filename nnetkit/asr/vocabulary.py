@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-import unicodedata
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -15,10 +13,7 @@ from nnetkit.fst.header import read_header
 from nnetkit.fst.reading import load_fst
 from nnetkit.fst.symbols import Symbols
 from nnetkit.io.tokens import Reader
-
-UNKNOWN_WORDS = ("[unk]", "<unk>")  # a model has one of them, in any case, for all other speech
-_UNSPOKEN = re.compile(r"<eps>|</?s>|#[0-9]+")  # in the table of words, but not in the lexicon
-_PUNCTUATION = ".,;:!?\"'()«»“”„…¿¡。、\uff0c\uff01\uff1f"
+from nnetkit.lm.spellings import spellings
 
 
 class Vocabulary:
@@ -34,17 +29,10 @@ class Vocabulary:
 
     def find(self, typed: str) -> int | None:
         """The word's number. As typed is best; else case and outer punctuation do not count."""
-        if typed.strip(_PUNCTUATION).lower() in UNKNOWN_WORDS:
-            forms = [typed, *UNKNOWN_WORDS]
-        else:
-            plain = unicodedata.normalize("NFC", typed).replace("\u2019", "'")
-            forms = [typed, plain, plain.strip(_PUNCTUATION.replace("'", ""))]
-            forms.append(plain.strip(_PUNCTUATION))
-        for form in forms:
-            for spelling in (form, form.lower(), form.upper(), form.capitalize()):
-                number = None if _UNSPOKEN.fullmatch(spelling) else self.number_of(spelling)
-                if number and self.lexicon_labels(np.array([number]))[0]:
-                    return number
+        for spelling in spellings(typed):
+            number = self.number_of(spelling)
+            if number and self.lexicon_labels(np.array([number]))[0]:
+                return number
         return None
 
     def lexicon_labels(self, numbers: IntArray) -> IntArray:
@@ -69,8 +57,3 @@ class Vocabulary:
             return None
         words, first_arcs = np.unique(outputs, return_index=True)
         return words, np.where(words != 0, inputs[first_arcs], 0)
-
-
-def is_punctuation(typed: str) -> bool:
-    """Whether it is only marks, such as a dash or the bullet of a list."""
-    return all(unicodedata.category(character)[0] in "PC" for character in typed)

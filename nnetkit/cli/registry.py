@@ -12,6 +12,7 @@ GROUPS = {
     "nnet": "Networks",
     "decode": "Decoding and scoring",
     "lattice": "Lattices",
+    "graph": "Graphs and alignment",
     "train": "Training",
     "features": "Audio and features",
     "tables": "Tables",

@@ -1,8 +1,8 @@
-"""Kaldi's phonetic decision trees, as far as a new transition model needs them."""
+"""Kaldi's phonetic decision trees, and the transition model that follows from one."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -55,6 +55,17 @@ class Tree(NamedTuple):
         root = _read_branch(reader, width, 0)
         reader.expect("EndContextDependency")
         return cls(width, center, root)
+
+    def pdf(self, window: Sequence[int], pdf_class: int) -> int | None:
+        """None if the tree has no answer."""
+        values, branch = (*window, pdf_class), self.root  # so the key _PDF_CLASS is the last
+        while isinstance(branch, tuple):
+            value = values[branch.key]
+            if isinstance(branch, _Split):
+                branch = branch.yes if value in branch.yes_values else branch.no
+            else:
+                branch = branch.branches[value] if value < len(branch.branches) else None
+        return branch
 
     @property
     def num_pdfs(self) -> int:

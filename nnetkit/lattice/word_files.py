@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from nnetkit.base.arrays import IntArray
 from nnetkit.base.errors import NnetkitError, quoted
+from nnetkit.hmm.positions import POSITION_OF_SUFFIX
 from nnetkit.io.files import input_name
 from nnetkit.io.text import read_lines
 
 WORD_POSITIONS = ("nonword", "begin", "internal", "end", "singleton")
-_POSITION_OF_SUFFIX = {"_B": "begin", "_I": "internal", "_E": "end", "_S": "singleton"}
 
 # `word` is the one in the lattice, or 0 for an optional pause. Its arc gets `label` in its place.
 PRONUNCIATION = np.dtype([(name, "<i4") for name in ("word", "label", "first", "length")])
@@ -41,7 +41,7 @@ def read_word_boundaries(rxfilename: str, allow_commands: bool = True) -> dict[i
             case [phone, position] if _is_id(phone) and position.lower() in WORD_POSITIONS:
                 positions[int(phone)] = position.lower()
             case [name, phone] if _is_id(phone):
-                positions[int(phone)] = _POSITION_OF_SUFFIX.get(name[-2:], "nonword")
+                positions[int(phone)] = POSITION_OF_SUFFIX.get(name[-2:], "nonword")
             case _:
                 raise NnetkitError(
                     f"{input_name(rxfilename)}, line {number}: expected a line of "

@@ -78,7 +78,7 @@ def test_an_arpa_file(model, tmp_path, save):
     ("text", "message"),
     [
         ("low\n\nlow loud <s>\n", r"lacks 'loud' \(line 3\), '<s>' \(line 3\)"),
-        (ARPA.format("loud"), "lacks 'loud'$"),
+        (ARPA.format("loud"), r"lacks 'loud' \(line 9\)$"),
         ("\n# nothing\n", "has no phrases"),
         ("['low']", "expected a JSON list of phrases"),
         ('["low", 3]', "expected a JSON list of phrases"),

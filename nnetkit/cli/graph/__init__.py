@@ -1,0 +1,1 @@
+"""Tools that build decoding graphs and align transcripts."""

@@ -1,0 +1,106 @@
+"""Finds what graphs are made from in a model's folder: its tree, its phones and a lexicon."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from nnetkit.asr.folder import ModelFolder
+from nnetkit.asr.kaldi_files import stated_subsampling_factor
+from nnetkit.base import log
+from nnetkit.base.errors import NnetkitError, UsageError, quoted
+from nnetkit.base.options import option
+from nnetkit.fst.symbols import read_symbols
+from nnetkit.graph.hmms import HmmSet, needs_tree
+from nnetkit.graph.lexicon import Lexicon, read_lexicon
+from nnetkit.graph.lexicon_fst import Pause
+from nnetkit.graph.phones import PhoneSet
+from nnetkit.hmm.transitions import TransitionModel, read_transition_model
+from nnetkit.hmm.tree import Tree
+from nnetkit.io.files import commands_off
+from nnetkit.io.text import read_text
+from nnetkit.io.tokens import read_object
+
+
+@dataclass
+class InputOptions:
+    lexicon: str = option("", "Words and their phones, if not in the folder's lexicon.txt")
+    extra_lexicon: str = option("", "More words or pronunciations, to add to those")
+    tree: str = option("", "The model's tree, if it is not beside the model")
+    phones: str = option("", "The model's phones.txt, if it is not in the folder")
+    silence_phone: str = option("", "The phone of a pause; else the folder's, SIL, or the first")
+    sil_prob: float = option(0.5, "Probability of a pause after each word and before the first")
+    transition_scale: float = option(1.0, "Weight of the HMMs' transitions, but for self-loops")
+    self_loop_scale: float = option(-1.0, "Weight of those; -1 is 1 for a chain model, else 0.1")
+
+
+class GraphInputs(NamedTuple):
+    hmms: HmmSet
+    phones: PhoneSet
+    lexicon: Lexicon
+    pause: Pause
+
+
+def _first(folder: ModelFolder, *names: str) -> str | None:
+    """All graphs of a model have the same phones, so any of them may tell."""
+    places = (".", "graph", "graph*", "lang", "data/lang")
+    patterns = [f"{place}/{name}" for place in places for name in names]
+    paths = (p for each in folder.nearby for glob in patterns for p in sorted(each.glob(glob)))
+    return next((str(path) for path in paths if path.is_file()), None)
+
+
+def own_lexicon(folder: ModelFolder) -> str | None:
+    return _first(folder, "lexiconp.txt", "lexicon.txt")
+
+
+def load_inputs(folder: ModelFolder, options: InputOptions) -> GraphInputs:
+    if not 0 <= options.sil_prob < 1:
+        raise UsageError("--sil-prob must be at least 0 and less than 1")
+    if not (0 <= options.transition_scale < 1e6 and -1 <= options.self_loop_scale < 1e6):
+        raise UsageError("--transition-scale and --self-loop-scale cannot be negative")
+    folder.check_complete()
+    with commands_off():  # nothing in a model's folder may run a command
+        model = read_transition_model(str(folder.model))
+        tree_file = options.tree or _first(folder, "tree")
+        phones_file = options.phones or _first(folder, "phones.txt")
+        lexicon_file = options.lexicon or own_lexicon(folder)
+        if not tree_file and needs_tree(model):
+            folder.missing.append("tree, which gives each phone's pdfs (--tree names one)")
+        if not phones_file:
+            folder.missing.append("phones.txt (--phones names one)")
+        if not lexicon_file:
+            folder.missing.append("lexicon.txt (--lexicon names one)")
+        folder.check_complete()
+        tree = _read_tree(tree_file, model, folder) if tree_file else None
+    assert phones_file and lexicon_file
+    phones = PhoneSet(read_symbols(phones_file, allow_commands=False))
+    if differing := phones.names.keys() ^ model.topology.entry_of_phone.keys():
+        raise NnetkitError(
+            f"{phones_file} does not belong to {folder.model}: only one of them has a phone "
+            f"number {min(differing)}"
+        )
+    lexicon = read_lexicon([lexicon_file, *filter(None, [options.extra_lexicon])], phones)
+
+    stated = _first(folder, "phones/optional_silence.txt")
+    pause = phones.pause(options.silence_phone or (read_text(stated).strip() if stated else ""))
+    self_loop_scale = options.self_loop_scale
+    if self_loop_scale < 0:
+        factor = stated_subsampling_factor(folder.model_folder) or 1
+        self_loop_scale = 1.0 if factor > 1 or not model.topology.is_hmm else 0.1
+    log.info(
+        f"Using {len(lexicon.words)} words of {lexicon.source}, the silence phone "
+        f"{quoted(phones.names[pause])} and --self-loop-scale={self_loop_scale:g}"
+    )
+    hmms = HmmSet(model, tree, options.transition_scale, self_loop_scale)
+    return GraphInputs(hmms, phones, lexicon, Pause(pause, options.sil_prob))
+
+
+def _read_tree(path: str, model: TransitionModel, folder: ModelFolder) -> Tree:
+    with read_object(path) as reader:
+        tree = Tree.read(reader)
+    if tree.num_pdfs != model.num_pdfs:
+        raise NnetkitError(
+            f"{path} does not belong to {folder.model}: it has {tree.num_pdfs} pdfs, and the "
+            f"model has {model.num_pdfs}"
+        )
+    return tree

@@ -1,0 +1,38 @@
+"""A lexicon and language models for the toy recognizer."""
+
+from pathlib import Path
+
+from nnetkit.fst.symbols import Symbols
+from nnetkit.graph.lexicon import read_lexicon
+from nnetkit.graph.phones import PhoneSet
+from tests.robustness.mutations import Sample
+from tests.support import toy_recognizer as toy
+
+LEXICON = ";;; tones\nlow 1.0 L\nhigh H\nhigh(2)\t0.5 H # the same\n"
+ARPA = "\\data\\\nngram 1=4\n\n\\1-grams:\n-99 <s>\n-1 </s>\n-1 low\n-1 high\n\n\\end\\\n"
+
+COMMANDS = """\
+nnet-make-graph --lexicon=lexicon.txt --lm=lm.arpa tone-model out/graph
+"""
+NEEDS = {"nnet-make-graph": ["kaldifst"]}
+
+
+def fill():
+    toy.write_folder(Path("tone-model"))
+    Path("lexicon.txt").write_text(LEXICON)
+    Path("lm.arpa").write_text(ARPA)
+
+
+def furnish():
+    fill()
+    Path("MODEL_DIR/lexicon.txt").write_text(LEXICON)
+    Path("new-words.txt").write_text("deep L\n")
+    Path("sentences.txt").write_text("Deep high.\nlow deep\n")
+
+
+def lexicons():
+    phones = PhoneSet(Symbols({1: "SIL", 2: "L_S", 3: "H_S"}, "phones.txt"))
+    yield Sample(LEXICON.encode(), lambda path: read_lexicon([path], phones))
+
+
+FUZZ_KINDS = [lexicons]
