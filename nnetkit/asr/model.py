@@ -48,7 +48,10 @@ class SpeechModel:
         folder: ModelFolder,
         options: RecognizerOptions | None = None,
         device: DeviceOptions | None = None,
+        *,
+        with_decoder: bool = True,
     ) -> None:
+        """Alignment brings its own graphs, so it needs no `decoder` and no graph in the folder."""
         self.folder, self._given = folder, options
         self.device = device or DeviceOptions()
         stored = load_model(folder.model, allow_commands=False) if folder.model else None
@@ -56,7 +59,8 @@ class SpeechModel:
             input_dim, ivector_dim = input_dims(stored.nnet) if stored else (0, 0)
         # All parts are looked for first, so that one error names all that are missing.
         features = FeatureFiles.find(folder, takes_ivectors=ivector_dim > 0)
-        graph = None if isinstance(folder, CtcFolder) else GraphParts.find(folder)
+        needs_graph = with_decoder and not isinstance(folder, CtcFolder)
+        graph = GraphParts.find(folder) if needs_graph else None
         folder.check_complete()
         assert stored
         log.info(f"Reading {folder.root} as {folder.layout}")
@@ -72,7 +76,8 @@ class SpeechModel:
             self.inference = Inference(self._nnet, self.backend, self._chunks(), CompileOptions())
         # Chunks start at multiples of this.
         self.frame_grid = math.lcm(self.options.frame_subsampling_factor, self._nnet.modulus)
-        self.decoder = self._load_decoder(stored, graph)
+        if with_decoder:
+            self.decoder = self._load_decoder(stored, graph)
         self.files_run_as_streams = self._files_run_as_streams()
         self._stream_network: StreamNetwork | None = None
         self._lock = threading.Lock()

@@ -8,27 +8,25 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
 
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError
-from nnetkit.base.extras import import_extra
 from nnetkit.fst.fst import Fst
-from nnetkit.fst.reading import load_fst
-from nnetkit.fst.writing import write_fst
 from nnetkit.graph.arcs import FstBuilder
 from nnetkit.graph.hmms import Hmm, HmmSet
 from nnetkit.graph.lexicon import Lexicon
 from nnetkit.graph.lexicon_fst import Pause, lexicon_fst
-from nnetkit.io.files import open_output
+from nnetkit.graph.openfst import composed, from_library, library, to_library
 
 
-def make_hclg(hmms: HmmSet, lexicon: Lexicon, pause: Pause, grammar: Fst) -> Fst:
-    """`grammar` accepts the lexicon's words, and backs off by epsilons."""
-    openfst = import_extra("kaldifst", "graph")
+def make_hclg(hmms: HmmSet, lexicon: Lexicon, pause: Pause, grammar: Fst, scratch: Path) -> Fst:
+    """`grammar` accepts the lexicon's words, and backs off by epsilons.
+
+    `scratch` is a folder with room for the graph.
+    """
+    openfst = library()
     backoff_word = len(lexicon.words) + 1
     used = np.setdiff1d(grammar.arcs()["output"], [0]).tolist()
     first_marker = max(hmms.model.topology.entry_of_phone) + 1
@@ -36,8 +34,8 @@ def make_hclg(hmms: HmmSet, lexicon: Lexicon, pause: Pause, grammar: Fst) -> Fst
     phones_to_words = lexicon_fst(pronunciations, pause, first_marker, backoff_word)
     markers = range(first_marker, phones_to_words.check().input + 1)
 
-    graph = _to_openfst(_deterministic(grammar, backoff_word))
-    graph = _composed(phones_to_words, graph)
+    graph = to_library(_deterministic(grammar, backoff_word), scratch)
+    graph = composed(to_library(phones_to_words, scratch), graph)
     if not graph.num_states:
         raise NnetkitError("the language model allows no sentence of the lexicon's words")
     openfst.determinize_star(graph, use_log=True)
@@ -46,15 +44,15 @@ def make_hclg(hmms: HmmSet, lexicon: Lexicon, pause: Pause, grammar: Fst) -> Fst
 
     graph, windows = openfst.compose_context(markers, hmms.width, hmms.center, graph)
     first_marker = len(hmms.model.log_probs)  # after the transition ids
-    graph = _composed(_hmm_fst(hmms, windows, first_marker), graph)
+    graph = composed(to_library(_hmm_fst(hmms, windows, first_marker), scratch), graph)
     openfst.determinize_star(graph, use_log=True)
-    arrays = _from_openfst(graph)
+    arrays = from_library(graph, scratch)
     del graph  # a large one takes gigabytes
-    graph = _to_openfst(_without_markers(arrays, first_marker))
+    graph = to_library(_without_markers(arrays, first_marker), scratch)
     del arrays
     openfst.connect(graph)
     openfst.minimize_encoded(graph)
-    arrays = _from_openfst(graph)
+    arrays = from_library(graph, scratch)
     del graph
     return hmms.with_self_loops(arrays)
 
@@ -109,30 +107,3 @@ def _without_markers(graph: Fst, first_marker: int) -> Fst:
         arcs["target"][pending] = onward["target"]
         pending = pending[is_skipped[onward["target"]]]
     return Fst.from_arcs(graph.start, states["final_cost"], graph.sources(), arcs)
-
-
-def _composed(left: Fst, right: Any) -> Any:
-    openfst, sorted_left = import_extra("kaldifst", "graph"), _to_openfst(left)
-    openfst.arcsort(sorted_left, "olabel")
-    openfst.arcsort(right, "ilabel")
-    return openfst.compose(sorted_left, right)
-
-
-# The binding takes and gives one arc per call, so whole FSTs cross over as files.
-
-
-def _to_openfst(fst: Fst) -> Any:
-    openfst = import_extra("kaldifst", "graph")
-    with TemporaryDirectory() as folder:
-        path = str(Path(folder, "graph.fst"))
-        with open_output(path) as stream:
-            write_fst(stream, fst)
-        return openfst.StdVectorFst(openfst.StdConstFst.read(path))
-
-
-def _from_openfst(fst: Any) -> Fst:
-    with TemporaryDirectory() as folder:
-        path = str(Path(folder, "graph.fst"))
-        if not fst.write(path):
-            raise NnetkitError(f"cannot write {path}; TMPDIR names another place for such files")
-        return load_fst(path, allow_commands=False)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -79,6 +80,10 @@ class KeyedFile:
         return "".join(f"{key} {self.lines[key].location}\n" for key in keys)
 
 
+def read_keyed_file(folder: Path, name: str) -> KeyedFile:
+    return KeyedFile(folder / name, _CONTENTS[name], has_transcripts=name == "text")
+
+
 class AudioFormat(NamedTuple):
     seconds: float
     rate: float
@@ -106,9 +111,7 @@ def read_data_folder(folder: Path, with_audio: bool = True) -> DataFolder:
     if not folder.is_dir():
         raise NnetkitError(f"{folder} is no folder; expected one with wav.scp, text and utt2spk")
 
-    def read(name: str) -> KeyedFile:
-        return KeyedFile(folder / name, _CONTENTS[name], has_transcripts=name == "text")
-
+    read = partial(read_keyed_file, folder)
     sources = read("wav.scp" if with_audio else "feats.scp")
     segments = read("segments") if with_audio and (folder / "segments").exists() else None
     data = DataFolder(read("text"), read("utt2spk"), sources, segments, {})

@@ -5,6 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from nnetkit.asr.alignment import LexiconGraphs
+from nnetkit.asr.layouts import open_folder
+from nnetkit.cli.graph._inputs import InputOptions, load_inputs
 from nnetkit.decode.graph import read_graph
 from nnetkit.decode.search import Decoder, SearchOptions
 from nnetkit.hmm.transitions import read_transition_model
@@ -53,6 +56,41 @@ def test_best_paths_and_their_costs(tool, kaldi, tmp_path, width, center, positi
     )
     with TableReader("ark:words.ark", INT_VECTOR) as table:
         assert {key: each.tolist() for key, each in table} == words
+
+
+@pytest.mark.parametrize(
+    ("width", "positions", "odd_topology"), [(3, True, False), (2, False, True)]
+)
+def test_a_transcripts_graph(kaldi, tmp_path, monkeypatch, width, positions, odd_topology):
+    monkeypatch.chdir(tmp_path)
+    make_model_and_graph(kaldi, tmp_path, width, 1, positions, odd_topology)
+    folder = open_folder(Path("m"))
+    hmms, _, lexicon, pause = load_inputs(folder, InputOptions(lexicon="dict/lexiconp.txt"))
+    transcripts = {
+        key: words for key, *words in map(str.split, Path("text").read_text().splitlines())
+    }
+    rng, ours = np.random.default_rng(2), {}
+    with TableWriter("ark:scores.ark", MATRIX) as table:
+        for key, words in transcripts.items():
+            graph = LexiconGraphs(hmms, lexicon, pause).graph(list(map(lexicon.find, words)))
+            scores = rng.normal(0, 4, (90, hmms.model.num_pdfs)).astype(np.float32)
+            decoder = Decoder(graph, hmms.model.pdf_of_transition, SearchOptions(1, 1e4))
+            ours[key] = decoder.decode(scores).alignment
+            table.write(key, scores)
+    kaldi(
+        "compile-train-graphs m/tree m/final.mdl lang/L.fst ark:text.int ark:- | "
+        "align-compiled-mapped --self-loop-scale=0.1 --beam=1e4 m/final.mdl ark:- ark:scores.ark "
+        "ark:ali.ark"
+    )
+    pdfs = hmms.model.pdf_of_transition
+    with TableReader("ark:ali.ark", INT_VECTOR) as table:
+        theirs = {key: pdfs[alignment].tolist() for key, alignment in table}
+    # Without positions, the word !sil and a pause are the same phone. Kaldi adds up the
+    # probabilities of such equal paths, where we take the best.
+    compared = [key for key, words in transcripts.items() if positions or "!sil" not in words]
+    assert len(compared) >= 8
+    for key in compared:
+        assert pdfs[ours[key]].tolist() == theirs[key], key
 
 
 def test_the_digits_model_decodes_with_a_graph_from_its_words(tool, shared):

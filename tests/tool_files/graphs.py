@@ -13,6 +13,7 @@ ARPA = "\\data\\\nngram 1=4\n\n\\1-grams:\n-99 <s>\n-1 </s>\n-1 low\n-1 high\n\n
 
 COMMANDS = """\
 nnet-make-graph --lexicon=lexicon.txt --lm=lm.arpa tone-model out/graph
+nnet-align --lexicon=lexicon.txt tone-model tone-data out
 """
 NEEDS = {"nnet-make-graph": ["kaldifst"]}
 
@@ -20,6 +21,9 @@ NEEDS = {"nnet-make-graph": ["kaldifst"]}
 def fill():
     toy.write_folder(Path("tone-model"))
     Path("lexicon.txt").write_text(LEXICON)
+    toy.write_text(Path("tone-data/wav.scp"), "a tone-data/a.wav\n")
+    toy.write_text(Path("tone-data/text"), "a low high\n")
+    toy.write_audio("tone-data/a.wav", "low high")
     Path("lm.arpa").write_text(ARPA)
 
 

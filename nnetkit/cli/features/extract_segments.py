@@ -22,7 +22,7 @@ class Options:
     )
 
 
-def _cut(wave: Wave, segment: SegmentsLine, options: Options) -> Wave:
+def cut(wave: Wave, segment: SegmentsLine, options: Options) -> Wave:
     start, end, length = segment.start, segment.end, single_precision(wave.duration)
     if start < 0 or (end <= start and end != TO_THE_END):
         raise Skip(f"it runs from {start:g} to {end:g} seconds")
@@ -60,5 +60,5 @@ def main(arguments: list[str], options: Options) -> None:
                 wave = recordings.get(segment.recording)
                 if wave is None:
                     raise Skip(f"{recordings.name} has no recording {quoted(segment.recording)}")
-                writer.write(segment.key, _cut(wave, segment, options))
+                writer.write(segment.key, cut(wave, segment, options))
         tally.finish(may_be_empty=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from nnetkit.asr.folder import ModelFolder
@@ -20,6 +21,8 @@ from nnetkit.hmm.tree import Tree
 from nnetkit.io.files import commands_off
 from nnetkit.io.text import read_text
 from nnetkit.io.tokens import read_object
+
+_LEXICONS = ("lexiconp.txt", "lexicon.txt")
 
 
 @dataclass
@@ -49,8 +52,21 @@ def _first(folder: ModelFolder, *names: str) -> str | None:
     return next((str(path) for path in paths if path.is_file()), None)
 
 
-def own_lexicon(folder: ModelFolder) -> str | None:
-    return _first(folder, "lexiconp.txt", "lexicon.txt")
+def uses_lookahead_graph(folder: ModelFolder, options: InputOptions) -> bool:
+    """Whether the folder's HCLr.fst must stand in for a lexicon and a tree."""
+    has_own = _first(folder, *_LEXICONS) and (options.tree or _first(folder, "tree"))
+    if options.lexicon or options.extra_lexicon or has_own:
+        return False
+    graph = folder.options.graph or _first(folder, "HCLG.fst", "HCLr.fst")
+    return Path(graph or "").name in ("HCLr.fst", "HCL.fst")
+
+
+def phone_names(folder: ModelFolder, options: InputOptions) -> dict[int, str]:
+    """Without the marks of position. It is empty if no file tells."""
+    if not (path := options.phones or _first(folder, "phones.txt")):
+        return {}
+    phones = PhoneSet(read_symbols(path, allow_commands=False))
+    return {number: phones.base_of(number) for number in phones.names}
 
 
 def load_inputs(folder: ModelFolder, options: InputOptions) -> GraphInputs:
@@ -63,7 +79,7 @@ def load_inputs(folder: ModelFolder, options: InputOptions) -> GraphInputs:
         model = read_transition_model(str(folder.model))
         tree_file = options.tree or _first(folder, "tree")
         phones_file = options.phones or _first(folder, "phones.txt")
-        lexicon_file = options.lexicon or own_lexicon(folder)
+        lexicon_file = options.lexicon or _first(folder, *_LEXICONS)
         if not tree_file and needs_tree(model):
             folder.missing.append("tree, which gives each phone's pdfs (--tree names one)")
         if not phones_file:

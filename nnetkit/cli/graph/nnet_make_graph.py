@@ -56,14 +56,15 @@ def main(arguments: list[str], options: Options, input_options: InputOptions) ->
     grammar = grammar_fst(options.lm, words)
     if not grammar.check().output:
         raise NnetkitError(f"{options.lm} has no word of {inputs.lexicon.source}")
-    graph = make_hclg(inputs.hmms, inputs.lexicon, inputs.pause, grammar)
+    target.mkdir(parents=True, exist_ok=True)
+    graph = make_hclg(inputs.hmms, inputs.lexicon, inputs.pause, grammar, scratch=target)
     _write_folder(target, graph, inputs)
     arcs = graph.states["num_arcs"].sum()
     log.info(f"Wrote {target / 'HCLG.fst'}, with {len(graph.states)} states and {arcs} arcs")
 
 
 def _write_folder(folder: Path, graph: Fst, inputs: GraphInputs) -> None:
-    (folder / "phones").mkdir(parents=True, exist_ok=True)
+    (folder / "phones").mkdir(exist_ok=True)
     with outputs_withheld():  # a graph is of no use with the words of another
         with open_output(str(folder / "HCLG.fst"), allow_commands=False) as stream:
             write_fst(stream, graph)
