@@ -28,8 +28,8 @@ def test_formats_rates_order_and_times(folder, tool):
     ).stdout.split()
     assert (key, channel, *rest) == ("b", "1", "low", "1.00")
     assert [float(start), float(length)] == pytest.approx([0.3, 0.3], abs=0.031)
-    plain = tool("nnet-transcribe", "--ctm", "m", "b.wav").stdout
-    assert plain.split() == [key, channel, start, length, "low"]
+    same = tool("nnet-transcribe", "--ctm", "m", "b.wav").stdout
+    assert same.split() == [key, channel, start, length, *rest]
 
 
 def test_files_of_one_name_keep_transcripts_of_their_own(folder, tool):

@@ -70,6 +70,7 @@ def test_the_inputs_of_a_command_are_found():
 
 def test_every_tool_has_a_command():
     tools = {path.name for path in (Path(__file__).parents[2] / "bin").iterdir()}
+    tools.remove("cuda-compiled")  # it has no input, and fails without CuPy
     assert {line.split()[0] for line in command_lines()} == tools, "add it in tests/tool_files"
 
 

@@ -52,7 +52,7 @@ def _formatted(
         yield from map(json_line, segments)
     elif kind == "ctm":
         for segment in segments:
-            for fields in ctm_lines(segment, frame_shift, output):
+            for fields in ctm_lines(segment, frame_shift):
                 yield " ".join([_KEY, *fields]) + "\n"
     else:
         subtitles = Subtitles(kind)

@@ -36,7 +36,7 @@ class OutputOptions:
         "auto goes by the name of --output, and else is text",
         choices=("auto", *_EXTENSIONS),
     )
-    ctm: bool = option(False, "A line for each word, with its times; --format=ctm adds confidences")
+    ctm: bool = option(False, "The same as --format=ctm: each word's times and confidence")
     alternatives: int = option(0, "In JSON, give each segment up to this many word sequences")
 
     def chosen_format(self) -> str:
@@ -61,7 +61,7 @@ def transcript_writer(options: OutputOptions, frame_shift: float) -> Iterator[Wr
     kind, written = options.chosen_format(), set[str]()
 
     def opened(name: str) -> AbstractContextManager[Write]:
-        return _file_writer(name, kind, lambda each: _entries(each, kind, frame_shift, options))
+        return _file_writer(name, kind, lambda each: _entries(each, kind, frame_shift))
 
     if not options.output_dir:
         _check_is_no_audio(options.output)
@@ -131,17 +131,14 @@ def _file_writer(
         yield write_text
 
 
-def _entries(
-    transcript: Transcript, kind: str, frame_shift: float, options: OutputOptions
-) -> list[list[str]]:
+def _entries(transcript: Transcript, kind: str, frame_shift: float) -> list[list[str]]:
     if kind == "text":
         return [[word.text for word in transcript.words]]
     # Scoring tools want the lines in the order of their channels, and then of their times.
     segments = sorted(transcript.segments, key=lambda each: each.channel)
-    return [fields for each in segments for fields in ctm_lines(each, frame_shift, options)]
+    return [fields for each in segments for fields in ctm_lines(each, frame_shift)]
 
 
-def ctm_lines(segment: Segment, frame_shift: float, options: OutputOptions) -> list[list[str]]:
-    """Without the key. `--ctm` leaves out the confidence, which is optional in a CTM."""
-    words = (word._replace(confidence=None) if options.ctm else word for word in segment.words)
-    return [ctm_fields(word, segment.channel, frame_shift) for word in words]
+def ctm_lines(segment: Segment, frame_shift: float) -> list[list[str]]:
+    """Without the key."""
+    return [ctm_fields(word, segment.channel, frame_shift) for word in segment.words]

@@ -64,7 +64,7 @@ def main(
     transcriber = Transcriber(
         model,
         options.channel,
-        confidences=options.live or (kind in ("ctm", "json") and not output.ctm),
+        confidences=options.live or kind in ("ctm", "json"),
         alternatives=output.alternatives,
         threads=device.num_threads,
         decoder=decoder,
