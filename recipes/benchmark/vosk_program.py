@@ -2,6 +2,7 @@
 
 vosk_program.py MODULE MODEL_DIR RAW_AUDIO streams COUNT SECONDS
 vosk_program.py MODULE MODEL_DIR RAW_AUDIO long HOURS
+    vosk_program.py MODULE MODEL_DIR RAW_AUDIO phrases JSON_FILE
 """
 
 import importlib
@@ -58,7 +59,7 @@ def run_long(recognizer, audio: bytes, hours: float) -> dict:
     return {"rounds": rounds, "seconds": seconds * len(rounds)}
 
 
-def main(module: str, folder: str, audio_file: str, job: str, *sizes: str) -> None:
+def main(module: str, folder: str, audio_file: str, job: str, *details: str) -> None:
     audio = Path(audio_file).read_bytes()
     started = time.process_time()
     vosk = importlib.import_module(module)
@@ -73,9 +74,13 @@ def main(module: str, folder: str, audio_file: str, job: str, *sizes: str) -> No
     push(new_recognizer(), bytes(BYTES_PER_SECOND))  # so that nothing is left to load on demand
     report = {"load": time.process_time() - started}
     if job == "long":
-        report |= run_long(new_recognizer(), audio, float(sizes[0]))
+        report |= run_long(new_recognizer(), audio, float(details[0]))
+    elif job == "phrases":
+        phrases, started = Path(details[0]).read_text(), time.process_time()
+        vosk.KaldiRecognizer(model, RATE, phrases)
+        report["cpu"] = time.process_time() - started
     else:
-        report |= run_streams(new_recognizer, audio, int(sizes[0]), float(sizes[1]))
+        report |= run_streams(new_recognizer, audio, int(details[0]), float(details[1]))
     print(json.dumps(report | {"megabytes": peak_megabytes()}))
 
 

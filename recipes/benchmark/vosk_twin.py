@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Runs one program with `vosk` and with `nnetkit.vosk`: CPU time, errors, load time and memory.
 
 The corpus is laid out as LibriSpeech is: KEY.flac files, and `KEY words` lines in *.trans.txt.
@@ -25,18 +26,23 @@ from nnetkit.asr.recordings import pieces_of_file
 from nnetkit.decode.error_rate import word_errors
 
 MANY_STREAMS, SECONDS_OF_EACH = 16, 8
+PHRASES = 1000
 SAME_WORD_SECONDS = 1.0  # a word is looked for this near to where the first round had it
 
 
-def joined_clips(corpus: Path, seconds: float) -> tuple[bytes, str]:
+def shuffled_clips(corpus: Path) -> list[tuple[Path, str]]:
     clips = [
         (path.with_name(f"{key}.flac"), text)
         for path in sorted(corpus.rglob("*.trans.txt"))
         for key, _, text in (line.partition(" ") for line in path.read_text().splitlines())
     ]
     random.Random(0).shuffle(clips)
+    return clips
+
+
+def joined_clips(corpus: Path, seconds: float) -> tuple[bytes, str]:
     audio, texts = b"", []
-    for path, text in clips:
+    for path, text in shuffled_clips(corpus):
         if len(audio) < seconds * BYTES_PER_SECOND and path.exists():
             for samples, rate in pieces_of_file(str(path)):
                 if rate != RATE:
@@ -68,6 +74,7 @@ def long_stream_rows(report: dict, speech_seconds: float) -> dict[str, str]:
         for other, later in last
         if word == other and abs(later - start) < SAME_WORD_SECONDS
     ]
+    shift = abs(np.median(shifts))
     doubled = [sum(a[0] == b[0] for a, b in pairwise(each["words"])) for each in rounds]
     in_silence = sum(start > speech_seconds for each in rounds for _, start in each["words"])
     memory = [rounds[number]["megabytes"] for number in (0, len(rounds) // 2, -1)]
@@ -76,25 +83,31 @@ def long_stream_rows(report: dict, speech_seconds: float) -> dict[str, str]:
         "Its peak memory after the first, middle and last round, MB": ", ".join(
             f"{each:.0f}" for each in memory
         ),
-        "Median shift of its words from the first round to the last, s": f"{np.median(shifts):.2f}",
+        "Median shift of its words from the first round to the last, s": f"{shift:.2f}",
         "Words in its silences": str(in_silence),
         "Words twice in a row: in the first round, most in any": f"{doubled[0]}, {max(doubled)}",
     }
 
 
-def measure(command: list[str], seconds: float, reference: str, hours: float) -> dict[str, str]:
+def measure(
+    command: list[str], seconds: float, reference: str, phrases: Path, hours: float
+) -> dict[str, str]:
     def run(*job: object) -> dict:
         environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
-        return json.loads(subprocess.check_output([*command, *map(str, job)], env=environment))
+        done = subprocess.run([*command, *map(str, job)], env=environment, capture_output=True)
+        if done.returncode:
+            sys.exit(f"ERROR (benchmark) {done.stderr[-2000:].decode(errors='replace')}")
+        return json.loads(done.stdout)
 
-    first_load = run("streams", 1, 0)["load"]  # it also fills the caches
+    listed = run("phrases", phrases)  # as the first run, it also fills the caches
     one, many = run("streams", 1, seconds), run("streams", MANY_STREAMS, SECONDS_OF_EACH)
     rows = {
         "CPU time of the pushes, s": f"{one['cpu']:.2f}",
         "Character errors": error_rate(reference, one["text"]),
-        "Load, CPU s: first run, next run": f"{first_load:.2f}, {one['load']:.2f}",
+        "Load, CPU s: first run, next run": f"{listed['load']:.2f}, {one['load']:.2f}",
         "Peak memory with 1 stream, MB": f"{one['megabytes']:.0f}",
         f"Peak memory with {MANY_STREAMS} streams, MB": f"{many['megabytes']:.0f}",
+        f"A recognizer for {PHRASES:,} phrases, CPU s": f"{listed['cpu']:.2f}",
     }
     return rows | long_stream_rows(run("long", hours), seconds) if hours else rows
 
@@ -111,13 +124,16 @@ def main() -> None:
     audio, reference = joined_clips(arguments.corpus, arguments.seconds)
     seconds, columns = len(audio) / BYTES_PER_SECOND, {}
     print(f"{seconds:.0f} s of audio, {len(characters(reference))} characters, {timing.cpu_name()}")
-    with tempfile.NamedTemporaryFile() as raw:
-        Path(raw.name).write_bytes(audio)
+    with tempfile.TemporaryDirectory() as folder:
+        raw, phrases = Path(folder, "audio"), Path(folder, "phrases")
+        raw.write_bytes(audio)
+        texts = [text for _, text in shuffled_clips(arguments.corpus)[:PHRASES]]
+        phrases.write_text(json.dumps(texts, ensure_ascii=False))
         for side in arguments.sides.split(","):
             python = arguments.vosk_python if side == "vosk" else sys.executable
             program = str(Path(__file__).with_name("vosk_program.py"))
-            command = [python, program, side, arguments.model, raw.name]
-            columns[side] = measure(command, seconds, reference, arguments.hours)
+            command = [python, program, side, arguments.model, str(raw)]
+            columns[side] = measure(command, seconds, reference, phrases, arguments.hours)
     print("| |", " | ".join(columns), "|\n|---" + "|---" * len(columns) + "|")
     for row in columns[side]:
         print("|", row, "|", " | ".join(column[row] for column in columns.values()), "|")
