@@ -46,15 +46,10 @@ def make_hclg(hmms: HmmSet, lexicon: Lexicon, pause: Pause, grammar: Fst, scratc
     first_marker = len(hmms.model.log_probs)  # after the transition ids
     graph = composed(to_library(_hmm_fst(hmms, windows, first_marker), scratch), graph)
     openfst.determinize_star(graph, use_log=True)
-    arrays = from_library(graph, scratch)
-    del graph  # a large one takes gigabytes
-    graph = to_library(_without_markers(arrays, first_marker), scratch)
-    del arrays
+    graph = to_library(_without_markers(from_library(graph, scratch), first_marker), scratch)
     openfst.connect(graph)
     openfst.minimize_encoded(graph)
-    arrays = from_library(graph, scratch)
-    del graph
-    return hmms.with_self_loops(arrays)
+    return hmms.with_self_loops(from_library(graph, scratch))
 
 
 def _deterministic(grammar: Fst, backoff_word: int) -> Fst:

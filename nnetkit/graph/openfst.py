@@ -30,10 +30,12 @@ def to_library(fst: Fst, scratch: Path) -> Any:
 
 
 def from_library(fst: Any, scratch: Path) -> Fst:
+    """It empties `fst`, so that a large graph is not in memory twice."""
     with TemporaryDirectory(dir=scratch.absolute()) as folder:
         path = str(Path(folder, "graph.fst"))
         if not fst.write(path):
             raise NnetkitError(f"cannot write {path}; is the disk full?")
+        fst.delete_states()
         return load_fst(path, allow_commands=False)
 
 

@@ -16,6 +16,7 @@ import numpy as np
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, located, quoted
 from nnetkit.fst.fst import Fst
+from nnetkit.fst.symbols import Symbols
 from nnetkit.io.text import read_lines, stream_lines
 from nnetkit.lm.arpa import read_arpa
 from nnetkit.lm.backoff_fst import backoff_fst
@@ -31,6 +32,7 @@ _JSON_START = re.compile(r"""\s*(\[\s*["'\]]|\{)""")  # and not "[unk]"
 _COMMENT = re.compile(r"\s*#")
 _ARPA_HEAD_BYTES = 1 << 16  # a toolkit may write a preface before \data\
 _GZIP = b"\x1f\x8b"
+_BACKOFF = "#0"  # Kaldi's word for a back-off arc
 _MOST_NAMED = 10
 
 
@@ -56,6 +58,23 @@ def grammar_fst(grammar: Grammar, words: KnownWords) -> Fst:
     if _is_arpa(source):
         return _of_arpa(source, words)
     return _of_phrases(_read_phrases(source), source, words)
+
+
+def renumbered(model: Fst, table: Symbols, source: str, words: KnownWords) -> Fst:
+    """A finished n-gram model, such as G.fst or Gr.fst, in the form that `grammar_fst` gives."""
+    arcs, sources = model.arcs().copy(), model.sources()
+    labels, label_of_arc = np.unique(arcs["output"], return_inverse=True)
+    pairs = sources.astype(np.int64) << 32 | arcs["output"]
+    if model.start < 0 or len(np.unique(pairs)) < len(pairs):
+        raise NnetkitError(f"{source} is not an n-gram model, so nothing can be added to it")
+    names = [table.look_up([label])[0] if label else _BACKOFF for label in labels.tolist()]
+    numbers = np.array([words.find(name) or 0 for name in names], np.int32)
+    expected = (_BACKOFF, *UNKNOWN_WORDS)
+    missing = [name for name, n in zip(names, numbers) if not n and name.lower() not in expected]
+    _report_missing(dict.fromkeys(missing, ""), source, words)
+    arcs["input"] = arcs["output"] = numbers[label_of_arc]
+    kept = ((numbers != 0) | np.array([name == _BACKOFF for name in names], bool))[label_of_arc]
+    return Fst.from_arcs(model.start, model.states["final_cost"], sources[kept], arcs[kept])
 
 
 def phrases_of_json(text: str, source: str = _LIST) -> list[str]:

@@ -27,7 +27,7 @@ from nnetkit.io.wav import Wave
 
 OURS = Path(__file__).resolve().parents[2] / "bin"
 DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
-SENTENCES_PER_WORD, SENTENCE_LENGTH, STRINGS = 2, 8, 100
+SENTENCES_PER_WORD, SENTENCE_LENGTH, FEWEST_STRINGS = 2, 8, 100
 KALDI_STEPS = {
     "prepare_lang.sh": "--phone-symbol-table m/phones.txt dict '<sil>' tmp lang",
     "format_lm.sh": "lang lm.arpa.gz dict/lexicon.txt lang_test",
@@ -74,7 +74,7 @@ def write_trigrams(words: list[str], rng: np.random.Generator) -> None:
 def write_strings(corpus: Path) -> None:
     lines = (corpus / "strings-test.txt").read_text().splitlines()
     with TableWriter("ark:strings.ark", WAVE) as table, open("text", "w") as text:
-        for key, *names in map(str.split, lines[:: len(lines) // STRINGS]):
+        for key, *names in map(str.split, lines[:: len(lines) // FEWEST_STRINGS]):
             waves = [read_value(str(corpus / f"recordings/{name}.wav"), WAVE) for name in names]
             table.write(key, Wave(np.hstack([each.samples for each in waves]), waves[0].rate))
             print(key, *(DIGITS[int(name[0])] for name in names), file=text)

@@ -1,9 +1,14 @@
 import gzip
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from nnetkit.lm.mixing import with_addition
+from nnetkit.lm.phrases import phrase_fst
 from tests.support import toy_recognizer as toy
+from tests.support.audio_files import write_wav
+from tests.support.speech_folders import lookahead_layout, tones
 from tests.tool_files.graphs import ARPA
 
 pytest.importorskip("kaldifst")
@@ -68,6 +73,43 @@ def test_what_the_folder_lacks_is_named(error_of):
     assert "m lacks phones.txt (--phones names one); lexicon.txt" in error
 
 
+@pytest.mark.parametrize("relabeled", [False, True])
+def test_a_lookahead_folder_keeps_its_language_model(tool, error_of, relabeled):
+    lookahead_layout(Path("vosk"), relabeled)
+    Path("more").write_text("wail H SIL L SIL H\n")
+    Path("new").write_text("wail\n")
+    words = ["nnet-make-graph", "--extra-lexicon=more", "--add=new", "--add-share=1", "vosk", "g"]
+    assert "vosk lacks lexicon.txt" in error_of(*words)
+    Path("vosk/lexicon.txt").write_text("low L\nhigh H\n")
+    toy.write_text(Path("vosk/graph/phones.txt"), toy.PHONES.replace("_S", ""))
+    tool(*words)
+    write_wav("a.wav", tones("low high low high low"), 8000)
+    found = tool("nnet-transcribe", "--graph=g/HCLG.fst", "vosk", "a.wav").stdout
+    assert found.split() == ["a", "low", "wail", "low"]
+
+
+def test_a_folder_without_a_language_model_cannot_be_added_to(error_of):
+    assert "lacks Gr.fst or G.fst" in error_of("nnet-make-graph", "--add=m/lexicon.txt", "m", "g")
+
+
+def test_an_addition_changes_no_cost_of_the_base():
+    base = phrase_fst([[1, 2], [2]])
+    mixed = with_addition(base, phrase_fst([[3, 4]]), 0.1)
+    assert cost_of(mixed, [1, 2]) == pytest.approx(cost_of(base, [1, 2]))
+    assert cost_of(base, [1, 3, 4, 2]) == np.inf
+    assert cost_of(mixed, [1, 3, 4, 2]) < cost_of(mixed, [1, 4, 3, 2]) < np.inf
+
+
+def cost_of(fst, words, state=None):
+    """Of the best path."""
+    state = fst.start if state is None else state
+    ways = [np.inf if words else fst.states["final_cost"][state]]
+    for _, word, cost, target in fst.arcs()[fst.sources() == state].tolist():
+        if not word or words[:1] == [word]:
+            ways.append(cost + cost_of(fst, words[1:] if word else words, target))
+    return min(ways)
+
+
 def test_a_lookahead_graph_is_not_spoiled(error_of):
     toy.write_text(Path("g/HCLr.fst"), "")
-    assert "lookahead" in error_of("nnet-make-graph", "--lm=m/lexicon.txt", "m", "g")
+    assert "not fit g/HCLr.fst" in error_of("nnet-make-graph", "--lm=m/lexicon.txt", "m", "g")

@@ -30,6 +30,7 @@ def fill():
 def furnish():
     fill()
     Path("MODEL_DIR/lexicon.txt").write_text(LEXICON)
+    toy.write_graph(Path("MODEL_DIR/G.fst"), text="0 0 1 1\n0 0 2 2\n0\n")
     Path("new-words.txt").write_text("deep L\n")
     Path("sentences.txt").write_text("Deep high.\nlow deep\n")
 

@@ -11,6 +11,8 @@ from nnetkit.asr.kaldi_files import stated_subsampling_factor
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, UsageError, quoted
 from nnetkit.base.options import option
+from nnetkit.fst.fst import Fst
+from nnetkit.fst.reading import load_fst
 from nnetkit.fst.symbols import read_symbols
 from nnetkit.graph.hmms import HmmSet, needs_tree
 from nnetkit.graph.lexicon import Lexicon, read_lexicon
@@ -21,6 +23,7 @@ from nnetkit.hmm.tree import Tree
 from nnetkit.io.files import commands_off
 from nnetkit.io.text import read_text
 from nnetkit.io.tokens import read_object
+from nnetkit.lm.grammar import KnownWords, renumbered
 
 _LEXICONS = ("lexiconp.txt", "lexicon.txt")
 
@@ -69,12 +72,32 @@ def phone_names(folder: ModelFolder, options: InputOptions) -> dict[int, str]:
     return {number: phones.base_of(number) for number in phones.names}
 
 
+def own_language_model(folder: ModelFolder) -> str | None:
+    """The folder notes it as missing if there is none."""
+    found = _first(folder, "Gr.fst", "G.fst", "rescore/G.fst")
+    if not found:
+        folder.missing.append("Gr.fst or G.fst, the language model to add to (--lm names one)")
+    return found
+
+
+def read_own_language_model(path: str, folder: ModelFolder, words: KnownWords) -> Fst:
+    model, beside = load_fst(path, allow_commands=False), Path(path).with_name("words.txt")
+    table = model.output_symbols
+    if not table:
+        name = str(beside) if beside.is_file() else _first(folder, "words.txt")
+        if not name:
+            raise NnetkitError(f"{folder.root} lacks words.txt, which names the words of {path}")
+        table = read_symbols(name, allow_commands=False)
+    return renumbered(model, table, path, words)
+
+
 def load_inputs(folder: ModelFolder, options: InputOptions) -> GraphInputs:
     if not 0 <= options.sil_prob < 1:
         raise UsageError("--sil-prob must be at least 0 and less than 1")
     if not (0 <= options.transition_scale < 1e6 and -1 <= options.self_loop_scale < 1e6):
         raise UsageError("--transition-scale and --self-loop-scale cannot be negative")
-    folder.check_complete()
+    if not folder.model:
+        folder.check_complete()
     with commands_off():  # nothing in a model's folder may run a command
         model = read_transition_model(str(folder.model))
         tree_file = options.tree or _first(folder, "tree")
