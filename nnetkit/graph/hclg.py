@@ -8,17 +8,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
-from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError
 from nnetkit.fst.fst import Fst
 from nnetkit.graph.arcs import FstBuilder
 from nnetkit.graph.hmms import Hmm, HmmSet
 from nnetkit.graph.lexicon import Lexicon
 from nnetkit.graph.lexicon_fst import Pause, lexicon_fst
-from nnetkit.graph.openfst import composed, from_library, library, to_library
+from nnetkit.graph.openfst import composed, library, load_in_library, made_apart, save
 
 
 def make_hclg(hmms: HmmSet, lexicon: Lexicon, pause: Pause, grammar: Fst, scratch: Path) -> Fst:
@@ -26,30 +27,48 @@ def make_hclg(hmms: HmmSet, lexicon: Lexicon, pause: Pause, grammar: Fst, scratc
 
     `scratch` is a folder with room for the graph.
     """
-    openfst = library()
+    library()  # a missing extra is named before any work is done
     backoff_word = len(lexicon.words) + 1
-    used = np.setdiff1d(grammar.arcs()["output"], [0]).tolist()
-    first_marker = max(hmms.model.topology.entry_of_phone) + 1
-    pronunciations = {word: lexicon.pronunciations[word] for word in used}
-    phones_to_words = lexicon_fst(pronunciations, pause, first_marker, backoff_word)
-    markers = range(first_marker, phones_to_words.check().input + 1)
+    with TemporaryDirectory(dir=scratch.absolute()) as name:
+        folder = Path(name)
+        g_file = save(_deterministic(grammar, backoff_word), folder / "G.fst")
+        used = np.setdiff1d(grammar.arcs()["output"], [0]).tolist()
+        first_marker = max(hmms.model.topology.entry_of_phone) + 1
+        pronunciations = {word: lexicon.pronunciations[word] for word in used}
+        phones_to_words = lexicon_fst(pronunciations, pause, first_marker, backoff_word)
+        markers = range(first_marker, phones_to_words.check().input + 1)
+        l_file = save(phones_to_words, folder / "L.fst")
 
-    graph = to_library(_deterministic(grammar, backoff_word), scratch)
-    graph = composed(to_library(phones_to_words, scratch), graph)
+        graph = made_apart(folder / "marked.fst", _compose_all, hmms, l_file, g_file, markers)
+        file = save(_without_markers(graph, _first_hmm_marker(hmms)), folder / "unmarked.fst")
+        del graph
+        return hmms.with_self_loops(made_apart(folder / "minimal.fst", _minimize, file))
+
+
+def _compose_all(hmms: HmmSet, l_file: Path, g_file: Path, markers: range) -> Any:
+    openfst = library()
+    graph = composed(load_in_library(l_file), load_in_library(g_file))
     if not graph.num_states:
         raise NnetkitError("the language model allows no sentence of the lexicon's words")
     openfst.determinize_star(graph, use_log=True)
     openfst.minimize_encoded(graph)
-    log.info(f"The lexicon and the language model together have {graph.num_states} states")
-
     graph, windows = openfst.compose_context(markers, hmms.width, hmms.center, graph)
-    first_marker = len(hmms.model.log_probs)  # after the transition ids
-    graph = composed(to_library(_hmm_fst(hmms, windows, first_marker), scratch), graph)
+    h_file = save(_hmm_fst(hmms, windows), l_file.with_name("H.fst"))
+    graph = composed(load_in_library(h_file), graph)
     openfst.determinize_star(graph, use_log=True)
-    graph = to_library(_without_markers(from_library(graph, scratch), first_marker), scratch)
-    openfst.connect(graph)
-    openfst.minimize_encoded(graph)
-    return hmms.with_self_loops(from_library(graph, scratch))
+    return graph
+
+
+def _minimize(file: Path) -> Any:
+    graph = load_in_library(file)
+    library().connect(graph)
+    library().minimize_encoded(graph)
+    return graph
+
+
+def _first_hmm_marker(hmms: HmmSet) -> int:
+    """On the input of H, the disambiguation symbols come after the transition ids."""
+    return len(hmms.model.log_probs)
 
 
 def _deterministic(grammar: Fst, backoff_word: int) -> Fst:
@@ -62,12 +81,12 @@ def _deterministic(grammar: Fst, backoff_word: int) -> Fst:
     return Fst.from_arcs(grammar.start, grammar.states["final_cost"], sources[kept], arcs[kept])
 
 
-def _hmm_fst(hmms: HmmSet, windows: Sequence[Sequence[int]], first_marker: int) -> Fst:
+def _hmm_fst(hmms: HmmSet, windows: Sequence[Sequence[int]]) -> Fst:
     """H, from transition ids to the numbers of windows. State 0 lies between two phones.
 
     The window's number is on the first arc of its HMM, so equal HMMs share all other arcs.
     """
-    builder, marker = FstBuilder(), first_marker
+    builder, marker = FstBuilder(), _first_hmm_marker(hmms)
     states_of: dict[Hmm, list[int]] = {}
     for label, window in enumerate(windows[1:], 1):  # the first is epsilon
         if len(window) == 1 and window[0] <= 0:  # how compose_context lists a marker

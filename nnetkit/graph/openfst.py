@@ -1,12 +1,12 @@
-"""Carries FSTs to and from kaldifst, a binding of OpenFst.
-
-It takes and gives one arc per call, so whole FSTs cross over as files.
-"""
+"""Runs the general FST algorithms, which come from kaldifst, a binding of OpenFst."""
 
 from __future__ import annotations
 
+import multiprocessing
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from nnetkit.base.errors import NnetkitError
@@ -21,25 +21,37 @@ def library() -> Any:
     return import_extra("kaldifst", "graph")
 
 
-def to_library(fst: Fst, scratch: Path) -> Any:
-    with TemporaryDirectory(dir=scratch.absolute()) as folder:
-        path = str(Path(folder, "graph.fst"))
-        with open_output(path) as stream:
-            write_fst(stream, fst)
-        return library().StdVectorFst(library().StdConstFst.read(path))
+def save(fst: Fst, path: Path) -> Path:
+    """The binding takes and gives one arc per call, so whole FSTs cross over as files."""
+    with open_output(str(path)) as stream:
+        write_fst(stream, fst)
+    return path
 
 
-def from_library(fst: Any, scratch: Path) -> Fst:
-    """It empties `fst`, so that a large graph is not in memory twice."""
-    with TemporaryDirectory(dir=scratch.absolute()) as folder:
-        path = str(Path(folder, "graph.fst"))
-        if not fst.write(path):
-            raise NnetkitError(f"cannot write {path}; is the disk full?")
-        fst.delete_states()
-        return load_fst(path, allow_commands=False)
+def load_in_library(path: Path) -> Any:
+    return library().StdVectorFst(library().StdConstFst.read(str(path)))
 
 
 def composed(left: Any, right: Any) -> Any:
     library().arcsort(left, "olabel")
     library().arcsort(right, "ilabel")
     return library().compose(left, right)
+
+
+def made_apart(path: Path, make: Callable[..., Any], *arguments: Any) -> Fst:
+    """The library's FST from `make(*arguments)`, by way of another process and a file.
+
+    OpenFst's many small blocks stay with a process when they are freed, and only its end
+    gives that memory back.
+    """
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        try:
+            pool.submit(_make_and_write, path, make, arguments).result()
+        except BrokenProcessPool:
+            raise NnetkitError("OpenFst was stopped, most likely for lack of memory") from None
+    return load_fst(str(path), allow_commands=False)
+
+
+def _make_and_write(path: Path, make: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+    if not make(*arguments).write(str(path)):
+        raise NnetkitError(f"cannot write {path}; is the disk full?")
