@@ -8,16 +8,7 @@ from libcpp.vector cimport vector
 
 import numpy as np
 
-
-cdef extern from "layout.h" nogil:
-    ctypedef struct FstState:
-        pass
-
-    ctypedef struct FstView:
-        const FstState *states
-        const unsigned char *arc_bytes
-        int64_t arc_step, num_states
-        int32_t start
+from nnetkit.fst.layout cimport FstView, view_of
 
 
 cdef extern from "whole_graph.h" nogil:
@@ -60,15 +51,6 @@ cdef extern from "beam_search.h" nogil:
 
     cdef cppclass BeamSearch[Graph](CSearch):
         BeamSearch(const Graph &graph, SearchSettings settings) except +
-
-
-cdef FstView view_of(fst) except *:
-    cdef const uint8_t[::1] states = fst.states.view(np.uint8), arc_bytes = fst.arc_bytes
-    cdef FstView view
-    view.states = <const FstState *>&states[0]
-    view.arc_bytes = &arc_bytes[0] if arc_bytes.shape[0] else NULL
-    view.arc_step, view.num_states, view.start = fst.arc_step, len(fst.states), fst.start
-    return view
 
 
 cdef as_array(const void *data, size_t size, dtype):

@@ -9,16 +9,7 @@ from libcpp.vector cimport vector
 
 import numpy as np
 
-
-cdef extern from "layout.h" nogil:
-    ctypedef struct FstState:
-        float final_cost
-        uint32_t first_arc, num_arcs, input_epsilons, output_epsilons
-
-    ctypedef struct FstArc:
-        int32_t input, output
-        float cost
-        int32_t target
+from nnetkit.fst.layout cimport FstArc, FstState
 
 
 def find_records(const uint8_t[::1] data, int64_t most, int head, int count_bytes, int item,

@@ -9,6 +9,8 @@ from libcpp.vector cimport vector
 
 import numpy as np
 
+from nnetkit.fst.layout cimport FstView, view_of
+
 
 cdef extern from "python_errors.hpp":
     void raise_in_python()
@@ -42,15 +44,6 @@ cdef extern from "const_arpa_scorer.hpp" namespace "lm" nogil:
     cdef cppclass ConstArpaScorer:
         ConstArpaScorer(ConstArpaView &) except +raise_in_python
 
-cdef extern from "fst_scorer.hpp" nogil:
-    cdef cppclass FstState
-
-    cdef struct FstView:
-        const FstState *states
-        const uint8_t *arc_bytes
-        int64_t arc_step, num_states
-        int32_t start
-
 cdef extern from "fst_scorer.hpp" namespace "lm" nogil:
     cdef struct LabelSurvey:
         cbool is_sorted, changes_words
@@ -76,16 +69,6 @@ cdef WordGraph graph_view(graph) except *:
         <const int32_t *>address(graph.words),
         <const int32_t *>address(graph.targets),
         address(graph.is_final),
-    )
-
-
-cdef FstView fst_view(fst) except *:
-    return FstView(
-        <const FstState *>address(fst.states),
-        address(fst.arc_bytes),
-        fst.arc_step,
-        len(fst.states),
-        fst.start,
     )
 
 
@@ -118,7 +101,7 @@ def compose_const_arpa(graph, model):
 
 def compose_fst(graph, fst, int32_t backoff_label):
     cdef WordGraph words = graph_view(graph)
-    cdef FstView view = fst_view(fst)
+    cdef FstView view = view_of(fst)
     cdef unique_ptr[FstScorer] scorer
     cdef Composition result
     with nogil:
@@ -128,7 +111,7 @@ def compose_fst(graph, fst, int32_t backoff_label):
 
 
 def survey(fst):
-    cdef FstView view = fst_view(fst)
+    cdef FstView view = view_of(fst)
     cdef LabelSurvey found
     with nogil:
         found = survey_labels(view)

@@ -8,8 +8,8 @@ install_nnetkit() {
   stamp=$environment/installed-${extras:-core}
   [ -x "$environment/bin/python" ] || "${PYTHON:-python3}" -m venv "$environment"
   if [ ! -e "$stamp" ] || [ -n "$(find "$nnetkit_root"/{setup.py,pyproject.toml,nnetkit} \
-    \( -name '*.pyx' -o -name '*.[ch]' -o -name '*.hpp' -o -name '*.toml' -o -name setup.py \) \
-    -newer "$stamp")" ]; then
+    \( -name '*.pyx' -o -name '*.pxd' -o -name '*.[ch]' -o -name '*.hpp' \
+    -o -name '*.toml' -o -name setup.py \) -newer "$stamp")" ]; then
     echo "Installing nnetkit into $environment" >&2
     "$environment/bin/python" -m pip install --quiet --editable "$nnetkit_root${extras:+[$extras]}" ||
       return
