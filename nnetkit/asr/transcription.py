@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from functools import partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,6 +17,7 @@ from nnetkit.asr.results import Segment, Transcript
 from nnetkit.asr.segmenter import Segmenter, WordDecoder
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, located
+from nnetkit.base.threads import map_in_order
 from nnetkit.io.audio import Wave
 from nnetkit.runtime.inference import frames_per_batch
 
@@ -49,23 +51,16 @@ class Transcriber(NamedTuple):
         self, batches: Iterator[list[Recording]], stop: threading.Event
     ) -> Iterator[Transcript | NnetkitError]:
         """Each thread takes a batch. If there is only one, they share it."""
-        from concurrent.futures import Future, ThreadPoolExecutor
-
         first = list(islice(batches, 2))
-        running: deque[Future[list[Transcript | NnetkitError]]] = deque()
-        with ThreadPoolExecutor(self.threads) as pool:
-            if len(first) == 1:
+        if len(first) == 1:
+            from concurrent.futures import ThreadPoolExecutor
+
+            with ThreadPoolExecutor(self.threads) as pool:
                 yield from self._run(first[0], stop, pool.map, self.threads)
-                return
-            try:
-                for batch in chain(first, batches):
-                    running.append(pool.submit(self._run, batch, stop))
-                    if len(running) > 2 * self.threads:
-                        yield from running.popleft().result()
-                while running:
-                    yield from running.popleft().result()
-            finally:
-                stop.set()  # after an error or Ctrl-C, nobody waits for long recordings
+            return
+        run = partial(self._run, stop=stop)
+        with closing(map_in_order(run, chain(first, batches), self.threads, stop.set)) as done:
+            yield from chain.from_iterable(done)
 
     def _batches(self, recordings: Iterable[Recording]) -> Iterator[list[Recording]]:
         model = self.model

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from typing import TypeVar
 
 from nnetkit.base.errors import UsageError
@@ -19,8 +19,16 @@ def check_num_threads(threads: int) -> None:
         raise UsageError(f"--num-threads={threads} must be from 1 to {MAX_THREADS}")
 
 
-def map_in_order(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
-    """Unlike an executor's `map`, it reads only a few items ahead, so memory stays flat."""
+def map_in_order(
+    function: Callable[[T], R],
+    items: Iterable[T],
+    threads: int,
+    stop_calls: Callable[[], None] = lambda: None,
+) -> Generator[R, None, None]:
+    """Unlike an executor's `map`, it reads only a few items ahead, so memory stays flat.
+
+    After an error or Ctrl-C it waits for the calls under way. `stop_calls` can make them end soon.
+    """
     if threads == 1:
         yield from map(function, items)
         return
@@ -36,4 +44,5 @@ def map_in_order(function: Callable[[T], R], items: Iterable[T], threads: int) -
         while running:
             yield running.popleft().result()
     finally:
+        stop_calls()
         pool.shutdown(cancel_futures=True)
