@@ -145,11 +145,9 @@ def write_lattices(
             write_if_wanted(alignments, key, path.alignment)
             word_log.show(key, path.words)
             _log_utterance(key, result, options)
-            done, frames, total_cost = (
-                done + 1,
-                frames + len(path.alignment),
-                total_cost + path.cost,
-            )
+            done += 1
+            frames += len(path.alignment)
+            total_cost += path.cost
         failed += count_skipped()
         if not done:
             raise NnetkitError(f"{source}: no utterance was done, {failed} skipped")
