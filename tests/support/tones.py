@@ -1,8 +1,8 @@
 """A tiny speech task: each of three words is a tone of its own pitch."""
 
-import wave
-
 import numpy as np
+
+from tests.support import audio_files
 
 RATE = 8000
 PITCHES = {"low": 400, "mid": 1200, "high": 2600}
@@ -42,9 +42,7 @@ def tone(pitch, rng):
 
 def write_wav(path, samples):
     path.parent.mkdir(parents=True, exist_ok=True)
-    with wave.open(str(path), "wb") as audio:
-        audio.setparams((1, 2, RATE, 0, "NONE", ""))
-        audio.writeframes(samples.astype("<i2").tobytes())
+    audio_files.write_wav(path, samples.astype(np.int16), RATE)
 
 
 def write_task(folder, pitches=PITCHES, count=60):
