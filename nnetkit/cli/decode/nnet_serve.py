@@ -8,10 +8,10 @@ from nnetkit.asr.layouts import open_folder
 from nnetkit.asr.model import SpeechModel
 from nnetkit.asr.options import RecognizerOptions
 from nnetkit.base import log
+from nnetkit.base.cores import usable_cores
 from nnetkit.base.extras import import_extra
 from nnetkit.base.options import option
 from nnetkit.cli.tool import tool
-from nnetkit.jobs.arrays import usable_cores
 from nnetkit.runtime.backends import DeviceOptions
 from nnetkit.server.options import ServerOptions
 
