@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from nnetkit.base.arrays import FloatArray, IntArray
 from nnetkit.base.errors import NnetkitError
+from nnetkit.fst.fst import ARC, Fst
 
 EPSILON = 0  # the label of an arc that takes no frame
 
@@ -40,6 +41,18 @@ class Acceptor(NamedTuple):
         froms, tos, names = (np.asarray(a, np.int32)[order] for a in (sources, targets, labels))
         finals = np.asarray(final_costs, np.float32)
         return cls(start, finals, froms, tos, names, np.asarray(costs, np.float32)[order])
+
+    @classmethod
+    def of_inputs(cls, fst: Fst) -> Acceptor:
+        arcs, final_costs = fst.arcs(), fst.states["final_cost"].copy()
+        targets, labels, costs = (arcs[field].copy() for field in ("target", "input", "cost"))
+        return cls(fst.start, final_costs, fst.sources(), targets, labels, costs, fst.properties)
+
+    def as_fst(self) -> Fst:
+        arcs = np.empty(len(self.labels), ARC)
+        arcs["input"] = arcs["output"] = self.labels
+        arcs["cost"], arcs["target"] = self.costs, self.targets
+        return Fst.from_arcs(self.start, self.final_costs, self.sources, arcs)
 
     @property
     def num_states(self) -> int:

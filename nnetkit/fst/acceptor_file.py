@@ -5,25 +5,26 @@ from __future__ import annotations
 import numpy as np
 
 from nnetkit.fst.acceptor import Acceptor
-from nnetkit.fst.fst import Fst
 from nnetkit.fst.header import FstProperty, Header, write_header
 from nnetkit.fst.reading import COMPACT_ARC, COMPACT_FINAL, load_fst, read_fst
+from nnetkit.fst.writing import write_vector_fst
+from nnetkit.io.files import open_output
 from nnetkit.io.tokens import Reader, Writer
 
 
 def read_acceptor(reader: Reader) -> Acceptor:
-    return _input_side(read_fst(reader))
+    return Acceptor.of_inputs(read_fst(reader))
 
 
 def load_acceptor(rxfilename: str, allow_commands: bool = True) -> Acceptor:
     """A file that OpenFst wrote, such as den.fst."""
-    return _input_side(load_fst(rxfilename, allow_commands))
+    return Acceptor.of_inputs(load_fst(rxfilename, allow_commands))
 
 
-def _input_side(fst: Fst) -> Acceptor:
-    arcs, final_costs = fst.arcs(), fst.states["final_cost"].copy()
-    targets, labels, costs = (arcs[field].copy() for field in ("target", "input", "cost"))
-    return Acceptor(fst.start, final_costs, fst.sources(), targets, labels, costs, fst.properties)
+def save_acceptor(graph: Acceptor, wxfilename: str, allow_commands: bool = True) -> None:
+    """As a `vector` FST, the only type that Kaldi reads den.fst and the like as."""
+    with open_output(wxfilename, allow_commands) as stream:
+        write_vector_fst(stream, graph.as_fst())
 
 
 def write_acceptor(writer: Writer, graph: Acceptor) -> None:

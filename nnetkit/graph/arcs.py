@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nnetkit.fst.fst import ARC, Fst
 
@@ -23,7 +26,17 @@ class FstBuilder:
         self._sources.append(source)
         self._arcs.append((input, output, cost, target))
 
-    def finish(self, final_states: list[int]) -> Fst:
+    def add_path(
+        self, source: int, target: int, inputs: Sequence[int], output: int, cost: float
+    ) -> None:
+        """The first arc has the output and the cost. Without inputs it is an epsilon arc."""
+        for label in inputs[:-1]:
+            following = self.new_state()
+            self.add_arc(source, following, label, output, cost)
+            source, output, cost = following, 0, 0
+        self.add_arc(source, target, inputs[-1] if inputs else 0, output, cost)
+
+    def finish(self, final_states: list[int], costs: ArrayLike = 0) -> Fst:
         final_costs = np.full(self.num_states, np.inf, np.float32)
-        final_costs[final_states] = 0
+        final_costs[final_states] = costs
         return Fst.from_arcs(0, final_costs, self._sources, np.array(self._arcs, ARC))

@@ -7,14 +7,16 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
-from typing import Any
+from tempfile import NamedTemporaryFile
+from typing import Any, BinaryIO, cast
 
 from nnetkit.base.errors import NnetkitError
 from nnetkit.base.extras import import_extra
 from nnetkit.fst.fst import Fst
-from nnetkit.fst.reading import load_fst
+from nnetkit.fst.reading import load_fst, read_fst
 from nnetkit.fst.writing import write_fst
 from nnetkit.io.files import open_output
+from nnetkit.io.tokens import Reader
 
 
 def library() -> Any:
@@ -30,6 +32,19 @@ def save(fst: Fst, path: Path) -> Path:
 
 def load_in_library(path: Path) -> Any:
     return library().StdVectorFst(library().StdConstFst.read(str(path)))
+
+
+def to_library(fst: Fst) -> Any:
+    with NamedTemporaryFile(suffix=".fst") as file:
+        write_fst(cast(BinaryIO, file), fst)
+        file.flush()
+        return load_in_library(Path(file.name))
+
+
+def from_library(library_fst: Any) -> Fst:
+    with NamedTemporaryFile(suffix=".fst") as file:
+        _write(library_fst, Path(file.name))
+        return read_fst(Reader(cast(BinaryIO, file), True, "a result of OpenFst"))
 
 
 def composed(left: Any, right: Any) -> Any:
@@ -53,5 +68,9 @@ def made_apart(path: Path, make: Callable[..., Any], *arguments: Any) -> Fst:
 
 
 def _make_and_write(path: Path, make: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
-    if not make(*arguments).write(str(path)):
+    _write(make(*arguments), path)
+
+
+def _write(library_fst: Any, path: Path) -> None:
+    if not library_fst.write(str(path)):
         raise NnetkitError(f"cannot write {path}; is the disk full?")

@@ -1,4 +1,4 @@
-"""The graph of one transcript, for alignment.
+"""The graph of one transcript, for alignment and for training.
 
 It is small and has no loops but those of the HMMs, so it needs no determinization.
 """
@@ -6,94 +6,56 @@ It is small and has no loops but those of the HMMs, so it needs no determinizati
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+
+import numpy as np
 
 from nnetkit.fst.fst import Fst
 from nnetkit.graph.arcs import FstBuilder
-from nnetkit.graph.hmms import Hmm, HmmSet
+from nnetkit.graph.context import with_hmms
+from nnetkit.graph.hmms import HmmSet
 from nnetkit.graph.lexicon import Pronunciations
 from nnetkit.graph.lexicon_fst import Pause
 
 WORD_START, PAUSE_START = 1, 2  # the graph's outputs, each on the arc of the first frame
 
 
-class _Phone(NamedTuple):
-    number: int
-    output: int = 0
-
-
-class _Step(NamedTuple):
-    phone: _Phone | None
-    cost: float
-    target: int
-
-
-_BEYOND = _Phone(0)  # the context before the first phone and after the last
-
-
 def transcript_graph(hmms: HmmSet, words: Sequence[Pronunciations], pause: Pause) -> Fst:
     """Its paths cost what they do in an HCLG whose language model allows only these words."""
-    steps = _phone_graph(words, pause, padding=hmms.width - 1 - hmms.center)
-    builder, final_states = FstBuilder(), []
-    # A state is a node of the phone graph with the last phones on the way there.
-    start = (0, (_BEYOND,) * (hmms.width - 1))
-    states, pending = {start: 0}, [start]
-    while pending:
-        node, history = current = pending.pop()
-        if not steps[node]:
-            final_states.append(states[current])
-        for phone, cost, target in steps[node]:
-            window = (*history, phone) if phone else ()
-            following = (target, window[1:] if phone else history)
-            if following not in states:
-                states[following] = builder.new_state()
-                pending.append(following)
-            # The phone at the center is the one to speak, as its right context is now known.
-            spoken = window[hmms.center] if phone else _BEYOND
-            if spoken == _BEYOND:
-                builder.add_arc(states[current], states[following], 0, 0, cost)
-            else:
-                hmm = hmms.of_window([each.number for each in window])
-                _add_hmm(builder, hmm, states[current], states[following], spoken.output, cost)
-    return hmms.with_self_loops(builder.finish(final_states))
+    return with_hmms(hmms, _phone_graph(words, pause))
 
 
-def _phone_graph(words: Sequence[Pronunciations], pause: Pause, padding: int) -> list[list[_Step]]:
-    """The steps out of each node. Node 0 is the start, and the node without steps is the end."""
-    steps: list[list[_Step]] = [[]]
+def _phone_graph(words: Sequence[Pronunciations], pause: Pause) -> Fst:
+    builder = FstBuilder()
 
-    def add_choice(source: int, ways: list[tuple[list[_Phone], float]]) -> int:
-        """Each way is some phones and their cost. They meet again in the node that is returned."""
-        end = len(steps)
-        steps.append([])
-        for phones, cost in ways:
-            node = source
-            for phone in phones[:-1]:
-                steps[node].append(_Step(phone, cost, len(steps)))
-                node, cost = len(steps), 0
-                steps.append([])
-            steps[node].append(_Step(phones[-1] if phones else None, cost, end))
+    def add_choice(source: int, ways: Pronunciations, output: int) -> int:
+        """The ways meet again in the state that is returned."""
+        end = builder.new_state()
+        for phones, cost in ways.items():
+            builder.add_path(source, end, phones, output if phones else 0, cost)
         return end
 
-    silence = _Phone(pause.phone, PAUSE_START)
-    perhaps_pause = [([silence] if pauses else [], cost) for pauses, cost in pause.ways()]
-    node = add_choice(0, perhaps_pause if words else [([silence], 0)])
+    perhaps_pause: Pronunciations = {
+        (pause.phone,) if pauses else (): cost for pauses, cost in pause.ways()
+    }
+    state = add_choice(0, perhaps_pause if words else {(pause.phone,): 0}, PAUSE_START)
     for pronunciations in words:
-        ways = [
-            ([_Phone(first, WORD_START), *map(_Phone, others)], cost)
-            for (first, *others), cost in pronunciations.items()
-        ]
-        node = add_choice(add_choice(node, ways), perhaps_pause)
-    add_choice(node, [([_BEYOND] * padding, 0)])
-    return steps
+        state = add_choice(state, pronunciations, WORD_START)
+        state = add_choice(state, perhaps_pause, PAUSE_START)
+    return builder.finish([state])
 
 
-def _add_hmm(builder: FstBuilder, hmm: Hmm, start: int, end: int, output: int, cost: float) -> None:
-    """Other phones leave `start` too, so a way back to the HMM's first state leads to a copy."""
-    states = [*(builder.new_state() for _ in range(hmm.num_states - 1)), end]
-    returns_to_start = any(arc.target == 0 for arc in hmm.arcs)
-    for arc in hmm.arcs:
-        if arc.source == 0:
-            builder.add_arc(start, states[arc.target], arc.transition, output, cost + arc.cost)
-        if arc.source or returns_to_start:
-            builder.add_arc(states[arc.source], states[arc.target], arc.transition, 0, arc.cost)
+def sample_phones(
+    words: Sequence[Pronunciations],
+    silence: int,
+    rng: np.random.Generator,
+    edge_probability: float = 0.8,
+    between_probability: float = 0.2,
+) -> list[int]:
+    """One way to say the words, with silences by chance. Phone language models learn from it."""
+    phones = [silence] if not words or rng.random() < edge_probability else []
+    for position, pronunciations in enumerate(words, 1):
+        # Gumbel noise picks each pronunciation as often as its cost says.
+        phones += min(pronunciations, key=lambda each: pronunciations[each] - rng.gumbel())
+        if rng.random() < (edge_probability if position == len(words) else between_probability):
+            phones.append(silence)
+    return phones

@@ -10,7 +10,7 @@ import numpy as np
 from nnetkit.base.errors import quoted
 from nnetkit.io.tokens import Reader, Writer
 
-_NO_PDF = -1
+NO_PDF = -1
 _MAX_PHONE = 2**24
 _TWO_PDF_CLASSES = -1  # in binary, stands before the entry count
 
@@ -90,7 +90,7 @@ class Topology:
                 writer.newline()
             for number, state in enumerate(entry):
                 writer.token("<State>", str(number))
-                if state.forward_pdf_class != _NO_PDF:
+                if state.forward_pdf_class != NO_PDF:
                     writer.token("<PdfClass>" if is_hmm else "<ForwardPdfClass>")
                     writer.int(state.forward_pdf_class)
                     if not is_hmm:
@@ -144,7 +144,7 @@ def _read_text(reader: Reader) -> tuple[list[list[HmmState]], dict[int, int]]:
 
 
 def _read_text_state(reader: Reader) -> HmmState:
-    forward = self_loop = _NO_PDF
+    forward = self_loop = NO_PDF
     if reader.accept("<PdfClass>"):
         forward = self_loop = reader.int()
     elif reader.accept("<ForwardPdfClass>"):

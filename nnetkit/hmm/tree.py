@@ -11,11 +11,12 @@ from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.hmm.topology import Topology
 from nnetkit.hmm.transitions import TransitionModel
 from nnetkit.io.matrices import unexpected
-from nnetkit.io.tokens import Reader
+from nnetkit.io.tokens import Reader, Writer
 
 MAX_DEPTH = 400
 MAX_WIDTH = 100
-_PDF_CLASS = -1  # the key that asks for it; the others are places in the window of phones
+PDF_CLASS = -1  # the key that asks for it; the others are places in the window of phones
+_UNSIGNED_MARK = b"\xfc"  # stands before an unsigned integer of four bytes
 
 Contexts = Mapping[int, frozenset[int]]  # the values that each key may have
 
@@ -23,16 +24,16 @@ Contexts = Mapping[int, frozenset[int]]  # the values that each key may have
 class _Split(NamedTuple):
     key: int
     yes_values: frozenset[int]
-    yes: _Branch
-    no: _Branch
+    yes: Branch
+    no: Branch
 
 
 class _TableSplit(NamedTuple):
     key: int
-    branches: list[_Branch]
+    branches: list[Branch]
 
 
-_Branch = _Split | _TableSplit | int | None
+Branch = _Split | _TableSplit | int | None
 
 
 class Tree(NamedTuple):
@@ -40,7 +41,7 @@ class Tree(NamedTuple):
 
     width: int
     center: int
-    root: _Branch
+    root: Branch
 
     @classmethod
     def read(cls, reader: Reader) -> Tree:
@@ -56,9 +57,17 @@ class Tree(NamedTuple):
         reader.expect("EndContextDependency")
         return cls(width, center, root)
 
+    def write(self, writer: Writer) -> None:
+        writer.token("ContextDependency")
+        writer.int(self.width)
+        writer.int(self.center)
+        writer.token("ToPdf")
+        _write_branch(writer, self.root)
+        writer.token("EndContextDependency")
+
     def pdf(self, window: Sequence[int], pdf_class: int) -> int | None:
         """None if the tree has no answer."""
-        values, branch = (*window, pdf_class), self.root  # so the key _PDF_CLASS is the last
+        values, branch = (*window, pdf_class), self.root  # so the key PDF_CLASS is the last
         while isinstance(branch, tuple):
             value = values[branch.key]
             if isinstance(branch, _Split):
@@ -79,6 +88,11 @@ class Tree(NamedTuple):
             elif branch is not None:
                 highest = max(highest, branch)
         return highest + 1
+
+
+def table_split(key: int, branches: Mapping[int, Branch]) -> Branch:
+    """A node with a branch for each value of the key."""
+    return _TableSplit(key, [branches.get(value) for value in range(max(branches, default=-1) + 1)])
 
 
 def new_transition_model(tree: Tree, topology: Topology) -> TransitionModel:
@@ -110,7 +124,7 @@ def new_transition_model(tree: Tree, topology: Topology) -> TransitionModel:
 
 def _pdfs(tree: Tree, contexts: Contexts, pdf_class: int) -> Iterator[tuple[int, Contexts]]:
     """Each leaf that some of the contexts reach, with those contexts."""
-    pending = [(tree.root, {**contexts, _PDF_CLASS: frozenset({pdf_class})})]
+    pending = [(tree.root, {**contexts, PDF_CLASS: frozenset({pdf_class})})]
     while pending:
         branch, allowed = pending.pop()
         if isinstance(branch, int):
@@ -126,7 +140,7 @@ def _pdfs(tree: Tree, contexts: Contexts, pdf_class: int) -> Iterator[tuple[int,
             pending += [(to, {**allowed, branch.key: some}) for to, some in ways if some]
 
 
-def _read_branch(reader: Reader, width: int, depth: int) -> _Branch:
+def _read_branch(reader: Reader, width: int, depth: int) -> Branch:
     if depth > MAX_DEPTH:
         raise reader.error(f"the tree is more than {MAX_DEPTH} deep")
     kind = reader.token()
@@ -135,7 +149,7 @@ def _read_branch(reader: Reader, width: int, depth: int) -> _Branch:
     if kind not in ("SE", "TE"):
         raise reader.error(f"expected a node of a tree, found {quoted(kind)}")
     key = reader.int()
-    if not _PDF_CLASS <= key < width:
+    if not PDF_CLASS <= key < width:
         raise reader.error(f"the tree asks about phone {key} of a window of {width}")
     if kind == "SE":
         values = frozenset(reader.int_vector().tolist())
@@ -149,3 +163,32 @@ def _read_branch(reader: Reader, width: int, depth: int) -> _Branch:
     branches = [_read_branch(reader, width, depth + 1) for _ in range(size)]
     reader.expect(")")
     return _TableSplit(key, branches)
+
+
+def _write_branch(writer: Writer, branch: Branch) -> None:
+    if branch is None:
+        writer.token("NULL")
+    elif isinstance(branch, int):
+        writer.token("CE")
+        writer.int(branch)
+    elif isinstance(branch, _Split):
+        writer.token("SE")
+        writer.int(branch.key)
+        writer.int_vector(sorted(branch.yes_values))
+        writer.token("{")
+        _write_branch(writer, branch.yes)
+        _write_branch(writer, branch.no)
+        writer.token("}")
+        writer.newline()
+    else:
+        writer.token("TE")
+        writer.int(branch.key)
+        if writer.binary:
+            writer.bytes(_UNSIGNED_MARK + len(branch.branches).to_bytes(4, "little"))
+        else:
+            writer.int(len(branch.branches))
+        writer.token("(")
+        for each in branch.branches:
+            _write_branch(writer, each)
+        writer.token(")")
+        writer.newline()

@@ -7,9 +7,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from nnetkit.base import indexes as ix
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError
-from nnetkit.train.egs.example import Example, timed_io
+from nnetkit.fst.acceptor import Acceptor
+from nnetkit.train.egs.example import Example, Supervision, timed_io
 from nnetkit.train.egs.sparse import SparseMatrix
 from nnetkit.train.egs.splitting import Chunk, ContextOptions
 from nnetkit.train.egs.values import Values, padded_rows
@@ -39,6 +41,14 @@ def chunk_labels(
     rows = list(posterior[first : first + count])
     labels = SparseMatrix.from_rows(num_classes, rows + [[]] * (count - len(rows)))
     return labels._replace(weights=labels.weights * chunk.weights[labels.entry_rows])
+
+
+def end_to_end_supervision(
+    numerator: Acceptor, num_frames: int, num_pdfs: int, subsampling: int
+) -> Supervision:
+    """For a whole utterance of `num_frames` output frames."""
+    indexes, weights = ix.grid(subsampling * np.arange(num_frames)), np.ones(num_frames, np.float32)
+    return Supervision("output", indexes, 1.0, 1, num_frames, num_pdfs, True, (numerator,), weights)
 
 
 def ctc_frames_needed(labels: Sequence[int]) -> int:

@@ -14,6 +14,7 @@ from nnetkit.base.arrays import FloatArray, IntArray
 from nnetkit.base.devices import on_device, to_device_of, to_host
 from nnetkit.base.errors import NnetkitError
 from nnetkit.fst.acceptor import Acceptor, concatenated
+from nnetkit.fst.weights import mean_occupancy
 from nnetkit.train.objectives import _sums
 from nnetkit.train.objectives.aligned_columns import narrowed
 
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
 _BUNDLE_CELLS = 1 << 20
 _DEVICE_BUNDLE_CELLS = 1 << 24
 _MAX_CELLS = 1 << 28
-_MIXING_STEPS = 100
 
 
 def _check_labels(graph: Acceptor, num_pdfs: int) -> None:
@@ -120,7 +120,7 @@ class Denominator:
 
     def __init__(self, graph: Acceptor) -> None:
         self.graph = graph
-        self.initial = _mean_occupancy(graph)
+        self.initial = mean_occupancy(graph)
         self._arcs = (*_arc_table(graph.reversed()), *_arc_table(graph))
         self._on_devices: dict[tuple[int, int], DeviceDenominator] = {}
 
@@ -155,23 +155,3 @@ def _arc_table(graph: Acceptor) -> tuple[IntArray, IntArray]:
     probabilities = np.exp(-graph.costs).view(np.int32)
     columns = graph.targets, graph.labels - 1, probabilities
     return _int32(graph.arc_starts), _int32(np.stack(columns, 1))
-
-
-def _mean_occupancy(graph: Acceptor) -> FloatArray:
-    """How often each state is visited in the first steps of a random walk from the start."""
-    states = graph.num_states
-    occupancy, mean = np.zeros(states), np.zeros(states)
-    occupancy[graph.start] = 1
-    with np.errstate(all="ignore"):
-        weights = np.exp(-graph.costs.astype(np.float64))
-        leaving = np.bincount(graph.sources, weights, states) + np.exp(-graph.final_costs)
-        weights /= leaving[graph.sources]
-        for _ in range(_MIXING_STEPS):
-            mean += occupancy / _MIXING_STEPS
-            occupancy = np.bincount(
-                graph.targets, occupancy[graph.sources] * weights, states
-            ).astype(float)
-            occupancy /= occupancy.sum()
-    if not np.isfinite(mean).all():
-        raise NnetkitError("this is no denominator graph: its paths do not go on for ever")
-    return mean.astype(np.float32)

@@ -1,0 +1,105 @@
+"""The graphs of lattice-free MMI: the denominator, and an utterance's numerator.
+
+All are acceptors without epsilons, whose labels are pdfs plus one. Nothing here knows of trees or
+phones, so any graph of transition ids can be the start.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from nnetkit.base.errors import NnetkitError
+from nnetkit.fst.acceptor import EPSILON, Acceptor
+from nnetkit.fst.fst import Fst
+from nnetkit.fst.weights import mean_occupancy, pushed_evenly
+from nnetkit.graph.openfst import from_library, library, to_library
+from nnetkit.hmm.transitions import TransitionModel
+
+_SHRINKING_ROUNDS = 3
+_SAME_COST = 10 / 1024  # costs are rounded to multiples of this, so that more states merge
+
+
+def pdf_graph(model: TransitionModel, graph: Fst) -> Acceptor:
+    """`graph` has transition ids as inputs, self-loops included. Its outputs are dropped."""
+    ids, highest = Acceptor.of_inputs(graph), len(model.log_probs) - 1
+    if not ids.has_labels_within(EPSILON, highest):
+        raise NnetkitError(
+            f"the graph has transition id {ids.labels.max()}, but those of the model end at "
+            f"{highest}; was it made with this model?"
+        )
+    labels = np.where(ids.labels == EPSILON, EPSILON, model.pdf_of_transition[ids.labels] + 1)
+    return _without_epsilons(ids._replace(labels=labels, properties=None))
+
+
+def denominator_graph(pdfs: Acceptor) -> Acceptor:
+    """den.fst: the same paths at nearly the same costs, with as few states as can be found.
+
+    Training time grows with its size. It is not determinized, which would make it larger.
+    Instead states with the same past merge, and then those with the same future, in turn.
+    """
+    openfst, graph = library(), pdfs
+    for _ in range(2 * _SHRINKING_ROUNDS):
+        turned = _acceptor(openfst.reverse(to_library(graph.as_fst())))
+        merged = to_library(pushed_evenly(turned).as_fst())
+        openfst.minimize_encoded(merged, _SAME_COST)
+        graph = _acceptor(merged)
+    return pushed_evenly(_without_epsilons(graph))  # each turn added a start with epsilons
+
+
+def normalization_graph(denominator: Acceptor) -> Acceptor:
+    """normalization.fst: the denominator as training uses it, starting and ending in any state."""
+    occupancy = mean_occupancy(denominator)
+    start, entries = denominator.num_states, np.flatnonzero(occupancy)
+    graph = Acceptor.from_arcs(
+        start,
+        np.append(np.zeros(start), np.inf),
+        np.append(denominator.sources, np.full(len(entries), start)),
+        np.append(denominator.targets, entries),
+        np.append(denominator.labels, np.full(len(entries), EPSILON)),
+        np.append(denominator.costs, -np.log(occupancy[entries])),
+    )
+    sorted_graph = to_library(graph.as_fst())
+    library().rmepsilon(sorted_graph)
+    library().arcsort(sorted_graph, "ilabel")
+    return _acceptor(sorted_graph)
+
+
+class Normalizer:
+    """Adds the denominator's costs to numerators, so that they cannot outweigh it."""
+
+    def __init__(self, normalization: Acceptor) -> None:
+        self._normalization = to_library(normalization.as_fst())
+        library().arcsort(self._normalization, "ilabel")
+
+    def normalized(self, pdfs: Acceptor) -> Acceptor | None:
+        """None if the denominator has none of the paths."""
+        numerator = to_library(pdfs.as_fst())
+        library().arcsort(numerator, "olabel")
+        both = library().compose(numerator, self._normalization, match_side="right")
+        return _acceptor(both) if both.num_states else None
+
+
+def fewest_frames(graph: Acceptor) -> int:
+    """The number of arcs on the shortest path."""
+    starts, targets = graph.arc_starts.tolist(), graph.targets.tolist()
+    frames, order = {graph.start: 0}, [graph.start]
+    for state in order:
+        if graph.final_costs[state] < np.inf:
+            return frames[state]
+        for target in targets[starts[state] : starts[state + 1]]:
+            if target not in frames:
+                frames[target] = frames[state] + 1
+                order.append(target)
+    raise NnetkitError("the graph has no path from its start to an end")
+
+
+def _without_epsilons(graph: Acceptor) -> Acceptor:
+    fst = to_library(graph.as_fst())
+    library().rmepsilon(fst)
+    if not fst.num_states:
+        raise NnetkitError("the graph has no path from its start to an end")
+    return _acceptor(fst)
+
+
+def _acceptor(library_fst: object) -> Acceptor:
+    return Acceptor.of_inputs(from_library(library_fst))
