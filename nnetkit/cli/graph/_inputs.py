@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from nnetkit.asr.folder import ModelFolder
+from nnetkit.asr.graph_folder import GraphInputs
 from nnetkit.asr.kaldi_files import stated_subsampling_factor
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, UsageError, quoted
@@ -15,7 +15,7 @@ from nnetkit.fst.fst import Fst
 from nnetkit.fst.reading import load_fst
 from nnetkit.fst.symbols import read_symbols
 from nnetkit.graph.hmms import HmmSet, needs_tree
-from nnetkit.graph.lexicon import Lexicon, read_lexicon
+from nnetkit.graph.lexicon import read_lexicon
 from nnetkit.graph.lexicon_fst import Pause
 from nnetkit.graph.phones import PhoneSet
 from nnetkit.hmm.transitions import TransitionModel, read_transition_model
@@ -38,13 +38,6 @@ class InputOptions:
     sil_prob: float = option(0.5, "Probability of a pause after each word and before the first")
     transition_scale: float = option(1.0, "Weight of the HMMs' transitions, but for self-loops")
     self_loop_scale: float = option(-1.0, "Weight of those; -1 is 1 for a chain model, else 0.1")
-
-
-class GraphInputs(NamedTuple):
-    hmms: HmmSet
-    phones: PhoneSet
-    lexicon: Lexicon
-    pause: Pause
 
 
 def _first(folder: ModelFolder, *names: str) -> str | None:

@@ -1,28 +1,22 @@
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from nnetkit.asr.folder import FolderOptions
+from nnetkit.asr.graph_folder import write_graph_folder
 from nnetkit.asr.layouts import open_folder
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, UsageError
 from nnetkit.base.options import option
 from nnetkit.cli.graph._inputs import (
-    GraphInputs,
     InputOptions,
     load_inputs,
     own_language_model,
     read_own_language_model,
 )
 from nnetkit.cli.tool import tool
-from nnetkit.fst.fst import Fst
-from nnetkit.fst.writing import write_fst
 from nnetkit.graph.hclg import make_hclg
-from nnetkit.io.files import open_output
-from nnetkit.io.publishing import outputs_withheld
-from nnetkit.io.text import encode_text
 from nnetkit.lm.grammar import KnownWords, grammar_fst
 from nnetkit.lm.mixing import with_addition
 
@@ -77,33 +71,6 @@ def main(arguments: list[str], options: Options, input_options: InputOptions) ->
         raise NnetkitError(f"the language model has no word of {inputs.lexicon.source}")
     target.mkdir(parents=True, exist_ok=True)
     graph = make_hclg(inputs.hmms, inputs.lexicon, inputs.pause, grammar, scratch=target)
-    _write_folder(target, graph, inputs)
+    write_graph_folder(target, graph, inputs)
     arcs = graph.states["num_arcs"].sum()
     log.info(f"Wrote {target / 'HCLG.fst'}, with {len(graph.states)} states and {arcs} arcs")
-
-
-def _write_folder(folder: Path, graph: Fst, inputs: GraphInputs) -> None:
-    (folder / "phones").mkdir(exist_ok=True)
-    with outputs_withheld():  # a graph is of no use with the words of another
-        with open_output(str(folder / "HCLG.fst"), allow_commands=False) as stream:
-            write_fst(stream, graph)
-        for name, lines in _tables(inputs):
-            with open_output(str(folder / name), allow_commands=False) as stream:
-                stream.write(encode_text("".join(f"{line}\n" for line in lines)))
-
-
-def _tables(inputs: GraphInputs) -> Iterator[tuple[str, Iterable[object]]]:
-    """The small files that mkgraph.sh leaves beside a graph."""
-    hmms, phones, lexicon, pause = inputs
-    words = ["<eps>", *lexicon.words.values(), "#0", "<s>", "</s>"]
-    yield "words.txt", (f"{word} {number}" for number, word in enumerate(words))
-    yield "phones.txt", (f"{name} {number}" for number, name in phones.table.names.items())
-    yield "num_pdfs", [hmms.model.num_pdfs]
-    yield "phones/silence.csl", [":".join(map(str, phones.silences(pause.phone)))]
-    yield "phones/optional_silence.txt", [phones.names[pause.phone]]
-    yield "phones/optional_silence.int", [pause.phone]
-    if phones.has_positions:
-        yield "phones/word_boundary.int", (f"{n} {phones.position_of(n)}" for n in phones.names)
-    entries: list[tuple[int, tuple[int, ...]]] = [(0, (pause.phone,))]
-    entries += [(word, each) for word, known in lexicon.pronunciations.items() for each in known]
-    yield "phones/align_lexicon.int", (" ".join(map(str, (w, w, *each))) for w, each in entries)
