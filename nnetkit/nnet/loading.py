@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from nnetkit.base.errors import NnetkitError
 from nnetkit.base.mapping import mapped_file
+from nnetkit.base.stock import own_or_stock
 from nnetkit.hmm.transitions import TransitionModel
 from nnetkit.io.files import input_name, open_input
 from nnetkit.io.text import decode_text
@@ -50,6 +51,7 @@ def load_model_or_config(
     rxfilename: str, seed: int = 0, allow_commands: bool = True
 ) -> StoredModel:
     """A model, or a new one from a config or an xconfig."""
+    rxfilename = own_or_stock(rxfilename)
     with open_input(rxfilename, allow_commands) as stream:
         reader = Reader(stream, False, input_name(rxfilename))
         reader.header()
@@ -64,6 +66,7 @@ def load_model_or_config(
 
 def apply_config_file(nnet: Nnet, rxfilename: str, seed: int = 0) -> None:
     """Add the layers of a config or an xconfig to a network, which may be empty."""
+    rxfilename = own_or_stock(rxfilename)
     with open_input(rxfilename) as stream:
         reader = Reader(stream, False, input_name(rxfilename))
         text = _config_text(reader)

@@ -11,6 +11,7 @@ from typing import Any
 
 from nnetkit.base.errors import NnetkitError, UsageError, quoted, suggestion
 from nnetkit.base.options import FlagSet
+from nnetkit.base.stock import own_or_stock, stock_file
 from nnetkit.io.files import input_name
 from nnetkit.io.text import read_text
 
@@ -73,7 +74,13 @@ class SettingsFile:
             self.require(low <= self[name] <= high, name, expected)
 
     def read(self, path: str) -> None:
+        """An experiment, and any file that it names, may be a stock one."""
+        if not os.path.isfile(path) and stock_file(f"{path}.yaml"):
+            path += ".yaml"
+        path = own_or_stock(path)
         self._source = input_name(path)
+        for name in self.files():  # so far, those that flags name
+            self._flag_set.set(f"--{name}={own_or_stock(self[name])}")
         line_of: dict[str, int] = {}
         for name, text, line in self._entries(_parse(path), ""):
             place = f"{self._source}, line {line}"
@@ -81,7 +88,7 @@ class SettingsFile:
                 raise NnetkitError(f"{place}: {name} is also set on line {line_of[name]}")
             line_of[name] = line
             if name in self._path_names and text:  # paths start from the YAML file's folder
-                text = os.path.join(os.path.dirname(path), os.path.expanduser(text))
+                text = own_or_stock(os.path.expanduser(text), os.path.dirname(path))
             self._fill(name, text, place)
         for name, file in self.files().items():
             self.require(file.is_file(), name, "a file that exists")

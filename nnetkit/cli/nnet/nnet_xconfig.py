@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, UsageError, located
 from nnetkit.base.options import option, split_flag
+from nnetkit.base.stock import own_or_stock
 from nnetkit.cli.tool import Tool
 from nnetkit.compiler.context import network_context
 from nnetkit.io.files import input_name, open_output
@@ -36,6 +37,7 @@ def _xconfig(arguments: list[str], options: Options) -> None:
     context). Its four options may also be written with a space in place of '='.
     """
     rxfilename, folder = _paths(arguments, options)
+    rxfilename = own_or_stock(rxfilename)
     text, source = read_text(rxfilename, keep_bytes=True), input_name(rxfilename)
     base = load_model(options.existing_model).nnet if options.existing_model else Nnet()
     expansion = expand_xconfig(text, source, readable_dims(base))

@@ -1,0 +1,3 @@
+"""The stock files need nothing made."""
+
+COMMANDS = "nnet-conf tdnnf.xconfig\n"
