@@ -82,10 +82,7 @@ def _rewritten(primitive: Any, copies: CopyTracker) -> list[Primitive]:
     if kind is Map:
         return _rewritten_map(primitive, copies)
     if kind is Reduce:
-        a, b = (
-            view and _original(view, primitive.out, copies) for view in (primitive.a, primitive.b)
-        )
-        return [primitive._replace(a=a, b=b)]
+        return _rewritten_reduce(primitive, copies)
     if hasattr(primitive, "source"):
         return [primitive._replace(source=_original(primitive.source, primitive.out, copies))]
     return [primitive]
@@ -102,6 +99,22 @@ def _rewritten_product(product: Product, copies: CopyTracker) -> Product:
         # Pairs need one segment for each frame, even if that means reading the copy.
         segments += pieces if is_whole or product.pairs is None else [segment]
     return product._replace(segments=tuple(segments)) if segments else product
+
+
+def _rewritten_reduce(reduce: Reduce, copies: CopyTracker) -> list[Primitive]:
+    """The columns of a splice, or their squares, are summed block by block.
+
+    Natural gradient takes such sums, and would otherwise be the one reader that needs it built.
+    """
+    out, axis, a, b, *_ = reduce
+    if axis == 0 and b in (None, a) and out.blocks == 1:
+        pieces = list(_pieces(Rows(a), out, copies, False))
+        if sum(block.cols for (block, _), _ in pieces) == a.cols:  # no zeros were left out
+            return [
+                reduce._replace(out=out.col_range(col, block.cols), a=block, b=b and block)
+                for (block, _), col in pieces
+            ]
+    return [reduce._replace(a=_original(a, out, copies), b=b and _original(b, out, copies))]
 
 
 def _rewritten_map(primitive: Map, copies: CopyTracker) -> list[Primitive]:

@@ -51,8 +51,8 @@ def remove_dead_writes(buffers: list[Buffer], sections: list[Section]) -> list[l
                 needed = live.within(out)
                 if not needed:
                     continue
-                if type(primitive) is Map and _is_plain_fill(primitive):
-                    primitive = primitive._replace(out=_cropped(out, bounding_box(needed)))
+                if type(primitive) is Map and primitive.op is Op.COPY:
+                    primitive = _cropped(primitive, bounding_box(needed))
             if overwrites(primitive) and fills_box(out):
                 live.overwrite(out)
             operands = [view for view in read_views(primitive) if temporary[view.buffer]]
@@ -66,13 +66,18 @@ def remove_dead_writes(buffers: list[Buffer], sections: list[Section]) -> list[l
     return dying[::-1]
 
 
-def _is_plain_fill(primitive: Map) -> bool:
-    constant = primitive.op is Op.COPY and type(primitive.operands[0]) is float
-    return constant and primitive.out.step == primitive.out.blocks == 1
-
-
-def _cropped(view: View, box: Box) -> View:
+def _cropped(copy: Map, box: Box) -> Map:
+    """A copy or a fill that writes nothing outside the box, such as MatrixExtender's padding."""
+    out, (source,) = copy.out, copy.operands
+    if out.step != 1 or out.blocks != 1:
+        return copy
     top, bottom, left, right = box
-    top, left = max(view.row, top), max(view.col, left)
-    bottom, right = min(view.row_end, bottom), min(view.col_end, right)
-    return View(view.buffer, top, bottom - top, left, right - left)
+    top, left = max(out.row, top), max(out.col, left)
+    rows, cols = min(out.row_end, bottom) - top, min(out.col_end, right) - left
+    if (rows, cols) == (out.rows, out.cols):
+        return copy
+    if type(source) is View:
+        if (source.rows, source.cols, source.blocks) != (out.rows, out.cols, 1):
+            return copy  # it is broadcast, or reshaped
+        source = source.row_range(top - out.row, rows).col_range(left - out.col, cols)
+    return copy._replace(out=View(out.buffer, top, rows, left, cols), operands=(source,))

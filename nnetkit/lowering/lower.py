@@ -11,6 +11,7 @@ from nnetkit.lowering.epilogues import fuse_epilogues
 from nnetkit.lowering.forwarding import forward_copies
 from nnetkit.lowering.liveness import remove_dead_writes
 from nnetkit.lowering.pairs import FramePairing
+from nnetkit.lowering.splitting import split_buffers
 from nnetkit.lowering.stacking import stack_splices
 from nnetkit.lowering.translate import CommandTranslator
 from nnetkit.nnet.network import Nnet
@@ -64,4 +65,5 @@ def finish(buffers: list[Buffer], sections: list[Section], fuse: bool = True) ->
         forward_copies(sections)
         for section, dying in zip(sections, remove_dead_writes(buffers, sections)):
             fuse_epilogues(section, dying)
+        split_buffers(buffers, sections)
     return Plan(buffers, sections, *place(buffers, sections))

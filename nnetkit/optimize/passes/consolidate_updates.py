@@ -1,6 +1,8 @@
 """ConsolidateModelUpdate: one large gradient product for a component that runs at many steps.
 
 Each step's operands are copied into tall matrices, and merging later removes most of the copies.
+The product follows the component's last step. Kaldi's waits for the end of the backward pass, and
+so holds the tall matrices of all layers at once.
 """
 
 from __future__ import annotations
@@ -37,7 +39,8 @@ def consolidate_updates(context: PassContext) -> int:
             continue
         x, y, dy = (_stack(context, editor, steps, argument) for argument in _STACKED_OPERANDS)
         stacks += filter(None, (x, y, dy))
-        editor.insert(end, Command(CommandType.BACKPROP, component, 0, x, y, dy, 0, 0))
+        last_step, _ = steps[-1]
+        editor.insert(last_step + 1, Command(CommandType.BACKPROP, component, 0, x, y, dy, 0, 0))
         for position, command in steps:
             if command[BackpropArg.INPUT_DERIV]:
                 editor.replace(
