@@ -24,6 +24,20 @@ _HTTP_ADDRESS = "127.0.0.1:0"
 _NO_SCHEDULER_PAGES = {"distributed.scheduler.http.routes": list[str]()}
 _NO_WORKER_PAGES = "export DASK_DISTRIBUTED__WORKER__HTTP__ROUTES='[]'"
 
+# A Dask worker hangs for ever if the queue's signal reaches it while it is already closing. Each
+# worker runs this first, so that an alarm ends it. Its job ends as soon as the closing begins.
+_END_SOON_AFTER_CLOSING_BEGINS = """
+import signal, threading, time
+
+def dask_setup(worker):
+    def watch():
+        while worker.status.name not in ("closing", "closed"):
+            time.sleep(0.25)
+        signal.alarm(10)
+
+    threading.Thread(target=watch, daemon=True).start()
+"""
+
 # dask-jobqueue's own lines for these would round the memory, and leave a folder's name unquoted.
 _WRITTEN_BY_US = ["#SBATCH --mem=", "#SBATCH -t ", "#SBATCH -e ", "#SBATCH -o "]
 _WRITTEN_BY_US += ["#$ -l ", "#$ -e ", "#$ -o "]
@@ -51,6 +65,7 @@ class QueueWorkers:
         directives += queue_directives(options, log_folder, directives)
         worker_arguments = ["--nthreads", "1", "--memory-limit", "0"]
         worker_arguments += ["--no-dashboard", "--dashboard-address", _HTTP_ADDRESS]
+        worker_arguments += ["--preload", shlex.quote(_END_SOON_AFTER_CLOSING_BEGINS)]
         for flag in ("--tls-ca-file", "--tls-cert", "--tls-key"):
             worker_arguments += [flag, shlex.quote(key_path)]
         no_dashboard = {"dashboard": False, "dashboard_address": _HTTP_ADDRESS}

@@ -2,6 +2,7 @@
 
 import asyncio
 import http.client
+import os
 import re
 import shlex
 import signal
@@ -25,6 +26,13 @@ echo $!
 """
 _REFUSE = '#!/bin/bash\ncp "${@: -1}" submitted\necho no such partition >&2\nexit 1\n'
 _CANCEL = '#!/bin/bash\nkill "$1" || true\n'
+_CANCEL_LATER = "#!/bin/bash\n"  # the test sends the signal itself
+_SLOW_TO_CLOSE = """import asyncio, pathlib
+
+async def dask_teardown(worker):
+    pathlib.Path("closing").touch()
+    await asyncio.sleep(600)
+"""
 
 _KALDI_CONFIG = """command qsub -v PATH -l arch=*64*   # every job
 option mem=* -l mem_free=$0,ram_free=$0
@@ -191,3 +199,19 @@ def test_only_holders_of_the_key_are_admitted_and_all_is_cleared_away(mock_queue
         runner.wait(120)
     wait_until(lambda: not is_running(worker))
     assert not key.exists()
+
+
+def test_a_worker_ends_though_the_queues_signal_interrupts_its_closing(mock_queue, tmp_path):
+    mock_queue(_SUBMIT)
+    (tmp_path / "slow_to_close.py").write_text(_SLOW_TO_CLOSE)
+    (tmp_path / "scancel").write_text(_CANCEL_LATER)
+    line = (
+        """DASK_JOBQUEUE__SLURM__WORKER_EXTRA_ARGS='["--preload", "slow_to_close.py"]' """
+        "PATH=$PWD:$PATH exec nnet-jobs --cluster slurm --interface lo x.log echo '$PPID' '>' worker"
+    )
+    with started(["bash", "-c", line], tmp_path) as runner:
+        (worker,) = numbers_in(tmp_path / "worker")
+        wait_until((tmp_path / "closing").exists)
+        os.kill(worker, signal.SIGTERM)
+        assert runner.wait(120) == 0
+    wait_until(lambda: not is_running(worker))
