@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from statistics import median_low
 
 import numpy as np
 import timing
@@ -56,7 +57,7 @@ def measure(job: Job, rounds: int, clock: str) -> dict[str, timing.Cost]:
         for label, command in job.sides.items():
             cost = timing.run(filled(command, job.data, nowhere))
             costs[label].append(cost._replace(seconds=cost.cpu_seconds) if clock == "cpu" else cost)
-    return {label: min(each) for label, each in costs.items()}
+    return {label: median_low(each) for label, each in costs.items()}
 
 
 def report(job: Job, costs: dict[str, timing.Cost], peak: float) -> None:
@@ -73,8 +74,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         "run.sh", epilog=f"jobs:\n{listed}", formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("jobs", nargs="*", metavar="JOB", help="all of them if none is named")
-    parser.add_argument("--rounds", type=int, default=3, help="the best of so many counts")
+    parser.add_argument("jobs", nargs="*", metavar="JOB", help="by default all but intel")
+    parser.add_argument("--rounds", type=int, default=3, help="the median of so many counts")
     parser.add_argument(
         "--clock", choices=["wall", "cpu"], default="wall", help="cpu on a busy machine"
     )
@@ -89,9 +90,10 @@ def main() -> None:
     os.environ.setdefault("NNETKIT_CACHE", os.path.abspath("plans"))
     compileall.compile_dir(Path(nnetkit.__file__).parent, quiet=2)  # as pip does for a wheel
     peak = timing.peak_gflops()
-    print(f"{timing.cpu_name()}, {peak} GFLOP/s on one core; best of {options.rounds}")
+    print(f"{timing.cpu_name()}, {peak} GFLOP/s on one core; median of {options.rounds}")
     print(f"{'':<28}{'seconds':>8} {'vs ours':>8} {'MB':>6} {'of peak':>7}")
-    for name in options.jobs or JOBS:
+    # Intel's libraries are a large download, and are for x86 only.
+    for name in options.jobs or [name for name in JOBS if name != "intel"]:
         print(f"{name}: {JOBS[name].__doc__}", flush=True)
         job = JOBS[name]()
         check_outputs(name, job)

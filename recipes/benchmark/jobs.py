@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 import sys
 from collections.abc import Callable
@@ -71,6 +72,19 @@ def tdnnf() -> Job:
     sides["nnetkit, without pairs"] = f"NNETKIT_PAIR_ROWS=off {_ours('tdnnf')}"
     sides["ONNX Runtime, exported"] = _onnx_runtime(onnx_graphs.exported())
     sides["ONNX Runtime, Conv"] = _onnx_runtime(onnx_graphs.convolutional())
+    return Job(sides, gflop=workload.needed_gflop("tdnnf", "speech", 3))
+
+
+@job
+def intel() -> Job:
+    """The TDNN-F beside Intel's libraries: Kaldi on MKL, and OpenVINO"""
+    sides = {"nnetkit": _ours("tdnnf")}
+    for label, command in _chunk_sizes("tdnnf", sizes="300 600").items():
+        on_mkl = command.replace(os.environ["KALDI_BIN"], os.environ["KALDI_MKL_BIN"], 1)
+        sides[label.replace("Kaldi", "MKL")] = on_mkl
+    graphs = {"exported": onnx_graphs.exported(), "Conv": onnx_graphs.convolutional()}
+    for label, path in graphs.items():
+        sides[f"OpenVINO, {label}"] = f"{_script('openvino_peer.py')} {path} {{features}} {{out}}"
     return Job(sides, gflop=workload.needed_gflop("tdnnf", "speech", 3))
 
 

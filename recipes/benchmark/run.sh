@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Times whole nnetkit commands beside Kaldi and ONNX Runtime, and prints a table with a chart.
+# Times whole nnetkit commands beside Kaldi and other peers, and prints a table with a chart.
 # It installs the peers itself. Set KALDI_BIN to use a Kaldi that you have. `--help` lists the jobs.
 # With --gpu first, it tests the GPU back end and times it beside PyTorch; see docs/gpu.md.
 set -euo pipefail
@@ -45,15 +45,23 @@ fi
 
 install_nnetkit benchmark
 
-if [ -z "${KALDI_BIN:-}" ]; then
-  export KALDI_BIN=$here/exp/kaldi/bin
-  if [ ! -x "$KALDI_BIN/nnet3-compute" ]; then
-    if ! command -v micromamba >/dev/null; then
-      echo "ERROR (benchmark) Kaldi is needed: set KALDI_BIN, or install micromamba" >&2
-      exit 1
-    fi
-    micromamba create -q -y -p "$here/exp/kaldi" -c conda-forge 'kaldi=5.5.1172=cpu*'
+# install_kaldi VARIABLE BLAS: points the variable to a Kaldi on that BLAS, unless it is set.
+install_kaldi() {
+  local folder=$here/exp/kaldi-$2
+  [ -z "${!1:-}" ] || return 0
+  export "$1=$folder/bin"
+  [ ! -x "$folder/bin/nnet3-compute" ] || return 0
+  if ! command -v micromamba >/dev/null; then
+    echo "ERROR (benchmark) Kaldi is needed: set $1, or install micromamba" >&2
+    exit 1
   fi
+  micromamba create -q -y -p "$folder" -c conda-forge 'kaldi=5.5.1172=cpu*' "libblas=*=*$2"
+}
+
+install_kaldi KALDI_BIN openblas
+if [[ " $* " == *" intel "* ]]; then
+  install_kaldi KALDI_MKL_BIN mkl
+  python -m pip install --quiet openvino
 fi
 
 exec python "$here/benchmark.py" "$@"
