@@ -207,7 +207,8 @@ def test_a_worker_ends_though_the_queues_signal_interrupts_its_closing(mock_queu
     (tmp_path / "scancel").write_text(_CANCEL_LATER)
     line = (
         """DASK_JOBQUEUE__SLURM__WORKER_EXTRA_ARGS='["--preload", "slow_to_close.py"]' """
-        "PATH=$PWD:$PATH exec nnet-jobs --cluster slurm --interface lo x.log echo '$PPID' '>' worker"
+        "PATH=$PWD:$PATH exec nnet-jobs --cluster slurm --interface lo x.log "
+        "echo '$PPID' '>' worker"
     )
     with started(["bash", "-c", line], tmp_path) as runner:
         (worker,) = numbers_in(tmp_path / "worker")
