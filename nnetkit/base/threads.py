@@ -1,10 +1,14 @@
-"""Work in threads, with results in the order of the input."""
+"""Work in threads, with results that do not depend on how many there are."""
 
 from __future__ import annotations
 
+import os
+import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
-from typing import TypeVar
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import copy_context
+from typing import Any, TypeVar
 
 from nnetkit.base.errors import UsageError
 
@@ -17,6 +21,84 @@ MAX_THREADS = 1024
 def check_num_threads(threads: int) -> None:
     if not 1 <= threads <= MAX_THREADS:
         raise UsageError(f"--num-threads={threads} must be from 1 to {MAX_THREADS}")
+
+
+def usable_cores() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
+class Threads:
+    """The helpers of one `use_threads` block. Each kind is started when it is first needed."""
+
+    def __init__(self, count: int) -> None:
+        from concurrent.futures import ThreadPoolExecutor
+
+        self.count = count
+        self.pool = ThreadPoolExecutor(count - 1)
+        self.team: Any = None  # the CPU back end's
+
+
+_own = threading.local()
+os.register_at_fork(after_in_child=lambda: vars(_own).clear())  # a child has no helpers
+
+
+def current_threads() -> Threads | None:
+    """None where the calling thread works alone."""
+    return getattr(_own, "threads", None)
+
+
+@contextmanager
+def use_threads(count: int) -> Iterator[None]:
+    """In this block, the calling thread's CPU plans and `share_out` run on this many threads."""
+    check_num_threads(count)
+    outer, threads = current_threads(), Threads(count) if count > 1 else None
+    _own.threads = threads
+    try:
+        yield
+    finally:
+        _own.threads = outer
+        if threads:
+            threads.pool.shutdown()
+
+
+def share_out(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """The function's result for each item. The calls must be independent, and release the GIL.
+
+    If some fail, the error is that of the first item among them, as it is with one thread.
+    """
+    threads = current_threads()
+    if not threads or len(items) < 2:
+        return [function(item) for item in items]
+    untaken = deque(range(len(items)))
+    results: dict[int, R] = {}
+    errors: dict[int, Exception] = {}
+
+    def take_items() -> None:
+        while not errors:
+            try:
+                number = untaken.popleft()
+            except IndexError:
+                return
+            try:
+                results[number] = function(items[number])
+            except Exception as error:
+                errors[number] = error
+
+    helpers = [
+        threads.pool.submit(copy_context().run, take_items)  # the context has NumPy's errstate
+        for _ in range(min(threads.count, len(items)) - 1)
+    ]
+    try:
+        take_items()
+    finally:
+        untaken.clear()  # after Ctrl-C
+        for helper in helpers:
+            if not helper.cancel():  # one that has not begun is not waited for
+                helper.result()
+    if errors:
+        raise errors[min(errors)]
+    return [results[number] for number in range(len(items))]
 
 
 def map_in_order(

@@ -8,6 +8,9 @@ from nnetkit.plan.views import Buffer
 def supported_builds() -> list[tuple[int, str, str, str]]: ...
 def cache_size() -> int: ...
 
+class Team:
+    def __init__(self, threads: int) -> None: ...
+
 class NativePlan:
     externals: list[tuple[int, Buffer]]
     weights: list[tuple[int, Hashable, int, int]]
@@ -28,5 +31,9 @@ class NativePlan:
     def bind_workspace(self, scratch: FloatArray, zeros: FloatArray) -> None: ...
     def pack(self, base: int) -> None: ...
     def run(
-        self, section: int, seconds: FloatArray | None = None, wanted: Wanted | None = None
+        self,
+        section: int,
+        seconds: FloatArray | None = None,
+        wanted: Wanted | None = None,
+        team: Team | None = None,
     ) -> None: ...

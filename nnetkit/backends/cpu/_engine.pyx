@@ -1,9 +1,11 @@
 """Encodes plans for the native kernels, and runs them without the GIL."""
 
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uintptr_t
+from posix.unistd cimport getpid
 
 import numpy as np
 
+from nnetkit.backends.memory import aligned_zeros
 from nnetkit.plan import primitives as prim
 from nnetkit.plan import views
 
@@ -42,12 +44,18 @@ cdef extern from "engine.h" nogil:
         int32_t segment_count, packed, lag, combined, number, joined
         const Multiplier *multiplier
 
+    ctypedef struct NativeTeam "Team":
+        pass
+
     ctypedef struct Context:
         float **bases
         float *scratch
         const float *zeros
         int64_t cache
         int32_t *marks
+        NativeTeam *team
+        float *helper_scratch
+        int64_t helper_scratch_size
 
     ctypedef struct Pairing:
         int64_t combined_size(const Step *) nogil
@@ -87,6 +95,8 @@ cdef extern from "run.c" nogil:
     int32_t nnetkit_pair_lag(const Step *)
     int32_t nnetkit_count_joined(const Step *, int64_t, int64_t)
     void nnetkit_mark_rows(const Step *, int64_t, int32_t *)
+    NativeTeam *nnetkit_start_team(int32_t)
+    void nnetkit_end_team(NativeTeam *)
     void nnetkit_run(const Kernels *, const Step *, int64_t, const Context *, double *)
 
 
@@ -136,6 +146,34 @@ cdef inline tuple fields(value, type kind):
 
 cdef void *address(array) except? NULL:
     return <void *><uintptr_t>array.ctypes.data
+
+
+cdef class Team:
+    """Threads that help with one run at a time; see team.c. The caller counts as one of them."""
+
+    cdef NativeTeam *native
+    cdef int threads, process
+    cdef object scratch
+
+    def __cinit__(self, int threads):
+        require(threads > 1)
+        self.threads, self.process, self.scratch = threads, getpid(), ()
+        self.native = nnetkit_start_team(threads)
+        if not self.native:
+            raise MemoryError
+
+    def __dealloc__(self):
+        if self.native and self.process == getpid():  # a forked child has none of the threads
+            nnetkit_end_team(self.native)
+
+    cdef int join(self, Context *context, int64_t scratch_size) except -1:
+        if self.process == getpid():
+            context.team = self.native
+            context.helper_scratch_size = (scratch_size + 15) // 16 * 16  # whole cache lines
+            if len(self.scratch) <= (self.threads - 1) * context.helper_scratch_size:
+                self.scratch = aligned_zeros((self.threads - 1) * context.helper_scratch_size + 1)
+            context.helper_scratch = <float *>address(self.scratch)
+        return 0
 
 
 cdef class NativePlan:
@@ -437,7 +475,7 @@ cdef class NativePlan:
             else:
                 step.multiplier.pairing.combine(step, bases[step.packed], bases[base])
 
-    def run(self, Py_ssize_t section, double[::1] seconds=None, wanted=None):
+    def run(self, Py_ssize_t section, double[::1] seconds=None, wanted=None, Team team=None):
         """`wanted` is a view of the arena without blocks, and which of its rows must be right."""
         if not 0 <= section < len(self.starts) - 1:
             raise IndexError(f"the plan has no section {section}")
@@ -448,6 +486,8 @@ cdef class NativePlan:
                 raise IndexError(f"{count} primitives need as many times")
             times = &seconds[0]
         cdef Context context = self.context
+        if team is not None:
+            team.join(&context, self.scratch_size)
         cdef int32_t[::1] marks
         if wanted is not None:
             marks = self.first_marks(wanted[0], wanted[1])

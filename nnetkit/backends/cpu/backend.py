@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from nnetkit.backends.cpu._engine import NativePlan, cache_size
+from nnetkit.backends.cpu._engine import NativePlan, Team, cache_size
 from nnetkit.backends.cpu.builds import available_isas, choose_build, choose_isa, pairs_rows
 from nnetkit.backends.interface import Executable, TensorSource, Wanted
 from nnetkit.backends.memory import Arena, aligned_zeros, as_matrix, new_sums, plain_part
@@ -14,6 +14,7 @@ from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError
 from nnetkit.base.forks import ForkSafeLock
 from nnetkit.base.mapping import release_pages
+from nnetkit.base.threads import current_threads
 from nnetkit.plan.plan import Plan
 from nnetkit.plan.views import Buffer, Role, View
 
@@ -103,6 +104,14 @@ def _aligned(tensor: FloatArray, buffer: Buffer) -> FloatArray:
     return matrix if matrix.flags.aligned else matrix.copy()
 
 
+def _current_team() -> Team | None:
+    """The native threads of the enclosing `use_threads` block, which end with it."""
+    threads = current_threads()
+    if threads and not threads.team:
+        threads.team = Team(threads.count)
+    return threads.team if threads else None
+
+
 class CpuExecutable:
     def __init__(self, backend: CpuBackend, plan: Plan, native: NativePlan, arena: Arena) -> None:
         self.arena = arena
@@ -131,6 +140,6 @@ class CpuExecutable:
             self._version = self._backend.bind_parameters(self._native)
         self._native.bind(0, self.arena.values)
         try:
-            self._native.run(section, seconds, wanted)
+            self._native.run(section, seconds, wanted, _current_team())
         finally:
             self._native.bind(0, None)  # a shared arena may grow, and the old one must go

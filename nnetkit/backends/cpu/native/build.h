@@ -86,6 +86,7 @@ const Kernels KERNELS = {
         [ATTEND] = run_attend,
     },
     kernel_scratch_size,
+    PANEL % LINE ? 4 * PANEL : PANEL,
 };
 #else
 #include "narrow_product.h"

@@ -42,6 +42,7 @@ enum { SOURCE, PEEPHOLES, OUT_DERIV, PEEPHOLE_GRADIENT, VALUE_SUM, SLOPE_SUM, RE
 enum { RUN_ROWS = 8 }; /* that a sum down columns adds in float32, before it goes on in float64 */
 
 typedef struct Multiplier Multiplier;
+typedef struct Team Team;
 
 /* One primitive. */
 typedef struct {
@@ -61,7 +62,8 @@ typedef struct {
   int32_t combined; /* the base that holds the extra weights of pairs */
   int32_t number;   /* in its section, from 1 */
   int32_t joined;   /* if not 0, how many steps from this one on are taken strip by strip */
-  int32_t continues, pauses; /* of a strip: whether others come before it, and after */
+  int32_t continues, pauses; /* of a sum's strip: whether it adds to totals, and only leaves them */
+  int32_t cells_before, cells_after; /* of an LSTM's derivative: those left to other threads */
   const Multiplier *multiplier;
 } Step;
 
@@ -71,6 +73,10 @@ typedef struct {
   const float *zeros;  /* as long as the widest view that a row index picks from */
   int64_t cache;       /* how many floats the second-level cache holds */
   int32_t *marks;      /* NULL if all rows are wanted */
+  Team *team;          /* the threads that help, or NULL */
+  float *helper_scratch; /* a scratch for each of them, one after another */
+  int64_t helper_scratch_size;
+  int32_t thread;      /* which one is running; the caller is 0 */
 } Context;
 
 /* Rows of a product's output, in rising order. Without `rows`, they are the first `count`. */
@@ -110,6 +116,7 @@ struct Multiplier {
 typedef struct {
   Kernel *run[KINDS];
   int64_t (*scratch_size)(const Step *, int64_t cache);
+  int32_t panel; /* a float32 product can be cut at multiples of this many columns */
 } Kernels;
 
 /* One compilation of the kernel source. Only those for "fp32" have `kernels`. */
@@ -132,6 +139,9 @@ int32_t nnetkit_pair_lag(const Step *step);
 int32_t nnetkit_count_joined(const Step *steps, int64_t count, int64_t cache);
 /* `marks` is zero but for the wanted rows, where it exceeds `count`. */
 void nnetkit_mark_rows(const Step *steps, int64_t count, int32_t *marks);
+/* The caller counts as one of the threads. NULL if there is no memory. */
+Team *nnetkit_start_team(int32_t threads);
+void nnetkit_end_team(Team *team);
 /* Adds each step's time to `seconds`, unless that is NULL. */
 void nnetkit_run(const Kernels *kernels, const Step *steps, int64_t count, const Context *context,
                  double *seconds);

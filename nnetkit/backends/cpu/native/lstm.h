@@ -67,11 +67,15 @@ static void run_lstm_cell_backward(const Step *step, const Context *context) {
   const Matrix out = matrix_of(&step->out, context);
   Matrix in[STEP_VIEWS];
   for (int k = 0; k < STEP_VIEWS; k++) in[k] = matrix_of(&step->in[k], context);
+  const int64_t first = step->cells_before, count = in[PEEPHOLES].cols - first - step->cells_after;
+  for (int k = PEEPHOLES; k < STEP_VIEWS; k++)
+    if (in[k].data) in[k].data += first;
   for (int row = 0; row < out.height; row++) {
-    const CellRow r = cell_row(&in[SOURCE], &in[PEEPHOLES], row);
+    CellRow r = cell_row(&in[SOURCE], &in[PEEPHOLES], row);
+    r.source += first;
     const float *deriv = row_of(&in[OUT_DERIV], row);
-    float *to = row_of(&out, row);
-    EACH_VECTOR(r.cells, {
+    float *to = row_of(&out, row) + first;
+    EACH_VECTOR(count, {
       Cell c = input_gates(&r, j, n);
       output_gate(&r, j, n, &c);
       vec values[5] = {c.i, c.f, c.g, c.o, c.h};
@@ -93,6 +97,6 @@ static void run_lstm_cell_backward(const Step *step, const Context *context) {
       add_to_rows(&in[VALUE_SUM], 5, values, j, n);
       add_to_rows(&in[SLOPE_SUM], 5, slopes, j, n);
     });
-    for (int64_t j = 5 * r.cells; j < out.cols; j++) to[j] = 0;
+    for (int64_t j = 5 * r.cells; j < out.cols && !first; j++) to[j] = 0;
   }
 }
