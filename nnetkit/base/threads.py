@@ -7,10 +7,11 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import copy_context
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from nnetkit.base.errors import UsageError
+from nnetkit.base.options import option
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -23,9 +24,9 @@ def check_num_threads(threads: int) -> None:
         raise UsageError(f"--num-threads={threads} must be from 1 to {MAX_THREADS}")
 
 
-def usable_cores() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
+@dataclass
+class ThreadOptions:
+    num_threads: int = option(1, "CPU threads that compute; the result is the same for any number")
 
 
 class Threads:
@@ -70,6 +71,9 @@ def share_out(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     threads = current_threads()
     if not threads or len(items) < 2:
         return [function(item) for item in items]
+    import numpy as np
+
+    float_errors: Any = np.geterr()  # each thread has its own settings
     untaken = deque(range(len(items)))
     results: dict[int, R] = {}
     errors: dict[int, Exception] = {}
@@ -81,17 +85,17 @@ def share_out(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
             except IndexError:
                 return
             try:
-                results[number] = function(items[number])
+                with np.errstate(**float_errors):
+                    results[number] = function(items[number])
             except Exception as error:
                 errors[number] = error
 
-    helpers = [
-        threads.pool.submit(copy_context().run, take_items)  # the context has NumPy's errstate
-        for _ in range(min(threads.count, len(items)) - 1)
-    ]
+    helpers = [threads.pool.submit(take_items) for _ in range(min(threads.count, len(items)) - 1)]
     try:
+        _own.threads = None  # the others are busy with items of their own
         take_items()
     finally:
+        _own.threads = threads
         untaken.clear()  # after Ctrl-C
         for helper in helpers:
             if not helper.cancel():  # one that has not begun is not waited for

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +13,7 @@ from nnetkit.backends.interface import Executable
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.devices import all_to_host, namespace, to_device_of, to_host
 from nnetkit.base.errors import NnetkitError, quoted
+from nnetkit.base.threads import share_out
 from nnetkit.nnet.network import Nnet
 from nnetkit.plan.views import Role
 from nnetkit.runtime.backends import draw_noise
@@ -63,7 +67,7 @@ class _PlanSamples:
         self._executable.run(sections.correlate_section)
         if sections.bias_correlation:
             return np.hstack((array(sections.correlation), array(sections.bias_correlation).T))
-        return array(sections.correlation)
+        return array(sections.correlation).copy()
 
 
 def _estimator_settings(member: Any, side: str) -> EstimatorSettings:
@@ -87,6 +91,27 @@ def _split_off_bias(joined: FloatArray, num_tensors: int) -> list[FloatArray]:
     return [joined] if num_tensors == 1 else [joined[:, :-1], joined[:, -1]]
 
 
+def _damp(tensors: list[FloatArray], sides: dict[str, Preconditioner]) -> None:
+    """Precondition the gradient of a layer's weights, and of its bias if it has one, in place."""
+    joined, scale = _with_bias_column(*tensors), 1.0
+    for side, preconditioner in sides.items():
+        if side == "in":
+            preconditioner.damp_rows(joined)
+        else:
+            preconditioner.damp_columns(joined)
+        scale *= preconditioner.scale
+    for tensor, values in zip(tensors, _split_off_bias(joined, len(tensors))):
+        np.multiply(values.reshape(tensor.shape), scale, out=tensor)
+
+
+@contextmanager
+def _blaming(owner: str) -> Iterator[None]:
+    try:
+        yield
+    except NotFinite:
+        raise NotFinite(f"the gradient of {quoted(owner)}") from None
+
+
 class Gradients:
     """`estimates` holds the state of natural gradient. A copy of the dict is a snapshot."""
 
@@ -97,6 +122,8 @@ class Gradients:
         self._storage: dict[Key, FloatArray] = {}  # reused from one minibatch to the next
         self._gradients: dict[Key, FloatArray] = {}  # of the current minibatch
         self._frozen = False
+        # Damping, and improving the estimates, wait until all layers can be shared among threads.
+        self._waiting: dict[Key, list[Callable[[], None]]] = {}
 
     def backward(
         self, plan: TrainingPlan, executable: Executable, seed: int, frozen: bool = False
@@ -105,7 +132,7 @@ class Gradients:
 
         With `frozen`, natural gradient uses its estimates but does not improve them.
         """
-        self._gradients, self._frozen = {}, frozen
+        self._gradients, self._waiting, self._frozen = {}, {}, frozen
         sections = plan.plan.sections
 
         def run_sections(start: int, end: int) -> None:
@@ -119,42 +146,57 @@ class Gradients:
             self._collect_layer(gradient, executable)
             next_section = gradient.last_section + 1
         run_sections(next_section, len(sections))
+        self._finish(list(self._waiting))
         self._collect_summed(executable)
         if self._natural:
             for key, member in self._members.items():
                 self._precondition_whole_gradient(key, member)
+            self._finish(list(self._waiting))
         return self._gradients
 
-    def _add(self, member: Key, tensor: str, values: FloatArray, scale: float) -> None:
-        """A component that runs several times, as in a recurrence, gets the sum."""
+    def _finish(self, members: list[Key]) -> None:
+        """Do the work that is waiting for these members."""
+        jobs = [job for member in members for job in self._waiting.pop(member, [])]
+        share_out(lambda job: job(), jobs)
+
+    def _add(self, member: Key, tensor: str, values: FloatArray, scale: float) -> FloatArray:
+        """A component that runs several times, as in a recurrence, gets the sum. Returns that."""
         owner, prefix = member
         key, shape = (owner, prefix + tensor), self._members[member].tensor(tensor).shape
         if key in self._gradients:
             self._gradients[key] += scale * values.reshape(shape)
-            return
+            return self._gradients[key]
         if key not in self._storage:
             self._storage[key] = namespace(values).empty(shape, np.float32)
         self._gradients[key] = np.multiply(values.reshape(shape), scale, out=self._storage[key])
+        return self._gradients[key]
 
     def _preconditioner(self, key: Key, side: str, samples: Samples) -> Preconditioner:
-        """It also updates the estimate for this side of this member."""
+        """The estimate for this side of this member is improved when the member is finished."""
         owner, prefix = key
         name, settings = f"{owner} {prefix}{side}", _estimator_settings(self._members[key], side)
         old, dim = self.estimates.get(name), samples.shape[1]
         if old and old.basis.shape != (min(settings.rank, dim - 1), dim):
             raise NnetkitError(f"the training state does not fit the model at {quoted(name)}")
-        try:
-            preconditioner, self.estimates[name] = precondition(
-                old, samples, settings, self._frozen
-            )
-        except NotFinite:
-            raise NotFinite(f"the gradient of {quoted(owner)}") from None
+        with _blaming(owner):
+            preconditioner, next_estimate = precondition(old, samples, settings, self._frozen)
+
+        def improve() -> None:
+            with _blaming(owner):
+                self.estimates[name] = next_estimate()
+
+        self._waiting.setdefault(key, []).append(improve)
         return preconditioner
 
     def _collect_layer(self, gradient: LayerGradient, executable: Executable) -> None:
-        """Precondition a gradient at which the backward pass has paused, and keep it."""
+        """Keep a gradient at which the backward pass has paused, and have it preconditioned."""
         member, scale = gradient.member, 1.0
+        self._finish([member])  # in case it has run before
         values = [executable.array(view) for view in gradient.values]
+        sides = {
+            side: self._preconditioner(member, side, _PlanSamples(executable, sections))
+            for side, sections in gradient.estimators.items()
+        }
         if gradient.per_frame:
             (frames,) = values
             values = [frames.sum(0, keepdims=True)]
@@ -163,20 +205,13 @@ class Gradients:
                 preconditioner = self._preconditioner(member, gradient.tensors[0], samples)
                 preconditioner.damp_rows(values[0])
                 scale = preconditioner.scale
-        elif gradient.estimators:
-            joined = _with_bias_column(*values)
-            for side, sections in gradient.estimators.items():
-                preconditioner = self._preconditioner(
-                    member, side, _PlanSamples(executable, sections)
-                )
-                if side == "in":
-                    preconditioner.damp_rows(joined)
-                else:
-                    preconditioner.damp_columns(joined)
-                scale *= preconditioner.scale
-            values = _split_off_bias(joined, len(values))
-        for tensor, each in zip(gradient.tensors, values):
-            self._add(member, tensor, each, scale)
+        owner, prefix = member
+        has_run_before = (owner, prefix + gradient.tensors[0]) in self._gradients
+        if sides and has_run_before:  # each term of the sum has preconditioners of its own
+            _damp(values, sides)
+        kept = [self._add(member, *each, scale) for each in zip(gradient.tensors, values)]
+        if sides and not has_run_before:
+            self._waiting[member].append(partial(_damp, kept, sides))
 
     def _collect_summed(self, executable: Executable) -> None:
         """The gradients that the plan adds up by itself, without a pause."""

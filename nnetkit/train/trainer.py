@@ -12,6 +12,7 @@ from nnetkit.backends.interface import as_device
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError, UsageError, located, quoted
 from nnetkit.base.options import option, option_group
+from nnetkit.base.threads import share_out
 from nnetkit.nnet.network import Nnet
 from nnetkit.train.egs.example import Example
 from nnetkit.train.evaluation import Minibatches, Totals, evaluate
@@ -226,10 +227,12 @@ class Trainer:
 
     def _constrain_orthonormal(self, rng: np.random.Generator) -> None:
         """As in Kaldi, the parts of a CompositeComponent are left alone."""
+        due = []
         for (name, prefix), member in self._members.items():
             scale = 0 if prefix else getattr(member, "orthonormal_constraint", 0)
             if scale and rng.random() < _CONSTRAINT_CHANCE and member.is_trained:
-                constrain_orthonormal(self.runner.resident.tensor(name, "weights"), scale)
+                due.append((self.runner.resident.tensor(name, "weights"), scale))
+        share_out(lambda each: constrain_orthonormal(*each), due)
 
     def _statistics(self) -> dict[tuple[Key, str], Any]:
         """By member and name. Components replace these values whole, so this is a snapshot."""

@@ -55,7 +55,8 @@ def test_natural_gradient_damps_the_strong_direction_and_keeps_the_norm():
     rng, estimate = np.random.default_rng(0), None
     for _ in range(5):
         samples = (rng.normal(size=(200, 30)) * np.r_[20, np.ones(29)]).astype("f4")
-        found, estimate = precondition(estimate, ArraySamples(samples), EstimatorSettings(rank=3))
+        found, update = precondition(estimate, ArraySamples(samples), EstimatorSettings(rank=3))
+        estimate = update()
     after = samples * found.scale
     found.damp_rows(after)
     assert np.linalg.norm(after) == pytest.approx(np.linalg.norm(samples), 1e-4)
@@ -67,9 +68,10 @@ def test_natural_gradient_damps_the_strong_direction_and_keeps_the_norm():
 def test_natural_gradient_takes_samples_of_low_rank(samples):
     estimate = None
     for _ in range(3):
-        found, estimate = precondition(
+        found, update = precondition(
             estimate, ArraySamples(samples.astype("f4")), EstimatorSettings(4)
         )
+        estimate = update()
     assert 1 <= found.scale < 10
     np.testing.assert_allclose(estimate.basis @ estimate.basis.T, np.eye(4), atol=1e-4)
 

@@ -24,6 +24,7 @@ from nnetkit.backends.memory import plain_part
 from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError, UsageError, quoted
+from nnetkit.base.threads import use_threads
 from nnetkit.plan.checker import check_plan
 from nnetkit.plan.plan import Plan
 from nnetkit.plan.primitives import read_views
@@ -77,8 +78,11 @@ class CudaBackend:
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        """A thread has one arena, so if it changes streams, the new one waits for the old."""
-        with working_on(self.device, self.remedy):
+        """A thread has one arena, so if it changes streams, the new one waits for the old.
+
+        No work is shared out meanwhile, since other threads have neither its device nor its stream.
+        """
+        with working_on(self.device, self.remedy), use_threads(1):
             stream = cupy.cuda.get_current_stream()
             last, self._local.stream = getattr(self._local, "stream", stream), stream
             if last.ptr != stream.ptr:

@@ -9,6 +9,7 @@ from itertools import chain
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, UsageError, located
 from nnetkit.base.options import option
+from nnetkit.base.threads import ThreadOptions, use_threads
 from nnetkit.io.holders import ObjectHolder
 from nnetkit.io.tables import TableReader
 from nnetkit.nnet.loading import load_model, save_model
@@ -22,14 +23,14 @@ from nnetkit.train.runner import Runner, RunOptions
 
 
 @dataclass
-class ProbOptions(RunOptions):
+class ProbOptions(ThreadOptions, RunOptions):
     batchnorm_test_mode: bool = option(True, "Use batch norm's stored statistics")
     dropout_test_mode: bool = option(True, "Switch dropout off")
     debug_computation: bool = option(False, "The same as --computation.debug")
 
 
 @dataclass
-class CombineOptions(GpuOptions):
+class CombineOptions(ThreadOptions, GpuOptions):
     binary: bool = option(True, "Write the model in binary")
     max_objective_evaluations: int = option(30, "Score about this many averages at most")
     batchnorm_test_mode: bool = option(False, "Use batch norm's stored statistics while scoring")
@@ -45,7 +46,7 @@ def scores_of(
 ) -> dict[str, Score]:
     options.computation.debug |= options.debug_computation
     modes = options.batchnorm_test_mode, options.dropout_test_mode
-    with TableReader(rspecifier, holder) as reader:
+    with use_threads(options.num_threads), TableReader(rspecifier, holder) as reader:
         totals = evaluate(Runner(nnet, options), objective, log.progress(reader, "eg"), *modes)
     if not any(score.weight for score in totals.scores.values()):
         raise NnetkitError(f"{reader.name} has no frames that could be scored")
@@ -85,6 +86,6 @@ def combine_models(
     modes = options.batchnorm_test_mode, options.dropout_test_mode
     running = RunOptions(options.use_gpu)
     running.backend_name()
-    with located("combining"):
+    with use_threads(options.num_threads), located("combining"):
         model.nnet = combine(nnets, objective_for, minibatches, stride, *modes, running)
     save_model(model, output, options.binary)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, UsageError, located
 from nnetkit.base.options import ignored_option, option
+from nnetkit.base.threads import ThreadOptions, use_threads
 from nnetkit.io.files import input_name, is_command
 from nnetkit.io.holders import ObjectHolder
 from nnetkit.io.tables import TableReader
@@ -25,7 +26,7 @@ from nnetkit.train.updates.updaters import WHOLE_MODEL
 
 
 @dataclass
-class TrainToolOptions:
+class TrainToolOptions(ThreadOptions):
     binary: bool = option(True, "Write the model in binary")
     print_interval: int = option(100, "Log the objective once in this many minibatches")
     learning_rate: float = option(-1.0, "If not negative, set the components' learning rates")
@@ -126,7 +127,11 @@ def train(
     if job.read_cache:
         _read_cache(trainer.runner, job.read_cache)
     earlier_updates = trainer.updater.steps
-    with TableReader(arguments[-2], holder) as reader, trainer.holding():
+    with (
+        use_threads(job.num_threads),
+        TableReader(arguments[-2], holder) as reader,
+        trainer.holding(),
+    ):
         _run(trainer, reader, job.print_interval)
     _report(trainer, trainer.updater.steps - earlier_updates)
     if job.write_cache:

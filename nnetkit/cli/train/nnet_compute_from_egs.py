@@ -6,6 +6,7 @@ import numpy as np
 
 from nnetkit.base import log
 from nnetkit.base.options import ignored_option, option
+from nnetkit.base.threads import ThreadOptions, use_threads
 from nnetkit.cli.tables._entries import Tally
 from nnetkit.cli.tool import tool
 from nnetkit.io.holders import MATRIX
@@ -18,7 +19,7 @@ from nnetkit.train.runner import RunOptions
 
 
 @dataclass
-class Options(GpuOptions):
+class Options(ThreadOptions, GpuOptions):
     output_name: str = option("output", "The output node to compute")
     apply_exp: bool = option(False, "Exponentiate the output")
     binary: bool = ignored_option(True, "'ark,t:' means text")
@@ -38,7 +39,11 @@ def main(arguments: list[str], options: Options) -> None:
     Batch norm and dropout stay in the mode that the model is in; see nnet-copy --prepare-for-test.
     """
     nnet = load_model(arguments[0]).nnet
-    with TableReader(arguments[1], EXAMPLE) as reader, TableWriter(arguments[2], MATRIX) as writer:
+    with (
+        use_threads(options.num_threads),
+        TableReader(arguments[1], EXAMPLE) as reader,
+        TableWriter(arguments[2], MATRIX) as writer,
+    ):
         tally, examples = Tally(reader), log.progress(reader, "eg")
         for key, _, output in outputs_for(
             nnet, examples, options.output_name, RunOptions(options.use_gpu)

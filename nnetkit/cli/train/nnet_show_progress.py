@@ -8,6 +8,7 @@ import numpy as np
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, UsageError, located
 from nnetkit.base.options import ignored_option, option
+from nnetkit.base.threads import ThreadOptions, use_threads
 from nnetkit.cli.tool import tool
 from nnetkit.io.files import input_name
 from nnetkit.io.tables import TableReader
@@ -22,7 +23,7 @@ _SEE_COMPUTE_PROB = "nnet-compute-prob gives the accuracy"
 
 
 @dataclass
-class Options(RunOptions):
+class Options(ThreadOptions, RunOptions):
     num_segments: int = option(1, "With examples: at how many points the gradient is taken")
     debug_computation: bool = option(False, "The same as --computation.debug")
     compute_accuracy: bool = ignored_option(True, _SEE_COMPUTE_PROB)
@@ -48,7 +49,8 @@ def main(arguments: list[str], options: Options) -> None:
     with located(input_name(arguments[1])):
         change = weighted_sum(-1, old, 1, new)
     if len(arguments) == 3:
-        _log_objective_change(old, new, change, arguments[2], options)
+        with use_threads(options.num_threads):
+            _log_objective_change(old, new, change, arguments[2], options)
     if log.verbosity() >= 1:
         for line in network_info(change):
             log.detail(1, f"new minus old: {line}")

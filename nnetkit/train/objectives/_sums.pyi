@@ -2,6 +2,8 @@ from nnetkit.base.arrays import FloatArray, IntArray
 
 _Graph = tuple[IntArray, IntArray, IntArray, FloatArray, FloatArray]
 
+SEQUENCES_AT_ONCE: int
+
 def denominator(
     in_starts: IntArray,
     in_arcs: IntArray,
@@ -13,6 +15,7 @@ def denominator(
     deriv: FloatArray | None,
     sequences: int,
     weight: float,
+    first: int,
 ) -> float: ...
 def bundle(
     graph: _Graph,

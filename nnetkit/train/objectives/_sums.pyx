@@ -89,27 +89,28 @@ cdef Graph graph_of(sources, targets, pdfs, costs, final_costs) except *:
                  floats(costs), floats(final_costs))
 
 
+SEQUENCES_AT_ONCE = LANES
+
+
 def denominator(in_starts, in_arcs, out_starts, out_arcs, initial, float leak, scores, deriv,
-                int sequences, float weight):
+                int sequences, float weight, int first):
+    """For SEQUENCES_AT_ONCE sequences from `first` on, or all that are left."""
     cdef Outputs o = outputs_of(scores, deriv, sequences, weight)
     cdef Denominator g = Denominator(
         len(initial), scores.shape[1], ints(in_starts), ints(out_starts),
         <const Arc *>ints(in_arcs), <const Arc *>ints(out_arcs), floats(initial), leak,
     )
-    cdef int frames = len(scores) // sequences, first = 0
+    cdef int frames = len(scores) // sequences, count = min(<int>LANES, sequences - first)
     memory = np.empty((denominator_work_size(&g, frames) + 1) * LANES, np.float32)
     cdef Lanes *work = <Lanes *>((<uintptr_t>floats(memory) + 63) & ~<uintptr_t>63)
     cdef Frames x = Frames(NULL, o.score_stride * sequences, o.score_stride)
     cdef Frames out = Frames(NULL, o.posterior_stride * sequences, o.posterior_stride)
-    cdef double total = 0
+    x.data = <float *>o.scores + first * x.stride
+    if o.posteriors:
+        out.data = o.posteriors + first * out.stride
+    cdef double total
     with nogil:
-        while first < sequences:
-            x.data = <float *>o.scores + first * x.stride
-            if o.posteriors:
-                out.data = o.posteriors + first * out.stride
-            total += denominator_run(&g, &x, &out, frames, min(<int>LANES, sequences - first),
-                                     weight, work)
-            first += LANES
+        total = denominator_run(&g, &x, &out, frames, count, weight, work)
     return total
 
 

@@ -6,6 +6,7 @@ Scores are float32 log likelihoods, and row t * sequences + n is frame t of sequ
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from nnetkit.base.arrays import FloatArray, IntArray
 from nnetkit.base.devices import on_device, to_device_of, to_host
 from nnetkit.base.errors import NnetkitError
+from nnetkit.base.threads import share_out
 from nnetkit.fst.acceptor import Acceptor, concatenated
 from nnetkit.fst.weights import mean_occupancy
 from nnetkit.train.objectives import _sums
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
 
 # Several sequences' graphs are joined into a bundle for one call of the kernel. A cell is one
 # state at one frame, for which the forward pass stores a number.
-_BUNDLE_CELLS = 1 << 20
+_BUNDLE_CELLS = 1 << 16
 _DEVICE_BUNDLE_CELLS = 1 << 24
 _MAX_CELLS = 1 << 28
 
@@ -94,8 +96,9 @@ def sequence_sums(
         from nnetkit.backends.cuda.graph_sums import bundle_sum
 
         bundle, most_cells = bundle_sum, _DEVICE_BUNDLE_CELLS
-    size, total = max(1, most_cells // cells), 0.0
-    for first in range(0, count, size):
+    size = max(1, most_cells // cells)
+
+    def sum_from(first: int) -> float:
         group = graphs[first : first + size]
         sizes = [graph.num_states for graph in group]
         offsets = np.cumsum([0, *sizes[:-1]])
@@ -109,10 +112,11 @@ def sequence_sums(
         owners = _int32(np.arange(len(group)).repeat(sizes))
         starts = _int32(offsets + np.array([graph.start for graph in group]))
         ends = _int32(lengths[first : first + size])
-        total += bundle(
+        return bundle(
             _arrays(union), owners, starts, ends, first, scores, posteriors, count, weight
         )
-    return total
+
+    return sum(share_out(sum_from, range(0, count, size)))
 
 
 class Denominator:
@@ -136,9 +140,17 @@ class Denominator:
         _check_labels(self.graph, scores.shape[1])
         if on_device(scores):
             return self._on_device_of(scores).sum(sequences, scores, posteriors, weight, leak)
-        return _sums.denominator(
-            *self._arcs, self.initial, leak, scores, posteriors, sequences, weight
+        sum_from = partial(
+            _sums.denominator,
+            *self._arcs,
+            self.initial,
+            leak,
+            scores,
+            posteriors,
+            sequences,
+            weight,
         )
+        return sum(share_out(sum_from, range(0, sequences, _sums.SEQUENCES_AT_ONCE)))
 
     def _on_device_of(self, scores: Any) -> DeviceDenominator:
         from nnetkit.backends.cuda.graph_sums import ArcList, DeviceDenominator

@@ -8,6 +8,8 @@ the norm of the minibatch.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -46,7 +48,7 @@ class Samples(Protocol):
         """The sum of squares of X, called its energy, and that of each column of X @ B.T."""
 
     def correlate(self) -> FloatArray:
-        """B @ X.T @ X, for the basis last projected on."""
+        """B @ X.T @ X in a new array, for the basis last projected on."""
 
 
 class ArraySamples:
@@ -94,13 +96,13 @@ class Preconditioner(NamedTuple):
 
 def precondition(
     estimate: Estimate | None, samples: Samples, settings: EstimatorSettings, frozen: bool = False
-) -> tuple[Preconditioner, Estimate]:
-    """The preconditioner for samples of two or more columns, and the estimate after them."""
-    estimate = estimate or _first_estimate(samples, settings)
-    estimate = estimate._replace(
-        basis=samples.to_own_device(estimate.basis)
-    )  # one that was restored
-    basis, variances, floor, steps = estimate
+) -> tuple[Preconditioner, Callable[[], Estimate]]:
+    """The preconditioner for samples of two or more columns, and a call for the next estimate.
+
+    That call no longer needs the samples, so it may be made later, and by another thread.
+    """
+    basis, variances, floor, steps = estimate or _first_estimate(samples, settings)
+    basis = samples.to_own_device(basis)  # a restored one is on the host
     energy, energy_by_direction = _projected(samples, basis)
 
     smoothed_floor = floor + settings.alpha * (floor + variances.sum() / basis.shape[1])
@@ -110,11 +112,15 @@ def precondition(
     energy_after = max(energy_after, energy * float(gains.min()) ** 2)
     scale = math.sqrt(energy / energy_after) if energy_after > 0 else 1.0
 
-    is_due = steps <= _EARLY_STEPS or (steps - _EARLY_STEPS) % settings.update_period == 0
-    if is_due and not frozen:
-        estimate = _updated(estimate, samples, energy, settings)
     damping = to_device_of(basis, (1 - gains).astype(np.float32))
-    return Preconditioner(basis, damping, scale), estimate._replace(steps=steps + 1)
+    preconditioner = Preconditioner(basis, damping, scale)
+
+    kept = Estimate(basis, variances, floor, steps + 1)
+    is_due = steps <= _EARLY_STEPS or (steps - _EARLY_STEPS) % settings.update_period == 0
+    if frozen or not is_due:
+        return preconditioner, lambda: kept
+    correlation = samples.correlate()
+    return preconditioner, partial(_updated, kept, correlation, samples.shape[0], energy, settings)
 
 
 def _projected(samples: Samples, basis: FloatArray) -> tuple[float, FloatArray]:
@@ -134,22 +140,23 @@ def _first_estimate(samples: Samples, settings: EstimatorSettings) -> Estimate:
         samples.to_own_device(basis.astype(np.float32)), np.full(rank, _TINY), _TINY, 0
     )
     for _ in range(3 if rows > rank else 1):
-        estimate = _updated(estimate, samples, _projected(samples, estimate.basis)[0], settings)
+        energy, _ = _projected(samples, estimate.basis)
+        estimate = _updated(estimate, samples.correlate(), rows, energy, settings)
     return estimate
 
 
 def _updated(
-    old: Estimate, samples: Samples, energy: float, settings: EstimatorSettings
+    old: Estimate, correlation: FloatArray, rows: int, energy: float, settings: EstimatorSettings
 ) -> Estimate:
     """One round of subspace iteration on the old covariance mixed with that of the samples."""
-    (rows, dim), rank = samples.shape, len(old.basis)
+    rank, dim = old.basis.shape
     if settings.minibatches_history > 0:
         rate = min(1 / settings.minibatches_history, 1.0)
     else:
         rate = min(-math.expm1(-rows / settings.samples_history), _HIGHEST_RATE)
 
     # The old basis times the mixed covariance, of which the samples have the share `rate`.
-    image = np.multiply(samples.correlate(), rate / rows, dtype=np.float64)
+    image = np.multiply(correlation, rate / rows, dtype=np.float64)
     image += to_device_of(image, (1 - rate) * (old.variances + old.floor))[:, None] * old.basis
 
     # Its singular vectors are the new basis. They come from the small Gram matrix.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from nnetkit.base.arrays import FloatArray
 from nnetkit.base.devices import on_device, to_device_of, to_host
 from nnetkit.base.errors import NnetkitError, UsageError, quoted
 from nnetkit.base.options import option
+from nnetkit.base.threads import share_out
 from nnetkit.train.updates.natural_gradient import NotFinite
 from nnetkit.train.updates.state import State, stored_like
 
@@ -76,10 +77,6 @@ def _square_sum(values: FloatArray) -> float:
     return total if total < math.inf else float(np.square(values, dtype=np.float64).sum())
 
 
-def _gradient_square_sum(tensors: list[_Tensor]) -> float:
-    return sum(_square_sum(tensor.gradient) for tensor in tensors)
-
-
 def _suit_gpu_kernels(tensors_by_group: list[list[_Tensor]]) -> bool:
     tensors = [tensor for each in tensors_by_group for tensor in each]
     if not (tensors and on_device(tensors[0].values)):
@@ -128,23 +125,37 @@ class Updater:
     def _step_on_arrays(
         self, groups: Sequence[Group], tensors_by_group: list[list[_Tensor]], factor: float
     ) -> None:
-        square_sums = []
-        for group, tensors in zip(groups, tensors_by_group):
-            if group.l2:
-                for _, values, gradient in tensors:
-                    gradient -= (2 * group.l2) * values
-            square_sums.append(_gradient_square_sum(tensors))
-            _check_square_sum(group, square_sums[-1])
+        numbered = [(n, tensor) for n, tensors in enumerate(tensors_by_group) for tensor in tensors]
+
+        def sum_by_group(function: Callable[[int, _Tensor], float]) -> list[float]:
+            sums = [0.0] * len(groups)
+            for (n, _), term in zip(numbered, share_out(lambda each: function(*each), numbered)):
+                sums[n] += term
+            return sums
+
+        def decay(n: int, tensor: _Tensor) -> float:
+            _, values, gradient = tensor
+            if groups[n].l2:
+                gradient -= (2 * groups[n].l2) * values
+            return _square_sum(gradient)
+
+        def turn(n: int, tensor: _Tensor) -> float:
+            self._to_direction(groups[n], tensor.key, tensor.gradient)
+            return _square_sum(tensor.gradient)
+
+        def move(n: int, tensor: _Tensor) -> None:
+            _, values, direction = tensor
+            direction *= factor * rates[n]
+            values += direction
+
+        square_sums = sum_by_group(decay)
+        for group, total in zip(groups, square_sums):
+            _check_square_sum(group, total)
         self.steps += 1
         if self._changes_direction:
-            for number, (group, tensors) in enumerate(zip(groups, tensors_by_group)):
-                for key, _, gradient in tensors:
-                    self._to_direction(group, key, gradient)
-                square_sums[number] = _gradient_square_sum(tensors)
-        for tensors, rate in zip(tensors_by_group, self._limited_rates(groups, square_sums)):
-            for _, values, direction in tensors:
-                direction *= factor * rate
-                values += direction
+            square_sums = sum_by_group(turn)
+        rates = self._limited_rates(groups, square_sums)
+        share_out(lambda each: move(*each), numbered)
 
     def _step_on_gpu(
         self, groups: Sequence[Group], tensors_by_group: list[list[_Tensor]], factor: float

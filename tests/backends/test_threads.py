@@ -1,0 +1,99 @@
+"""Steps that are large enough to be shared among threads give the bits of one thread."""
+
+import os
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from nnetkit.backends.cpu.backend import CpuBackend, available_isas
+from nnetkit.base.threads import use_threads
+from nnetkit.plan import primitives as prim
+from tests.support import primitive_cases as cases
+
+
+def assert_same_with_any_threads(case, isa=None):
+    alone = case.results(CpuBackend(case.tensor_of, isa))
+    for threads in (2, 5):
+        with use_threads(threads):
+            shared = case.results(CpuBackend(case.tensor_of, isa))
+        for buffer, values in alone.items():
+            assert_array_equal(shared[buffer], values)
+    return alone
+
+
+def products(case):
+    cases.product(case, 1100, 70, [40, 33])  # shared by rows
+    cases.product(case, 30, 530, [100, 200])  # by columns
+    cases.splice(case, 700, 100, 70, case.pick([2, 3]))
+    cases.outer(case, 300, 330, 40)
+    cases.outer(case, 300, 40, 330)
+
+
+@pytest.mark.parametrize("isa", available_isas())
+def test_products(isa):
+    case = cases.Case(3)
+    for _ in range(4):
+        products(case)
+    case.assert_near_reference(assert_same_with_any_threads(case, isa))
+
+
+@pytest.mark.parametrize(
+    ("make", "uses", "height", "width"),
+    [
+        (cases.elementwise, 1, 450, 170),
+        (cases.reduce, 12, 450, 170),
+        (cases.gather, 4, 450, 170),
+        (cases.scatter, 6, 150, 530),
+        (cases.sum_ranges, 2, 150, 530),
+        (cases.lookup, 2, 150, 530),
+        (cases.attend, 4, 450, 170),
+        (cases.softmax, 2, 450, 170),
+        (cases.lstm, 4, 120, 170),
+        (cases.compression, 3, 450, 170),
+    ],
+    ids=lambda value: getattr(value, "__name__", None),
+)
+def test_other_primitives(make, uses, height, width, monkeypatch):
+    monkeypatch.setattr(cases, "HEIGHTS", [height])
+    monkeypatch.setattr(cases, "WIDTHS", [width])
+    case = cases.Case(4)
+    for _ in range(uses):
+        make(case)
+    case.assert_near_reference(assert_same_with_any_threads(case), tolerance=1e-4)
+
+
+def test_joined_steps_have_the_same_bits_with_any_threads_and_cache():
+    case = cases.Case()
+    x, b = case.given(case.normal(2500, 130)), case.builder
+    y, row, total = (case.given(np.zeros((height, 130))) for height in (2500, 1, 1))
+    b.map(y, prim.Op.EXP, x, alpha=0.5)
+    b.copy(row, 3.0)
+    b.map(y, prim.Op.MUL, y, row)
+    b.sum(total, 0, y, x)
+    found = []
+    for cache, threads, joined in [(1 << 30, 1, 0), (8192, 1, 4), (1 << 16, 3, 4)]:
+        backend = CpuBackend(case.tensor_of)
+        backend.cache_size = cache
+        executable = case.load(backend)
+        assert executable.steps_in_strips == joined
+        with use_threads(threads):
+            executable.run(0)
+        found.append(executable.array(total).tobytes())
+    assert len(set(found)) == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_works_without_the_threads_of_its_parent():
+    case = cases.Case()
+    products(case)
+    with use_threads(2):
+        expected = case.results(CpuBackend(case.tensor_of))
+        if (child := os.fork()) == 0:
+            same = False
+            try:
+                found = case.results(CpuBackend(case.tensor_of))
+                same = all(np.array_equal(found[each], expected[each]) for each in expected)
+            finally:
+                os._exit(not same)
+    assert os.waitpid(child, 0)[1] == 0
