@@ -113,7 +113,7 @@ def concatenated(graphs: Sequence[Acceptor]) -> Acceptor:
     final_costs[entries] = entry_costs
     # OpenFst's removal of epsilons reverses each state's arcs, and so does this.
     arrays = (np.concatenate(column)[::-1] for column in zip(*arcs_by_graph))
-    return _breadth_first(Acceptor.from_arcs(graphs[0].start, final_costs, *arrays))
+    return breadth_first(Acceptor.from_arcs(graphs[0].start, final_costs, *arrays))
 
 
 def _without_epsilons(graph: Acceptor) -> Acceptor:
@@ -145,7 +145,7 @@ def _without_epsilons(graph: Acceptor) -> Acceptor:
     return Acceptor.from_arcs(graph.start, final_costs, *np.array(arcs).reshape(-1, 4).T)
 
 
-def _breadth_first(graph: Acceptor) -> Acceptor:
+def breadth_first(graph: Acceptor) -> Acceptor:
     """Only the states that can be reached, renumbered. Aligned ones are then sorted by time."""
     order = graph.reached_from([graph.start])
     number = np.full(graph.num_states, -1)

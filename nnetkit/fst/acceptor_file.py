@@ -7,7 +7,7 @@ import numpy as np
 from nnetkit.fst.acceptor import Acceptor
 from nnetkit.fst.header import FstProperty, Header, write_header
 from nnetkit.fst.reading import COMPACT_ARC, COMPACT_FINAL, load_fst, read_fst
-from nnetkit.fst.writing import write_vector_fst
+from nnetkit.fst.writing import write_text_fst, write_vector_fst
 from nnetkit.io.files import open_output
 from nnetkit.io.tokens import Reader, Writer
 
@@ -24,14 +24,14 @@ def load_acceptor(rxfilename: str, allow_commands: bool = True) -> Acceptor:
 def save_acceptor(graph: Acceptor, wxfilename: str, allow_commands: bool = True) -> None:
     """As a `vector` FST, the only type that Kaldi reads den.fst and the like as."""
     with open_output(wxfilename, allow_commands) as stream:
-        write_vector_fst(stream, graph.as_fst())
+        write_vector_fst(Writer(stream, True), graph.as_fst())
 
 
 def write_acceptor(writer: Writer, graph: Acceptor) -> None:
     if writer.binary:
         _write_compact(writer, graph)
     else:
-        _write_text(writer, graph)
+        write_text_fst(writer, graph.as_fst())
 
 
 def _write_compact(writer: Writer, graph: Acceptor) -> None:
@@ -85,18 +85,3 @@ def _properties(graph: Acceptor) -> int:
         facts[FstProperty.CYCLIC_AT_START] = graph.start in sources[is_self_loop]
         facts[FstProperty.WEIGHTED_CYCLES] = graph.costs[is_self_loop].any()
     return FstProperty.bits(facts)
-
-
-def _write_text(writer: Writer, graph: Acceptor) -> None:
-    def line(cost: float, *numbers: int) -> str:
-        return "\t".join([*map(str, numbers), *([f"{cost:.7g}"] if cost else [])]) + "\n"
-
-    lines, starts = ["\n"], graph.arc_starts
-    start_first = sorted(range(graph.num_states), key=lambda state: state != graph.start)
-    for state in start_first:
-        for arc in range(starts[state], starts[state + 1]):
-            label = graph.labels[arc]
-            lines.append(line(graph.costs[arc], state, graph.targets[arc], label, label))
-        if graph.final_costs[state] < np.inf:
-            lines.append(line(graph.final_costs[state], state))
-    writer.bytes("".join([*lines, "\n"]).encode())

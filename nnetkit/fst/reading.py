@@ -15,6 +15,7 @@ from nnetkit.fst.header import MAGIC, Header, read_header
 from nnetkit.fst.ngram import read_ngram
 from nnetkit.fst.reach import read_reach_sets
 from nnetkit.fst.records import RecordLayout, read_records
+from nnetkit.fst.writing import write_text_fst, write_vector_fst
 from nnetkit.io.files import input_name, open_input
 from nnetkit.io.holders import ObjectHolder
 from nnetkit.io.identify import HEAD_BYTES, identify
@@ -64,11 +65,11 @@ def _read_table_entry(reader: Reader) -> Fst:
     return read_fst(reader)
 
 
-def _refuse_to_write(writer: Writer, fst: Fst) -> None:
-    raise NnetkitError("tables of graphs can only be read")
+def _write_table_entry(writer: Writer, fst: Fst) -> None:
+    (write_vector_fst if writer.binary else write_text_fst)(writer, fst)
 
 
-FST = ObjectHolder(_read_table_entry, _refuse_to_write, marked=False)
+FST = ObjectHolder(_read_table_entry, _write_table_entry, marked=False)
 
 
 def _read_binary(reader: Reader) -> Fst:

@@ -23,12 +23,28 @@ def write_fst(stream: BinaryIO, fst: Fst) -> None:
     stream.write(arcs.data)
 
 
-def write_vector_fst(stream: BinaryIO, fst: Fst) -> None:
+def write_vector_fst(writer: Writer, fst: Fst) -> None:
     """As `vector`, which Kaldi's other tools read. Each state stands before its arcs."""
     arcs, states = fst.arcs(), np.empty(len(fst.states), _VECTOR_STATE)
     states["final_cost"], states["num_arcs"] = fst.states["final_cost"], fst.states["num_arcs"]
     first_words = (states["num_arcs"].cumsum() - states["num_arcs"]) * (ARC.itemsize // 4)
     places = first_words.repeat(_VECTOR_STATE.itemsize // 4)
     header = Header("vector", "standard", FstProperty.bits({}), fst.start, len(states), len(arcs))
-    write_header(Writer(stream, True), header)
-    stream.write(np.insert(arcs.view("<u4"), places, states.view("<u4")).data)
+    write_header(writer, header)
+    writer.bytes(np.insert(arcs.view("<u4"), places, states.view("<u4")).tobytes())
+
+
+def write_text_fst(writer: Writer, fst: Fst) -> None:
+    """As in a table in text form: the start's arcs come first, and an empty line ends it."""
+
+    def line(cost: float, *numbers: int) -> str:
+        return "\t".join([*map(str, numbers), *([f"{cost:.7g}"] if cost else [])]) + "\n"
+
+    lines_of: list[list[str]] = [[] for _ in fst.states]
+    for state, (label, output, cost, target) in zip(fst.sources().tolist(), fst.arcs().tolist()):
+        lines_of[state].append(line(cost, state, target, label, output))
+    for state, cost in enumerate(fst.states["final_cost"].tolist()):
+        if cost < np.inf:
+            lines_of[state].append(line(cost, state))
+    lines_of.insert(0, lines_of.pop(fst.start))
+    writer.bytes("".join(["\n", *map("".join, lines_of), "\n"]).encode())

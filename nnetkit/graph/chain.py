@@ -6,15 +6,19 @@ phones, so any graph of transition ids can be the start.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from nnetkit.base.errors import NnetkitError
-from nnetkit.fst.acceptor import EPSILON, Acceptor
+from nnetkit.fst.acceptor import EPSILON, Acceptor, breadth_first, concatenated
 from nnetkit.fst.fst import Fst
+from nnetkit.fst.header import FstProperty
 from nnetkit.fst.weights import mean_occupancy, pushed_evenly
 from nnetkit.graph.openfst import from_library, library, to_library
 from nnetkit.hmm.transitions import TransitionModel
 
+_ACYCLIC = 1 << (FstProperty.CYCLIC + 1)
 _SHRINKING_ROUNDS = 3
 _SAME_COST = 10 / 1024  # costs are rounded to multiples of this, so that more states merge
 
@@ -28,7 +32,8 @@ def pdf_graph(model: TransitionModel, graph: Fst) -> Acceptor:
             f"{highest}; was it made with this model?"
         )
     labels = np.where(ids.labels == EPSILON, EPSILON, model.pdf_of_transition[ids.labels] + 1)
-    return _without_epsilons(ids._replace(labels=labels, properties=None))
+    pdfs = _without_epsilons(ids._replace(labels=labels, properties=None))
+    return breadth_first(pdfs) if pdfs.start else pdfs  # Kaldi's numerators start in state 0
 
 
 def denominator_graph(pdfs: Acceptor) -> Acceptor:
@@ -67,16 +72,37 @@ def normalization_graph(denominator: Acceptor) -> Acceptor:
 class Normalizer:
     """Adds the denominator's costs to numerators, so that they cannot outweigh it."""
 
-    def __init__(self, normalization: Acceptor) -> None:
-        self._normalization = to_library(normalization.as_fst())
+    def __init__(self, normalization: Acceptor, scale: float = 1.0) -> None:
+        final_costs = normalization.final_costs.copy()
+        final_costs[final_costs < np.inf] *= scale
+        scaled = normalization._replace(final_costs=final_costs, costs=scale * normalization.costs)
+        self._normalization = to_library(scaled.as_fst())
         library().arcsort(self._normalization, "ilabel")
 
     def normalized(self, pdfs: Acceptor) -> Acceptor | None:
-        """None if the denominator has none of the paths."""
-        numerator = to_library(pdfs.as_fst())
-        library().arcsort(numerator, "olabel")
-        both = library().compose(numerator, self._normalization, match_side="right")
+        """For a whole utterance. None if the denominator has none of the paths."""
+        both = self._composed(to_library(pdfs.as_fst()))
         return _acceptor(both) if both.num_states else None
+
+    def aligned(self, pdfs: Acceptor) -> Acceptor | None:
+        """Likewise for a chunk's graph without cycles, from Kaldi's nnet3-chain-get-egs.
+
+        Each sequence of pdfs is left with one path, and the states are sorted by time.
+        """
+        both = self._composed(_minimal(to_library(concatenated([pdfs]).as_fst())))
+        return concatenated([_acceptor(_minimal(both))]) if both.num_states else None
+
+    def _composed(self, numerator: Any) -> Any:
+        library().arcsort(numerator, "olabel")
+        return library().compose(numerator, self._normalization, match_side="right")
+
+
+def _minimal(library_fst: Any) -> Any:
+    if not library_fst.properties(_ACYCLIC, True):  # determinization might never end
+        raise NnetkitError("aligned supervision has a cycle; the example is damaged")
+    deterministic = library().determinize(library_fst)
+    library().minimize(deterministic)
+    return deterministic
 
 
 def fewest_frames(graph: Acceptor) -> int:
@@ -101,5 +127,5 @@ def _without_epsilons(graph: Acceptor) -> Acceptor:
     return _acceptor(fst)
 
 
-def _acceptor(library_fst: object) -> Acceptor:
+def _acceptor(library_fst: Any) -> Acceptor:
     return Acceptor.of_inputs(from_library(library_fst))

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import errno
 import multiprocessing
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from pathlib import Path
-from tempfile import NamedTemporaryFile
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 from nnetkit.base.errors import NnetkitError
 from nnetkit.base.extras import import_extra
@@ -35,16 +37,29 @@ def load_in_library(path: Path) -> Any:
 
 
 def to_library(fst: Fst) -> Any:
-    with NamedTemporaryFile(suffix=".fst") as file:
-        write_fst(cast(BinaryIO, file), fst)
-        file.flush()
-        return load_in_library(Path(file.name))
+    with _unnamed_file() as (file, path):
+        write_fst(file, fst)
+        file.seek(0)
+        return load_in_library(path)
 
 
 def from_library(library_fst: Any) -> Fst:
-    with NamedTemporaryFile(suffix=".fst") as file:
-        _write(library_fst, Path(file.name))
-        return read_fst(Reader(cast(BinaryIO, file), True, "a result of OpenFst"))
+    with _unnamed_file() as (file, path):
+        if not library_fst.write(str(path)):
+            raise OSError(errno.ENOSPC, "is the disk full?")
+        file.seek(0)
+        return read_fst(Reader(file, True, "a result of OpenFst"))
+
+
+@contextmanager
+def _unnamed_file() -> Iterator[tuple[BinaryIO, Path]]:
+    """And a path by which OpenFst can open it. Not even a killed process leaves it behind."""
+    folder = tempfile.gettempdir()
+    try:
+        with tempfile.TemporaryFile() as file:
+            yield file, Path(f"/dev/fd/{file.fileno()}")
+    except OSError as error:
+        raise NnetkitError(f"cannot write a temporary file in {folder}: {error.strerror}") from None
 
 
 def composed(left: Any, right: Any) -> Any:
@@ -68,9 +83,5 @@ def made_apart(path: Path, make: Callable[..., Any], *arguments: Any) -> Fst:
 
 
 def _make_and_write(path: Path, make: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
-    _write(make(*arguments), path)
-
-
-def _write(library_fst: Any, path: Path) -> None:
-    if not library_fst.write(str(path)):
+    if not make(*arguments).write(str(path)):
         raise NnetkitError(f"cannot write {path}; is the disk full?")

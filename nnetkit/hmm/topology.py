@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnetkit.base.errors import quoted
+from nnetkit.io.matrices import unexpected
 from nnetkit.io.tokens import Reader, Writer
 
 NO_PDF = -1
@@ -37,7 +38,8 @@ class Topology:
 
     @classmethod
     def read(cls, reader: Reader) -> Topology:
-        reader.expect("<Topology>")
+        if not reader.accept("<Topology>"):
+            raise unexpected(reader, "a topology")
         topology = cls(*(_read_binary(reader) if reader.binary else _read_text(reader)))
         if not topology.entries:
             raise reader.error("the topology is empty")

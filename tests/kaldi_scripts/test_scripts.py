@@ -8,10 +8,8 @@ import pytest
 
 from nnetkit.base import indexes as ix
 from nnetkit.fst.acceptor import Acceptor
-from nnetkit.fst.acceptor_file import write_acceptor
 from nnetkit.io import holders
 from nnetkit.io.tables import TableReader, TableWriter
-from nnetkit.io.tokens import Writer
 from nnetkit.nnet.loading import load_model
 from nnetkit.train.egs.example import Example, Supervision, timed_io
 from nnetkit.train.egs.formats import CHAIN_EXAMPLE
@@ -174,6 +172,7 @@ def write_chain_examples(recipe, folder):
 
 
 def test_a_chain_model_is_trained_on_examples_that_are_made(recipe):
+    pytest.importorskip("kaldifst")
     outputs = (
         "output-layer name=output dim=3 include-log-softmax=false\n"
         "output-layer name=output-xent dim=3 input=tdnn\n"
@@ -181,14 +180,10 @@ def test_a_chain_model_is_trained_on_examples_that_are_made(recipe):
     write_configs(recipe, "exp/chain", outputs)
     write_alignments(recipe, "exp/tree")
     write_chain_examples(recipe, "exp/egs")
-    any_pdf = Acceptor.from_arcs(0, [0], [0] * 3, [0] * 3, [1, 2, 3], [np.log(3)] * 3)
-    with open(recipe / "exp/chain/den.fst", "wb") as stream:
-        write_acceptor(Writer(stream, True), any_pdf)
     recipe.run(
-        "copy-transition-model exp/tree/final.mdl exp/chain/0.trans_mdl; "
         f"steps/nnet3/chain/train.py {SCHEDULE} --egs.dir=exp/egs --egs.chunk-width=30 "
         "--trainer.num-epochs=1 --trainer.num-chunk-per-minibatch=4 --chain.xent-regularize=0.1 "
-        "--tree-dir=exp/tree --lat-dir=exp/lats --dir=exp/chain"
+        "--tree-dir=exp/tree --lat-dir=exp/lats --stage=-10 --dir=exp/chain"
     )
     objectives = reported(recipe, "exp/chain")
     assert len(objectives) == 3 and (objectives[-1] > objectives[0] + 0.5).all()

@@ -5,6 +5,7 @@ import gzip
 import re
 import resource
 import signal
+import tempfile
 from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
@@ -33,6 +34,7 @@ UNSTEADY = r"\.(npz|log)$|metrics|/(xconfig|fbank.conf|(settings|position).json)
 NEVER_PIPED = r"nnet-transcribe .*talk|nnet-(plot-metrics|make-graph|align)|--model.network"
 PIPED = commands(f"^(?!.*({NEVER_PIPED}))")
 PASS_FEATURES_ON = ("copy-", "paste-", "feat-to-")
+RUN_OPENFST = ("chain-make-den", "compile-train", "nnet-chain-e2e", "nnet-chain-normalize")
 
 
 def outputs():
@@ -225,6 +227,7 @@ def test_wrong_features_are_named_once_for_what_they_are(error_of, line):
 @contextmanager
 def room_for(size):
     """Writes beyond this size fail, as on a full disk."""
+    tempfile.gettempdir()  # its first call tries writing there
     handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
@@ -241,7 +244,8 @@ def test_a_full_disk_leaves_the_old_output(error_of, line):
     Path(name).write_bytes(b"old")
     with room_for(8):
         error = error_of(*line.split())
-    assert f"cannot write {name}: File too large" in error
+    first_written = "a temporary file in .*" if line.startswith(RUN_OPENFST) else name
+    assert re.search(f"cannot write {first_written}: File too large", error)
     assert outputs() == {name: b"old"}
 
 

@@ -103,7 +103,7 @@ def load_inputs(folder: ModelFolder, options: InputOptions) -> GraphInputs:
         if not lexicon_file:
             folder.missing.append("lexicon.txt (--lexicon names one)")
         folder.check_complete()
-        tree = _read_tree(tree_file, model, folder) if tree_file else None
+        tree = read_tree(tree_file, model, str(folder.model)) if tree_file else None
     assert phones_file and lexicon_file
     phones = PhoneSet(read_symbols(phones_file, allow_commands=False))
     if differing := phones.names.keys() ^ model.topology.entry_of_phone.keys():
@@ -127,12 +127,12 @@ def load_inputs(folder: ModelFolder, options: InputOptions) -> GraphInputs:
     return GraphInputs(hmms, phones, lexicon, Pause(pause, options.sil_prob))
 
 
-def _read_tree(path: str, model: TransitionModel, folder: ModelFolder) -> Tree:
+def read_tree(path: str, model: TransitionModel, model_name: str) -> Tree:
     with read_object(path) as reader:
         tree = Tree.read(reader)
     if tree.num_pdfs != model.num_pdfs:
         raise NnetkitError(
-            f"{path} does not belong to {folder.model}: it has {tree.num_pdfs} pdfs, and the "
+            f"{path} does not belong to {model_name}: it has {tree.num_pdfs} pdfs, and the "
             f"model has {model.num_pdfs}"
         )
     return tree

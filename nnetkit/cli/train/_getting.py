@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -59,32 +59,42 @@ def write_examples(
     holder: ObjectHolder[T],
     options: InputOptions,
     make: Callable[[UtteranceInputs, T], Iterator[tuple[str, Example]]],
+    example_holder: ObjectHolder[Example] = EXAMPLE,
+    by_targets: bool = False,
 ) -> None:
-    """`arguments` name the features, the targets and the output."""
+    """`arguments` name the features, the targets and the output.
+
+    The features are read in order and the targets looked up, or with `by_targets` the reverse.
+    """
+    tables: list[tuple[str, ObjectHolder[Any]]] = [(arguments[0], VALUES), (arguments[1], holder)]
+    in_order, looked_up = reversed(tables) if by_targets else tables
     period, written = options.online_ivector_period, 0
     if period < 1:
         raise UsageError("--online-ivector-period must be at least 1")
     with (
-        TableReader(arguments[0], VALUES) as reader,
-        RandomAccessReader(arguments[1], holder) as targets,
+        TableReader(*in_order) as reader,
+        RandomAccessReader(*looked_up) as lookup,
         optional_lookup(options.online_ivectors or options.ivectors, MATRIX) as ivector_table,
-        TableWriter(arguments[2], EXAMPLE) as writer,
+        TableWriter(arguments[2], example_holder) as writer,
     ):
         tally = Tally(reader)
-        for key, feats in log.progress(reader):
+        for key, value in log.progress(reader):
             with tally.entry(key):
-                target, frames = found_in(targets, key), feats.shape[0]
+                found = found_in(lookup, key)
+                feats, target = (found, value) if by_targets else (value, found)
+                frames = feats.shape[0]
                 ivectors = None if ivector_table is None else found_in(ivector_table, key)
                 covered = frames if ivectors is None else len(ivectors) * period
                 if not frames or not covered or abs(covered - frames) > options.length_tolerance:
                     also = "" if ivectors is None else f", and i-vectors for {covered}"
                     raise Skip(f"it has {frames} frames{also}")
                 if isinstance(feats, np.ndarray) and not np.isfinite(feats).all():
-                    raise NnetkitError("the features hold NaN or infinity")
+                    of_table = f" of {lookup.name}" if by_targets else ""
+                    raise NnetkitError(f"the features{of_table} hold NaN or infinity")
                 for name, example in make(UtteranceInputs(key, feats, ivectors, period), target):
                     if options.compress:
                         ios = (io._replace(values=compressed(io.values)) for io in example.ios)
-                        example = Example(tuple(ios))
+                        example = example._replace(ios=tuple(ios))
                     writer.write(name, example)
                     written += 1
         tally.finish()

@@ -11,7 +11,7 @@ from nnetkit.base import indexes as ix
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError
 from nnetkit.fst.acceptor import Acceptor
-from nnetkit.train.egs.example import Example, Supervision, timed_io
+from nnetkit.train.egs.example import Example, NnetIo, Supervision, timed_io
 from nnetkit.train.egs.sparse import SparseMatrix
 from nnetkit.train.egs.splitting import Chunk, ContextOptions
 from nnetkit.train.egs.values import Values, padded_rows
@@ -23,14 +23,20 @@ def chunk_example(
     feats: Values, chunk: Chunk, targets: Values, step: int, ivector: FloatArray | None = None
 ) -> Example:
     """`targets` has a row for each of the chunk's output frames."""
-    num_inputs = chunk.left + chunk.length + chunk.right
-    if num_inputs < 1:
-        raise NnetkitError(f"the negative context leaves nothing of {chunk.length} input frames")
-    frames = padded_rows(feats, chunk.first - chunk.left, num_inputs)
-    ios = [timed_io("input", -chunk.left, frames)]
-    if ivector is not None:
-        ios.append(timed_io("ivector", 0, ivector.reshape(1, -1)))
+    ios = input_ios(feats, chunk.first, chunk.length, chunk.left, chunk.right, ivector)
     return Example((*ios, timed_io("output", 0, targets, step)))
+
+
+def input_ios(
+    feats: Values, first: int, length: int, left: int, right: int, ivector: FloatArray | None
+) -> tuple[NnetIo, ...]:
+    """The inputs for `length` frames from `first`, with their context on the left and right."""
+    if left + length + right < 1:
+        raise NnetkitError(f"the negative context leaves nothing of {length} input frames")
+    frames = timed_io("input", -left, padded_rows(feats, first - left, left + length + right))
+    if ivector is None:
+        return (frames,)
+    return frames, timed_io("ivector", 0, ivector.reshape(1, -1))
 
 
 def chunk_labels(
