@@ -23,7 +23,7 @@ _TAG = b"<NnetkitStream> "
 
 
 def _rows(stream: StreamState) -> list[tuple[str, int]]:
-    segments = stream.network.stepper.segments
+    segments = stream.network.stepper.plans.segments
     return [
         (name, state.cols)
         for state in segments.states(stream.segment)
@@ -84,6 +84,7 @@ def _restore(
     sizes = header["sizes"] + [cols for _, cols in header["rows"]]
     frames, ivector, samples, *rows, _ = np.split(values, np.cumsum(sizes))
     stream.chunks, stream.first = header["chunks"], header["first_frame"]
+    stream.segment = stream.network.stepper.plans.segments.loop.segment_for(stream.chunks)
     stream.frames = frames.reshape(-1, stream.network.dims[0])
     stream.ivector = ivector.reshape(stream.network.dims[1]) if ivector.size else None
     # A stream has computed every chunk whose input has come, and no other.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from nnetkit.computation.commands import Command
 from nnetkit.computation.computation import NnetComputation
 from nnetkit.lowering.arena import place
 from nnetkit.lowering.epilogues import fuse_epilogues
@@ -33,28 +32,6 @@ def lower(
     if len(sections) > 1 and not (last.primitives or last.inputs or last.outputs):
         sections.pop()
     return replace(finish(buffers, sections, fuse), fixed_pairs=pairing is not None)
-
-
-def state_name(matrix: int) -> str:
-    """No node has a space in its name."""
-    return f"state {matrix}"
-
-
-def lower_segment(
-    nnet: Nnet,
-    computation: NnetComputation,
-    commands: list[Command],
-    taken: list[int],
-    given: list[int],
-    pairing: FramePairing,
-) -> Plan:
-    """One segment of a loop. The matrices that it takes and gives are inputs and outputs."""
-    translator = CommandTranslator(nnet, computation, pairing)
-    section = translator.builder.sections[0]
-    section.inputs.update({state_name(matrix): translator.fresh(matrix) for matrix in taken})
-    translator.translate(commands)
-    section.outputs.update({state_name(matrix): translator.bound[matrix] for matrix in given})
-    return replace(finish(translator.builder.buffers, [section]), fixed_pairs=True)
 
 
 def finish(buffers: list[Buffer], sections: list[Section], fuse: bool = True) -> Plan:

@@ -9,11 +9,10 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import defaultdict
-from typing import Any
 
 from nnetkit.lowering.regions import Box, bounding_box, box_of
 from nnetkit.plan.plan import Section
-from nnetkit.plan.primitives import read_views, written_views
+from nnetkit.plan.primitives import read_views, with_views, written_views
 from nnetkit.plan.views import Buffer, Role, View
 
 
@@ -37,7 +36,7 @@ def split_buffers(buffers: list[Buffer], sections: list[Section]) -> None:
     changed = {view.buffer for view in moved}
     for number, position in {user for buffer in changed for user in users[buffer]}:
         primitives = sections[number].primitives
-        primitives[position] = _with_views(primitives[position], moved)
+        primitives[position] = with_views(primitives[position], moved)
 
 
 def _split(buffers: list[Buffer], number: int, views: set[View]) -> dict[View, View]:
@@ -71,13 +70,3 @@ def _column_blocks(boxes: list[Box]) -> list[Box]:
         else:
             blocks.append(box)
     return blocks
-
-
-def _with_views(value: Any, moved: dict[View, View]) -> Any:
-    """A primitive, or any field of one, with each moved view in its new place."""
-    if type(value) is View:
-        return moved.get(value, value)
-    if not isinstance(value, tuple):
-        return value
-    fields = [_with_views(field, moved) for field in value]
-    return tuple(fields) if type(value) is tuple else type(value)(*fields)

@@ -7,8 +7,9 @@ the primitive says that it may.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nnetkit.base.arrays import IntArray
 from nnetkit.plan.views import View
@@ -301,3 +302,13 @@ def overwrites(primitive: Primitive) -> bool:
     if type(primitive) is Lookup:
         return not primitive.scatter
     return not (type(primitive) in (Outer, Scatter) or getattr(primitive, "accumulate", False))
+
+
+def with_views(value: Any, moved: Mapping[View, View]) -> Any:
+    """A primitive, or any field of one, with each moved view in its new place."""
+    if type(value) is View:
+        return moved.get(value, value)
+    if not isinstance(value, tuple):
+        return value
+    fields = [with_views(field, moved) for field in value]
+    return tuple(fields) if type(value) is tuple else type(value)(*fields)

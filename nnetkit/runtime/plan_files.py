@@ -20,7 +20,7 @@ from nnetkit.plan.plan import Plan
 MAX_BYTES = 256 << 20
 _SUFFIX = ".plan"
 _CODE_THAT_SHAPES_PLANS = (
-    "compiler computation lowering nnet/components optimize optimize/passes plan"
+    "compiler computation lowering nnet/components optimize optimize/passes plan runtime/streaming"
 )
 
 

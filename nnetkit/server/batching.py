@@ -70,7 +70,8 @@ def run_turns(turns: Sequence[Turn]) -> None:
 def warm_up(model: SpeechModel, max_batch: int) -> None:
     """Compile the network for each size of batch, so that no caller has to wait for that."""
     network, pipeline = model.stream_network, model.pipeline
-    frames = (len(network.stepper.segments.taken) + 1) * network.layout.chunk + network.layout.right
+    segments = len(network.stepper.plans.segments.taken)
+    frames = (segments + 1) * network.layout.chunk + network.layout.right
     silence = np.zeros(round(frames * pipeline.frame_shift * pipeline.rate), np.float32)
 
     def run_each_size() -> None:

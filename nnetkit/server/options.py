@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from nnetkit.base.errors import UsageError, located
 from nnetkit.base.options import option
-from nnetkit.runtime.streaming.stepper import MAX_BATCH
+from nnetkit.runtime.streaming.step_plans import MAX_BATCH
 from nnetkit.server.origins import AllowedOrigins
 from nnetkit.server.protocol import StreamConfig, checked_alternatives, checked_sample_rate
 

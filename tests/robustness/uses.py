@@ -30,7 +30,8 @@ from nnetkit.optimize.pipeline import optimize
 from nnetkit.runtime.backends import make_backend
 from nnetkit.runtime.inference import input_dims
 from nnetkit.runtime.program_runner import ProgramRunner
-from nnetkit.runtime.streaming.stream import StreamNetwork, stream_all
+from nnetkit.runtime.streaming.stream import StreamNetwork
+from nnetkit.runtime.streaming.utterances import stream_all
 from nnetkit.runtime.utterance import UtteranceIo
 from nnetkit.train.egs.merging import merge
 from nnetkit.train.trainer import Trainer

@@ -14,7 +14,8 @@ from nnetkit.nnet import model_file
 from nnetkit.optimize.pipeline import optimize
 from nnetkit.runtime.backends import make_backend
 from nnetkit.runtime.streaming.compiling import compile_looped
-from nnetkit.runtime.streaming.stream import StreamNetwork, stream_all
+from nnetkit.runtime.streaming.stream import StreamNetwork
+from nnetkit.runtime.streaming.utterances import stream_all
 from nnetkit.runtime.utterance import UtteranceIo
 from tests.support.networks import frames, one_pass
 from tests.support.random_networks import network_of, random_case

@@ -183,7 +183,7 @@ def test_after_the_warm_up_no_batch_waits_for_the_compiler(folder, monkeypatch):
     model = nnetkit.load_speech_model(folder)
     batching.warm_up(model, 7)
     monkeypatch.setattr(
-        model.stream_network.stepper, "_compile", lambda *_: pytest.fail("compiled")
+        model.stream_network.stepper.plans, "plan", lambda *_: pytest.fail("compiled")
     )
     for size in range(1, 8):
         samples = tones("low high").astype(np.float32)

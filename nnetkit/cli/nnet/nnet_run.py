@@ -66,7 +66,8 @@ def main(
 
 
 def _looped(program: Program, backend: Backend, profile: bool, threads: int) -> Compute:
-    from nnetkit.runtime.streaming.stream import StreamNetwork, stream_all
+    from nnetkit.runtime.streaming.stream import StreamNetwork
+    from nnetkit.runtime.streaming.utterances import stream_all
 
     if profile or threads != 1:
         raise UsageError("a looped program takes neither --profile nor --num-threads")

@@ -16,14 +16,16 @@ from nnetkit.compiler.looped import stream_layout
 from nnetkit.io.files import input_name
 from nnetkit.nnet.loading import load_model_to_run
 from nnetkit.runtime.backends import DeviceOptions, chosen_backend
-from nnetkit.runtime.streaming.stream import StreamNetwork, stream_all
+from nnetkit.runtime.streaming.stream import StreamNetwork
+from nnetkit.runtime.streaming.utterances import stream_all
 
 
 @dataclass
 class Options:
-    frames_per_chunk: int = option(20, "Frames in a step; rounded up to fit the subsampling")
+    frames_per_chunk: int = option(20, "Frames in a chunk; rounded up to fit the subsampling")
     frame_subsampling_factor: int = option(1, "Frames for each output; 3 for chain models")
     extra_left_context_initial: int = option(0, "More copies of the first frame to start with")
+    share_steps: bool = option(True, "Run waiting chunks together; false times a live stream")
 
 
 @tool(
@@ -53,7 +55,7 @@ def main(
             options.frame_subsampling_factor,
             options.extra_left_context_initial,
         )
-        network = StreamNetwork.of_model(model, backend, layout)
+        network = StreamNetwork.of_model(model, backend, layout, options.share_steps)
         priors = log_priors(model, scores)
     with UtteranceSource(rspecifier, ivectors) as source:
         write_scores(stream_all(network, source), source, wspecifier, priors, scores)

@@ -5,29 +5,22 @@ A segment is the commands for one chunk. The first few start a stream, and the r
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from nnetkit.base import indexes as ix
-from nnetkit.base.arrays import BoolArray, IntArray
+from nnetkit.base.arrays import BoolArray
 from nnetkit.computation.commands import CommandType
 from nnetkit.computation.loop import first_time, loop_of, states_by_segment
 from nnetkit.computation.program import Program
-from nnetkit.lowering.lower import lower_segment, state_name
 from nnetkit.lowering.pairs import FEWEST_ROWS_WORTH_PAIRING, FramePairing
+from nnetkit.lowering.segment import lower_segment, state_name
 from nnetkit.plan.plan import Plan
 from nnetkit.plan.primitives import Gather, Product, Rows, overwrites, read_views
-
-
-class CarriedRows(NamedTuple):
-    """The rows of a matrix that are still to be read, and their place in a stream's vector."""
-
-    matrix: int
-    rows: IntArray
-    cols: int
-    span: slice
+from nnetkit.runtime.streaming.state_vector import CarriedRows, with_state_vectors
 
 
 class BackEdge(NamedTuple):
@@ -37,6 +30,29 @@ class BackEdge(NamedTuple):
     source: str
     rows: int
     cols: int
+
+
+def rows_read(plan: Plan, taken: list[int]) -> dict[int, BoolArray]:
+    """For each matrix that a segment takes, the rows that its plan reads."""
+    section = plan.sections[0]
+    views = {matrix: section.inputs[state_name(matrix)] for matrix in taken}
+    read = {view.buffer: np.zeros(plan.buffers[view.buffer].rows, bool) for view in views.values()}
+    reads = [Rows(section.outputs["output"])]
+    for each in section.primitives:
+        if type(each) is Gather and each.axis == 0:
+            reads.append(Rows(each.source, each.index))
+        elif type(each) is Product:
+            reads += filter(None, [each.bypass, *(part.rows for part in each.segments)])
+            reads += map(Rows, filter(None, [each.weights, each.bias, each.scale, each.offset]))
+        else:
+            reads += map(Rows, read_views(each))
+        if not overwrites(each):
+            reads.append(Rows(each.out))
+    for view, index in reads:
+        if view.buffer in read:
+            rows = np.arange(view.rows) if index is None else index[index >= 0] // view.blocks
+            read[view.buffer][view.row + rows * view.step] = True
+    return {matrix: read[view.buffer][view.row : view.row_end] for matrix, view in views.items()}
 
 
 class Segments:
@@ -49,12 +65,13 @@ class Segments:
             program.frame_subsampling_factor,
             FEWEST_ROWS_WORTH_PAIRING * sequences,
         )
+        self.sequences = sequences
         self.nnet, self.computation = program.model.nnet, program.computation
         self.loop = loop_of(self.computation)
         self.taken = states_by_segment(self.nnet, self.computation, self.loop)
         self.plan = cache(self._plan)
         self.states = cache(self._states)
-        self._read = cache(self._rows_read)
+        self._read = cache(lambda segment: rows_read(self.plan(segment), self.taken[segment]))
 
     def following(self, segment: int) -> tuple[int, dict[int, int]]:
         """The next segment, and for each matrix that it takes, the one that this one gives."""
@@ -68,27 +85,13 @@ class Segments:
             self.nnet, self.computation, commands, self.taken[segment], given, self._pairing
         )
 
-    def _rows_read(self, segment: int) -> dict[int, BoolArray]:
-        """For each matrix that the segment takes, the rows that its plan reads."""
-        section = self.plan(segment).sections[0]
-        views = {matrix: section.inputs[state_name(matrix)] for matrix in self.taken[segment]}
-        read = {view.buffer: np.zeros(view.rows, bool) for view in views.values()}
-        reads = [Rows(section.outputs["output"])]
-        for each in section.primitives:
-            if type(each) is Gather and each.axis == 0:
-                reads.append(Rows(each.source, each.index))
-            elif type(each) is Product:
-                reads += filter(None, [each.bypass, *(part.rows for part in each.segments)])
-                reads += map(Rows, filter(None, [each.weights, each.bias, each.scale, each.offset]))
-            else:
-                reads += map(Rows, read_views(each))
-            if not overwrites(each):
-                reads.append(Rows(each.out))
-        for view, index in reads:
-            if view.buffer in read:
-                rows = np.arange(view.rows) if index is None else index[index >= 0] // view.blocks
-                read[view.buffer][view.row + rows * view.step] = True
-        return {matrix: read[view.buffer] for matrix, view in views.items()}
+    def step(self, segment: int, states: Callable[[int], list[CarriedRows]] | None = None) -> Plan:
+        """The plan as a stream runs it. A batch must be told its `states`."""
+        states, (following, source_of) = states or self.states, self.following(segment)
+        after = [part._replace(matrix=source_of[part.matrix]) for part in states(following)]
+        return with_state_vectors(
+            self.plan(segment), self.sequences, states(segment), after, following
+        )
 
     def _needed(self, segment: int, matrix: int | None) -> BoolArray:
         """The rows that this segment reads, or any later one that the matrix is handed on to."""

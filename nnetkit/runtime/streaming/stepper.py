@@ -1,177 +1,123 @@
-"""Runs one chunk of several streams at once. It holds no stream's state, so all can share it."""
+"""Runs one step of several streams at once. It holds no stream's state, so all can share it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from types import EllipsisType
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnetkit.backends.interface import Backend, working
-from nnetkit.base import indexes as ix
-from nnetkit.base.arrays import FloatArray, IntArray
-from nnetkit.base.devices import namespace, on_device, put, to_device_of, to_host
-from nnetkit.computation.program import Program
-from nnetkit.lowering.lower import state_name
+from nnetkit.backends.interface import Backend, as_device, working
+from nnetkit.base.arrays import FloatArray
+from nnetkit.base.devices import on_device, put, to_device_of, to_host
 from nnetkit.plan.plan import Plan
-from nnetkit.plan.views import View
 from nnetkit.runtime.backends import draw_noise
 from nnetkit.runtime.plan_cache import PlanCache
 from nnetkit.runtime.sizes import rounded_up
-from nnetkit.runtime.streaming.segments import CarriedRows, Segments
+from nnetkit.runtime.streaming.state_vector import STATE, next_state
+from nnetkit.runtime.streaming.step_plans import ModelSteps, ProgramSteps
 
-MAX_BATCH = 64
 
-
-class StreamChunk(NamedTuple):
+class StepInput(NamedTuple):
     """What one stream brings to a step."""
 
     frames: FloatArray
-    ivector: FloatArray | None
+    ivectors: FloatArray | None  # a row for each chunk
     state: FloatArray  # a vector, laid out as `Segments.states` says
 
 
-class _StateRows(NamedTuple):
-    """One matrix's part of the state. `in_plan[rows]` and `in_vectors` have the same shape:
-    streams x rows x columns.
-    """
-
-    in_plan: FloatArray
-    rows: IntArray | EllipsisType
-    in_vectors: FloatArray
-
-
-def _state_rows(matrix: FloatArray, rows: IntArray, vectors: FloatArray) -> _StateRows:
-    """`rows` has a line for each stream. A run of frames needs no index, which is far slower."""
-    streams, count = rows.shape
-    start = int(rows[0, 0]) if count else 0
-    vectors = vectors.reshape(streams, count, matrix.shape[1])
-    if (rows.T.ravel() != np.arange(start, start + rows.size)).any():
-        return _StateRows(matrix, to_device_of(matrix, rows), vectors)
-    run = matrix[start : start + rows.size].reshape(count, streams, matrix.shape[1])
-    return _StateRows(run.swapaxes(0, 1), ..., vectors)
-
-
-class _CompiledStep(NamedTuple):
-    plan: Plan
-    # For the state before the step and after it: each part, its view, and its rows by stream.
-    before: list[tuple[CarriedRows, View, IntArray]]
-    after: list[tuple[CarriedRows, View, IntArray]]
+class StepResult(NamedTuple):
+    output: FloatArray
+    state: FloatArray
+    segment: int  # the one that takes this state
 
 
 class _LoadedStep:
-    """One segment's plan for a number of streams, with arrays for all that goes in and out."""
+    """A step's plan for a number of streams, with arrays for all that goes in and out."""
 
-    def __init__(self, backend: Backend, streams: int, compiled: _CompiledStep) -> None:
+    def __init__(self, backend: Backend, plan: Plan) -> None:
         # An arena of its own, since the arrays must stay valid when other plans are loaded.
-        self._executable = executable = backend.load(compiled.plan)
-        self._section = section = compiled.plan.sections[0]
-        self._streams = streams
+        self._executable = executable = backend.load(plan)
+        self._section = section = plan.sections[0]
+        self._following, new_states = next_state(plan)
+        self._old_states = executable.array(section.inputs[STATE])
+        self._new_states = executable.array(new_states)
         self._arrays = {  # as streams x frames x columns
-            name: executable.array(view).reshape(-1, streams, view.cols).swapaxes(0, 1)
+            name: executable.array(view).reshape(-1, new_states.rows, view.cols).swapaxes(0, 1)
             for name, view in {**section.inputs, **section.outputs}.items()
             if name in ("input", "ivector", "output")
         }
-        self._old_states, self._old_rows = self._state_vectors(compiled.before)
-        self._new_states, self._new_rows = self._state_vectors(compiled.after)
 
-    def _state_vectors(
-        self, parts: list[tuple[CarriedRows, View, IntArray]]
-    ) -> tuple[FloatArray, list[_StateRows]]:
-        """A matrix with each stream's state as a row, and where its parts lie in the plan."""
-        size = max((state.span.stop for state, _, _ in parts), default=0)
-        vectors = namespace(self._arrays["output"]).zeros((self._streams, size), np.float32)
-        return vectors, [
-            _state_rows(self._executable.array(view), rows, vectors[:, state.span])
-            for state, view, rows in parts
-        ]
-
-    def run(self, chunks: Sequence[StreamChunk]) -> tuple[FloatArray, FloatArray]:
-        """The outputs and the new states, with a line for each chunk."""
-        frames, ivectors, states = zip(*chunks)
-        _stack(self._arrays["input"], frames)
-        if ivectors[0] is not None:
-            _stack(self._arrays["ivector"], [each[None] for each in ivectors])
-        _stack(self._old_states, states)
-        for in_plan, rows, in_vectors in self._old_rows:
-            in_plan[rows] = in_vectors
-        draw_noise(self._executable, self._section, 0)
-        self._executable.run(0)
-        for in_plan, rows, in_vectors in self._new_rows:
-            in_vectors[...] = in_plan[rows]
-        count = len(chunks)
-        return self._arrays["output"][:count].copy(), self._new_states[:count].copy()
-
-
-class Stepper:
-    """`compile_for(n)` gives the same loop for n sequences. Without it, streams run one by one."""
-
-    def __init__(
-        self,
-        program: Program,
-        backend: Backend,
-        compile_for: Callable[[int], Program] | None = None,
-    ) -> None:
-        self.segments = Segments(program)
-        self.max_batch = MAX_BATCH if compile_for else 1
-        self.backend, self._compile_for = backend, compile_for
-        self._loops = {1: self.segments}  # by the number of streams, of which there are a dozen
-        self._plans: PlanCache[_LoadedStep] = PlanCache(backend)
-
-    def step(
-        self, segment: int, chunks: Sequence[StreamChunk]
-    ) -> list[tuple[FloatArray, FloatArray]]:
-        """The output and the new state of each stream.
+    def run(self, inputs: Sequence[StepInput], outputs: int | None = None) -> list[StepResult]:
+        """With `outputs`, a single stream ends after so many, and its state is of no use.
 
         On a GPU the state stays there, and an output goes to where its frames came from.
         """
-        streams = rounded_up(len(chunks), 2)
+        frames, ivectors, states = zip(*inputs)
+        _stack(self._arrays["input"], frames)
+        if ivectors[0] is not None:
+            _stack(self._arrays["ivector"], ivectors)
+        if states[0].size:
+            _stack(self._old_states, states)
+        draw_noise(self._executable, self._section, 0)
+        view = self._section.outputs["output"]
+        wanted = None if outputs is None else (view, np.arange(view.rows) < outputs)
+        self._executable.run(0, None, wanted)
+
+        results: Any = self._arrays["output"][: len(inputs), :outputs].copy()
+        new_states = self._new_states[: len(inputs)].copy()
+        if on_device(results):
+            if not any(map(on_device, frames)):
+                results = to_host(results)  # in one copy
+            results = [to_device_of(own, results[n]) for n, own in enumerate(frames)]
+        return [StepResult(results[n], new_states[n], self._following) for n in range(len(inputs))]
+
+
+class Stepper:
+    def __init__(self, plans: ModelSteps | ProgramSteps, backend: Backend) -> None:
+        self.plans, self.backend = plans, backend
+        self._device = as_device(backend)
+        self._loaded: PlanCache[_LoadedStep] = PlanCache(backend)
+        self._long_plan = cache(plans.long_plan)
+        self._load(0, 1)  # a network that cannot be compiled is refused now
+
+    def step(self, segment: int, inputs: Sequence[StepInput]) -> list[StepResult]:
+        """One chunk of each stream."""
+        return self._run(self._load(segment, rounded_up(len(inputs), 2)), inputs)
+
+    def has_long_step(self, chunks: int) -> bool:
+        return self._long_plan(chunks) is not None
+
+    def long_step(self, chunks: int, given: StepInput, outputs: int | None) -> StepResult:
+        """So many chunks of one stream. `outputs` is given if the stream ends within them."""
+        loaded = self._loaded.get(chunks, lambda: self._long_plan(chunks), self._prepare)
+        return self._run(loaded, [given], outputs)[0]
+
+    def _load(self, segment: int, streams: int) -> _LoadedStep:
+        key = segment, streams
+        return self._loaded.get(key, lambda: self.plans.plan(segment, streams), self._prepare)
+
+    def _prepare(self, plan: Plan | None) -> _LoadedStep:
+        assert plan is not None
         with working(self.backend):
-            loaded = self._plans.get(
-                (segment, streams),
-                partial(self._compile, segment, streams),
-                partial(_LoadedStep, self.backend, streams),
-            )
-            outputs, states = loaded.run(chunks)
-            if not on_device(outputs):
-                return list(zip(outputs, states))
-            if not any(on_device(chunk.frames) for chunk in chunks):
-                outputs = to_host(outputs)  # in one copy
-            return [
-                (to_device_of(each.frames, outputs[n]), states[n]) for n, each in enumerate(chunks)
-            ]
+            return _LoadedStep(self.backend, plan)
 
-    def _compile(self, segment: int, streams: int) -> _CompiledStep:
-        if self._compile_for and streams not in self._loops:
-            self._loops[streams] = Segments(self._compile_for(streams), streams)
-        plan = self._loops[streams].plan(segment)
-        inputs, outputs = plan.sections[0].inputs, plan.sections[0].outputs
-        following, source_of = self.segments.following(segment)
-        before = [
-            (state, inputs[state_name(state.matrix)], self._rows(state, streams))
-            for state in self.segments.states(segment)
-        ]
-        after = [
-            (state, outputs[state_name(source_of[state.matrix])], self._rows(state, streams))
-            for state in self.segments.states(following)
-        ]
-        return _CompiledStep(plan, before, after)
-
-    def _rows(self, state: CarriedRows, streams: int) -> IntArray:
-        """Where one stream's rows of state lie in the loop for that many, with a line for each."""
-        if streams == 1:
-            return state.rows[None]
-        single = self.segments.computation.row_labels[state.matrix].indexes
-        batched = self._loops[streams].computation.row_labels[state.matrix].indexes
-        # The sequence number n is in the lowest bits of an index.
-        return ix.positions(batched, single[state.rows] + np.arange(streams)[:, None])
+    def _run(
+        self, loaded: _LoadedStep, inputs: Sequence[StepInput], outputs: int | None = None
+    ) -> list[StepResult]:
+        if not self._device:
+            return loaded.run(inputs, outputs)
+        with self._device.working():
+            return loaded.run(inputs, outputs)
 
 
 def _stack(target: FloatArray, arrays: Sequence[FloatArray]) -> None:
     """Fill the first lines. If all come from the host to a GPU, they travel as one."""
-    if on_device(target) and not any(map(on_device, arrays)):
+    if not on_device(target):
+        for line, values in enumerate(arrays):
+            target[line] = values
+    elif not any(map(on_device, arrays)):
         put(target[: len(arrays)], np.stack(arrays))
     else:
         for line, values in enumerate(arrays):
