@@ -17,14 +17,14 @@ from nnetkit.computation.formats.kaldi_computation import read_computation, writ
 from nnetkit.computation.formats.kaldi_request import read_request, write_request
 from nnetkit.computation.options import EXTEND_MIN_PROPORTION, OptimizeOptions
 from nnetkit.computation.request import ComputationRequest
-from nnetkit.computation.summary import PassEffect, Size
+from nnetkit.computation.summary import Cost, Gain, PassEffect, Size
 from nnetkit.io.tokens import Reader, Writer, read_object, write_object
 from nnetkit.nnet.model_file import StoredModel, read_model, write_model
 from nnetkit.nnet.wrong_files import describe_file
 
 T = TypeVar("T", int, float)
 
-VERSION = 1
+VERSION = 2
 
 _TAG = "<NnetkitProgram>"
 
@@ -37,6 +37,7 @@ class Program:
     frame_subsampling_factor: int = 1
     options: OptimizeOptions | None = None  # None until it is optimized
     passes: list[PassEffect] = field(default_factory=list)
+    gain: Gain | None = None  # of all the passes together, if that was measured
 
     @property
     def last_output_time(self) -> int:
@@ -68,9 +69,9 @@ def _expect_kind(reader: Reader, tag: str, wanted: str) -> None:
 def _read_program(reader: Reader) -> Program:
     reader.expect(_TAG)
     version = fields.read_int(reader, "<Version>")
-    if version != VERSION:
+    if not 1 <= version <= VERSION:
         raise reader.error(
-            f"the program has format version {version}, and this nnetkit reads {VERSION}; "
+            f"the program has format version {version}, and this nnetkit reads 1 to {VERSION}; "
             "run nnet-compile again"
         )
     factor = fields.read_int(reader, "<FrameSubsamplingFactor>")
@@ -84,13 +85,14 @@ def _read_program(reader: Reader) -> Program:
         with located(reader.source):
             options.validate()
     passes = [_read_effect(reader) for _ in range(fields.read_int(reader, "<NumPasses>"))]
+    gain = _read_gain(reader, "<InAll>")
     model = read_model(reader)
     if reader.binary:
         request, computation = read_request(reader, compact.read_rows), compact.read_compact(reader)
     else:
         request, computation = read_request(reader), read_computation(reader)
     reader.expect("</NnetkitProgram>")
-    return Program(model, request, computation, factor, options, passes)
+    return Program(model, request, computation, factor, options, passes, gain)
 
 
 def _read_word(reader: Reader, kind: type[T]) -> T:
@@ -102,14 +104,29 @@ def _read_word(reader: Reader, kind: type[T]) -> T:
         raise reader.error(f"expected a number, found {quoted(word)}") from None
 
 
+def _read_numbers(reader: Reader, tag: str, count: int) -> list[int]:
+    reader.expect(tag)
+    return [_read_word(reader, int) for _ in range(count)]
+
+
 def _read_effect(reader: Reader) -> PassEffect:
+    """Version 1 had neither gains nor notes."""
     reader.expect("<Pass>")
     name, changes = reader.token(), fields.read_int(reader, "<Changes>")
-    sizes = []
-    for tag in ("<Before>", "<After>"):
-        reader.expect(tag)
-        sizes.append(Size._make([_read_word(reader, int) for _ in Size._fields]))
-    return PassEffect(name, changes, *sizes)
+    before, after = (
+        Size(*_read_numbers(reader, tag, len(Size._fields))) for tag in ("<Before>", "<After>")
+    )
+    gain, notes = _read_gain(reader, "<Gain>"), []
+    while reader.accept("<Note>"):
+        notes.append(" ".join(reader.token() for _ in range(reader.int())))
+    return PassEffect(name, changes, before, after, gain, tuple(notes))
+
+
+def _read_gain(reader: Reader, tag: str) -> Gain | None:
+    if not reader.accept(tag):
+        return None
+    off, on = (Cost(*_read_numbers(reader, side, len(Cost._fields))) for side in ("<Off>", "<On>"))
+    return Gain(off, on)
 
 
 def write_program(
@@ -139,10 +156,22 @@ def _write_heading(writer: Writer, program: Program) -> None:
         writer.newline()
     fields.write_int(writer, "<NumPasses>", len(program.passes))
     writer.newline()
-    for name, changes, before, after in program.passes:
-        writer.token("<Pass>", name)
-        fields.write_int(writer, "<Changes>", changes)
-        writer.token("<Before>", *map(str, before), "<After>", *map(str, after))
+    for effect in program.passes:
+        writer.token("<Pass>", effect.name)
+        fields.write_int(writer, "<Changes>", effect.changes)
+        writer.token("<Before>", *map(str, effect.before), "<After>", *map(str, effect.after))
+        writer.newline()
+        _write_gain(writer, "<Gain>", effect.gain)
+        for words in map(str.split, effect.notes):
+            fields.write_int(writer, "<Note>", len(words))
+            writer.token(*words)
+            writer.newline()
+    _write_gain(writer, "<InAll>", program.gain)
+
+
+def _write_gain(writer: Writer, tag: str, gain: Gain | None) -> None:
+    if gain:
+        writer.token(tag, "<Off>", *map(str, gain.off), "<On>", *map(str, gain.on))
         writer.newline()
 
 

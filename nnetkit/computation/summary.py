@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -17,27 +18,59 @@ _FLOAT_BYTES = 4
 class Size(NamedTuple):
     commands: int
     matrices: int  # without the empty one
+    peak_bytes: int  # the most that live matrices hold at once: what Kaldi's executor allocates
+
+
+class Cost(NamedTuple):
+    """The size of a computation that is ready to run, with the memory that the run takes here."""
+
+    commands: int
+    matrices: int
+    arena_bytes: int
     peak_bytes: int
 
 
+class Gain(NamedTuple):
+    """What the optimizer ends with when a pass is off, and when it is on."""
+
+    off: Cost
+    on: Cost
+
+
 class PassEffect(NamedTuple):
+    """`before` and `after` show one step. But a pass may only prepare the work of later ones, so
+    what it is worth is in `gain`, if that was measured."""
+
     name: str
     changes: int  # the commands or matrices that it acted on
     before: Size
     after: Size
+    gain: Gain | None = None
+    notes: tuple[str, ...] = ()  # what it did to which matrices, and why not to others
 
     def describe(self) -> str:
         if not self.changes:
             return f"{self.name}: no change"
         count = f"{self.changes} change{'s' * (self.changes != 1)}"
-        return f"{self.name}: {count}; {describe_change(self.before, self.after)}"
+        step = describe_change(self.before, self.after)
+        if not self.gain:
+            return f"{self.name}: {count}; {step}"
+        gain = describe_change(*self.gain)
+        return f"{self.name}: {count}; in the end, off -> on: {gain}; at this step: {step}"
 
 
-def describe_change(before: Size, after: Size) -> str:
-    names = ("commands", "matrices", "peak bytes")
+def describe_passes(effects: list[PassEffect], in_all: Gain | None) -> Iterator[str]:
+    for effect in effects:
+        yield effect.describe()
+        yield from (f"{effect.name} {note}" for note in effect.notes)
+    if in_all:
+        yield f"In all: {describe_change(*in_all)}"
+
+
+def describe_change(before: Size | Cost, after: Size | Cost) -> str:
     return ", ".join(
-        f"{name} {old}" + (f" -> {new}" if new != old else "")
-        for name, old, new in zip(names, before, after)
+        f"{name.replace('_', ' ')} {old}" + (f" -> {new}" if new != old else "")
+        for name, old, new in zip(before._fields, before, after)
     )
 
 

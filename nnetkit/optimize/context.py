@@ -23,6 +23,7 @@ class PassContext:
     packed: PackedComputation
     options: OptimizeOptions
     max_output_time: int | None = None
+    notes: list[str] | None = None  # if someone will read them, a pass explains its choices here
 
     @cached_property
     def properties(self) -> Int64Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nnetkit.base.errors import NnetkitError, located
 from nnetkit.computation.computation import NnetComputation
@@ -44,6 +44,10 @@ class Pass(NamedTuple):
         switched_on = not self.switches or any(getattr(options, each) for each in self.switches)
         return switched_on and (self.essential or options.optimize)
 
+    def switched_off(self, options: OptimizeOptions) -> OptimizeOptions:
+        off: dict[str, Any] = dict.fromkeys(self.switches, False)
+        return replace(options, **off)
+
 
 _MERGE_SWITCHES = ("remove_assignments", "propagate_in_place", "backprop_in_place")
 _RESTORE = Pass("RestoreLayout", restore_layout, essential=True)
@@ -73,12 +77,13 @@ def optimize(
     options: OptimizeOptions,
     max_output_time: int | None = None,
     check: bool = False,
+    explain: bool = False,
 ) -> list[PassEffect]:
     """Optimize in place, and return what each pass that ran did.
 
     `max_output_time` is the last t of the request's outputs; by default their row labels give it.
     With `check`, the checker runs after every pass that changes something. Derivative limits need
-    a computation that has not been optimized.
+    a computation that has not been optimized. With `explain`, the effects have notes.
     """
     options.validate()
     if is_looped(computation):
@@ -88,6 +93,7 @@ def optimize(
     for each in (_RESTORE, *PASSES):
         if not each.is_enabled(options):
             continue
+        context.notes = [] if explain else None
         before, changes = size, each.run(context)
         if changes:
             renumber(context.packed)
@@ -95,7 +101,8 @@ def optimize(
             if check:
                 _check_after(each, context)
         if changes or each is not _RESTORE:
-            effects.append(PassEffect(each.name, changes, before, size))
+            notes = tuple(context.notes or ())
+            effects.append(PassEffect(each.name, changes, before, size, notes=notes))
     vars(computation).update(vars(context.packed.unpack()))
     return effects
 

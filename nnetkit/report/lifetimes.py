@@ -43,11 +43,11 @@ def lifetimes(computation: NnetComputation) -> list[Lifetime]:
     return sorted(spans, key=lambda span: span.start)
 
 
-def lifetime_chart(nnet: Nnet, computation: NnetComputation) -> Markup:
+def lifetime_chart(nnet: Nnet, computation: NnetComputation, arena_bytes: int) -> Markup:
     spans, count = lifetimes(computation), len(computation.commands)
     pitch = min(_TALLEST_BAR, _BARS_HEIGHT / max(len(spans), 1))
     bottom = _BARS_TOP + pitch * len(spans) + 6
-    shapes = [*_grid(count, bottom), *_bytes_curve(computation)]
+    shapes = [*_grid(count, bottom), *_bytes_curve(computation, arena_bytes)]
     shapes.append(element("text", "matrices", x=_LEFT - 8, y=_BARS_TOP + 10, class_="left"))
     for row, (matrix, start, end) in enumerate(spans):
         labels, (rows, cols, _) = computation.row_labels[matrix], computation.matrices[matrix]
@@ -77,16 +77,20 @@ def _grid(count: int, bottom: float) -> Iterator[Markup]:
         yield element("text", f"c{position}", x=x, y=_BARS_TOP - 18)
 
 
-def _bytes_curve(computation: NnetComputation) -> Iterator[Markup]:
+def _bytes_curve(computation: NnetComputation, arena_bytes: int) -> Iterator[Markup]:
     """A step for each command, or for the highest of those that share a pixel."""
     live, base = live_bytes(computation), _BYTES_TOP + _BYTES_HEIGHT
-    peak = max(int(live.max()), 1)
+    highest = max(int(live.max()), arena_bytes, 1)
     starts = np.unique(np.arange(_PLOT) * live.size // _PLOT)
-    heights = base - _BYTES_HEIGHT * np.maximum.reduceat(live, starts) / peak
+    heights = base - _BYTES_HEIGHT * np.maximum.reduceat(live, starts) / highest
     ends = _LEFT + _PLOT * np.append(starts[1:], live.size) / live.size
     steps = "".join(f"V{y:.1f}H{x:.1f}" for y, x in zip(heights, ends))
     yield element("path", d=f"M{_LEFT} {base}{steps}V{base}z", class_="bytes")
-    yield element("text", with_unit(peak, "B"), x=_LEFT - 8, y=_BYTES_TOP + 4, class_="left")
+    yield element("text", with_unit(highest, "B"), x=_LEFT - 8, y=_BYTES_TOP + 4, class_="left")
     yield element("text", "0", x=_LEFT - 8, y=base + 4, class_="left")
+    level = base - _BYTES_HEIGHT * arena_bytes / highest
+    yield element("line", x1=_LEFT, x2=_LEFT + _PLOT, y1=level, y2=level, class_="arena")
+    label = f"a run here: {with_unit(arena_bytes, 'B')}"
+    yield element("text", label, x=_LEFT + _PLOT, y=level - 4, class_="left")
     at = int(live.argmax())
     yield element("text", f"peak at c{at}", x=_LEFT + _PLOT * (at + 0.5) / live.size, y=16)

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from importlib.resources import files
 from itertools import islice
 
 from nnetkit.base.errors import NnetkitError
 from nnetkit.computation.listing import listing
 from nnetkit.computation.program import Program
-from nnetkit.computation.summary import PassEffect, Size
 from nnetkit.nnet.network import Nnet
 from nnetkit.report.drawing import printable
 from nnetkit.report.graph import network_boxes, network_drawing
 from nnetkit.report.lifetimes import lifetime_chart
 from nnetkit.report.markup import Markup, element, with_unit
+from nnetkit.report.pass_tables import gains_table, steps_table
 from nnetkit.report.stats import program_stats
 
 _MOST_LINES = 5000
@@ -26,18 +25,21 @@ _HEAD = Markup(
 
 
 def html_page(program: Program, name: str) -> str:
-    nnet, name = program.model.nnet, printable(name)
+    nnet, name, stats = program.model.nnet, printable(name), program_stats(program)
     style = Markup(files("nnetkit.report").joinpath("page.css").read_text("utf-8"))
     body = element(
         "body",
         element("h1", name),
-        _figures(program),
-        _section("Optimizer passes", _passes(program.passes)),
+        _figures(stats),
+        _section("Optimizer passes", *_passes(program)),
         _section(
             "Matrix lifetimes",
-            _note("Live bytes after each command, and a bar from each allocation to its release."),
+            _note(
+                "The bytes that Kaldi holds after each command, with a dashed line at the memory "
+                "of a run here. Below them, a bar from each allocation to its release."
+            ),
             _legend(value="values", deriv="derivatives"),
-            lifetime_chart(nnet, program.computation),
+            lifetime_chart(nnet, program.computation, stats["arena-bytes"]),
         ),
         _section("Network", *_network(nnet)),
         _section("Computation", _listing(program)),
@@ -78,12 +80,12 @@ def _network(nnet: Nnet) -> list[Markup]:
     ]
 
 
-def _figures(program: Program) -> Markup:
-    stats = program_stats(program)
+def _figures(stats: dict[str, int]) -> Markup:
     figures = {
         "commands": f"{stats['commands']:,}",
         "matrices": f"{stats['matrices']:,}",
-        "peak of live matrices": with_unit(stats["peak-bytes"], "B"),
+        "memory of a run": with_unit(stats["arena-bytes"], "B"),
+        "memory in Kaldi": with_unit(stats["peak-bytes"], "B"),
         "in matrix products": with_unit(stats["flops"], "FLOP"),
         "parameters": f"{stats['parameters']:,}",
         "output rows": f"{stats['output-rows']:,}",
@@ -95,29 +97,19 @@ def _figures(program: Program) -> Markup:
     return element("div", *cards, class_="figures")
 
 
-def _passes(passes: Sequence[PassEffect]) -> Markup:
-    if not passes:
-        return _note("This program has not been optimized. Pipe it through nnet-optimize.")
-    first = passes[0].before
-    highest = max(1, first.peak_bytes, *(effect.after.peak_bytes for effect in passes))
-
-    def row(name: str, changes: object, before: Size, after: Size, kind: str) -> Markup:
-        cells = [element("th", printable(name), scope="row"), element("td", changes)]
-        for old, new in zip(before, after):
-            change = f"{new - old:+,}" if new != old else ""
-            cells.append(element("td", f"{new:,}"))
-            cells.append(element("td", change, class_="change " + ("up" if new > old else "down")))
-        bar = element("div", class_="bar", style=f"width:{100 * after.peak_bytes / highest:.1f}%")
-        return element("tr", *cells, element("td", bar, class_="bars"), class_=kind)
-
-    titles = [element("th", "Pass"), element("th", "Changes")]
-    for title in ("Commands", "Matrices", "Peak bytes"):
-        titles += [element("th", title), element("td")]
-    rows = [element("tr", *titles, element("td")), row("As compiled", "", first, first, "total")]
-    for name, changes, before, after in passes:
-        rows.append(row(name, f"{changes:,}", before, after, "active" if changes else "idle"))
-    rows.append(row("All passes", "", first, passes[-1].after, "total"))
-    return element("div", element("table", *rows), class_="wide")
+def _passes(program: Program) -> list[Markup]:
+    if not program.passes:
+        return [_note("This program has not been optimized. Pipe it through nnet-optimize.")]
+    steps = element("summary", "Step by step"), steps_table(program.passes)
+    return [
+        _note(
+            "What the optimizer ends with when a pass is off → when it is on. A run's memory is "
+            "its arena, beside the model. Kaldi builds each splice and gives each matrix its own "
+            "memory, so there a pass can save more."
+        ),
+        gains_table(program.passes, program.gain),
+        element("details", *steps),
+    ]
 
 
 def _listing(program: Program) -> Markup:

@@ -5,26 +5,24 @@ from __future__ import annotations
 from collections import Counter
 
 from nnetkit.computation.program import Program
-from nnetkit.computation.summary import size_of
-from nnetkit.lowering.lower import lower
 from nnetkit.plan.flops import flops
-
-_FLOAT_BYTES = 4
+from nnetkit.report.costs import cost_of, plans_of
 
 
 def program_stats(program: Program) -> dict[str, int]:
-    """`peak-bytes` counts live matrices as Kaldi does; `arena-bytes` is what a run takes here."""
-    nnet, computation = program.model.nnet, program.computation
-    size, plan = size_of(computation), lower(nnet, computation)
-    primitives = [each for section in plan.sections for each in section.primitives]
+    """`arena-bytes` is what a run takes here, and `peak-bytes` what it takes in Kaldi."""
+    nnet, plans = program.model.nnet, plans_of(program)
+    cost = cost_of(program, plans)
+    sections = [section for plan in plans for section in plan.sections]
+    primitives = [each for section in sections for each in section.primitives]
     return {
-        "commands": size.commands,
-        "matrices": size.matrices,
-        "submatrices": len(computation.submatrices) - 1,
-        "peak-bytes": size.peak_bytes,
+        "commands": cost.commands,
+        "matrices": cost.matrices,
+        "submatrices": len(program.computation.submatrices) - 1,
+        "peak-bytes": cost.peak_bytes,
         "flops": sum(map(flops, primitives)),
         "primitives": len(primitives),
-        "arena-bytes": _FLOAT_BYTES * plan.arena_size,
+        "arena-bytes": cost.arena_bytes,
         "parameters": sum(component.num_parameters for component in nnet.components),
         "input-rows": sum(spec.indexes.size for spec in program.request.inputs),
         "output-rows": sum(spec.indexes.size for spec in program.request.outputs),

@@ -51,11 +51,11 @@ def optimized_computation(
     # Imported here: with a warm cache they are never needed, and start-up counts.
     from nnetkit.base import indexes as ix
     from nnetkit.compiler.compile import compile_computation
-    from nnetkit.optimize.pipeline import optimize
+    from nnetkit.runtime.optimizing import optimize_for_running
 
     computation = compile_computation(nnet, request, use_shortcut)
     last_time = max(int(ix.t_of(spec.indexes).max()) for spec in request.outputs)
-    optimize(nnet, computation, optimization, last_time, debug)
+    optimize_for_running(nnet, computation, optimization, last_time, debug)
     if debug:
         from nnetkit.computation.listing import listing
 

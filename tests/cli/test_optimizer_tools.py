@@ -23,6 +23,12 @@ def test_the_tools_chain_through_pipes(shell):
     assert "LOG (nnet-check) standard input is sound" in log
 
 
+def test_the_checker_passes_a_program_on_unchanged(shell, tool, program, tmp_path):
+    tool("nnet-optimize", program, "optimized")
+    shell("nnet-check - - < optimized > passed")
+    assert (tmp_path / "passed").read_bytes() == (tmp_path / "optimized").read_bytes()
+
+
 def test_each_pass_is_logged_and_recorded(tool, program):
     log = tool("nnet-optimize", "--check", "--snip-row-ops=false", program, "out").stderr
     result = read_program("out")
@@ -49,6 +55,7 @@ def test_the_checker_names_the_first_bad_command(error_of, tmp_path):
     (tmp_path / "bad").write_text(text.replace("kSetConst", "kNoOperation", 1))
     expected = "bad: command c15 (kPropagate): it reads m18(6:7, 6:7), which nothing has written"
     assert error_of("nnet-check", "bad").endswith(expected)
+    assert error_of("nnet-check", "bad", "out").endswith(expected)
     assert error_of("nnet-optimize", "bad", "out").endswith(expected)
     assert not (tmp_path / "out").exists()
 
@@ -63,7 +70,7 @@ def test_the_checker_names_the_first_bad_command(error_of, tmp_path):
         ),
         ((DATA / "default.cache").read_bytes(), "a Kaldi computation cache"),
         ((DATA / "program.v1").read_bytes()[:-300], "cut short"),
-        (b"<NnetkitProgram> <Version> 2 ", "format version 2, and this nnetkit reads 1"),
+        (b"<NnetkitProgram> <Version> 3 ", "format version 3, and this nnetkit reads 1 to 2"),
     ],
     ids=["empty", "model", "cache", "cut", "newer"],
 )

@@ -15,6 +15,7 @@ from nnetkit.computation.program import (
     write_program,
     write_program_as_cache,
 )
+from nnetkit.computation.summary import PassEffect, size_of
 from nnetkit.io.tokens import read_object, write_object
 from nnetkit.nnet.loading import load_model
 
@@ -57,8 +58,23 @@ def test_frozen_programs(data, name, tmp_path):
     lines = list(listing(program.model.nnet, program.computation))
     assert lines == (data / "listing.txt").read_text().splitlines()
     assert program.options == OptimizeOptions()
-    assert program.passes[-1] == ("OptimizeMemoryCompression", 1, (89, 19, 904), (91, 19, 840))
+    last = PassEffect("OptimizeMemoryCompression", 1, (89, 19, 904), (91, 19, 840))
+    assert program.passes[-1] == last and program.gain is None
     write_program(program, str(tmp_path / "copy"), binary=name == "program.v1")
+    upgraded = read_program(str(tmp_path / "copy"))
+    assert list(listing(upgraded.model.nnet, upgraded.computation)) == lines
+    assert (upgraded.passes, upgraded.options) == (program.passes, program.options)
+
+
+@pytest.mark.parametrize("name", ["program.v2", "program.v2.txt"])
+def test_frozen_programs_with_gains_and_notes(data, name, tmp_path):
+    program = read_program(str(data / name))
+    assert program.passes[-1].gain.on == program.gain.on
+    assert (program.gain.on.commands, program.gain.on.peak_bytes) == size_of(program.computation)[
+        ::2
+    ]
+    assert any(note.startswith("left ") for each in program.passes for note in each.notes)
+    write_program(program, str(tmp_path / "copy"), binary=name == "program.v2")
     assert (tmp_path / "copy").read_bytes() == (data / name).read_bytes()
 
 

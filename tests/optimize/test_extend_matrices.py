@@ -10,7 +10,9 @@ from nnetkit.computation.checker import check_computation
 from nnetkit.computation.commands import CommandType as Type
 from nnetkit.computation.computation import SubMatrix
 from nnetkit.computation.options import OptimizeOptions
+from nnetkit.computation.packed import PackedComputation
 from nnetkit.computation.summary import size_of
+from nnetkit.optimize.context import PassContext
 from nnetkit.optimize.passes.extend_matrices import extend_matrices
 from tests.support.computations import Sketch, commands_of
 from tests.support.differential import Trial, optimized
@@ -67,6 +69,28 @@ def test_the_destination_grows_and_everything_follows():
 )
 def test_the_shape_of_the_copy(case, extended):
     assert splice(**case)[0].after(extend_matrices)[0] == extended
+
+
+@pytest.mark.parametrize(
+    ("case", "note"),
+    [
+        ({}, "extended x from 10 to 12 rows to hold x"),
+        ({"rows": 7}, "less than --extend-min-proportion=0.8 of the source's rows: x"),
+        ({"rows": 10}, "left 1 alone because the sources are whole matrices"),
+        ({"source_row": 1}, "does not start at the source's first row: x"),
+        ({"cols": 3}, "only some of the source's columns: x"),
+        ({"rows_below": 1}, "does not reach the last row: x"),
+        ({"alpha": 0.5}, "added or scaled, not copied: x"),
+        ({"kind": Type.MATRIX_ADD}, "added or scaled, not copied: x"),
+    ],
+)
+def test_it_says_what_it_did_or_why_not(case, note):
+    nnet = network_of("input-node name=x dim=4\noutput-node name=output input=x")
+    packed = PackedComputation.of(splice(**case)[0].computation)
+    context = PassContext(nnet, packed, OptimizeOptions(), notes=[])
+    extend_matrices(context)
+    (said,) = context.notes
+    assert note in said
 
 
 @pytest.mark.parametrize(("proportion", "extended"), [(0.7, True), (0.71, False)])

@@ -7,6 +7,7 @@ from nnetkit.compiler.requests import chunk_request
 from nnetkit.computation.commands import CommandType
 from nnetkit.computation.options import OptimizeOptions
 from nnetkit.lowering.lower import lower
+from nnetkit.runtime.optimizing import optimize_for_running
 from nnetkit.train.training_plan import lower_for_training
 from nnetkit.xconfig.expand import expand_xconfig
 from tests.support.differential import optimized
@@ -39,6 +40,19 @@ def test_extended_matrices_take_no_more_of_the_arena(kind, training):
     nnet = stack_of(f"{kind}-layer name=layer{{n}} dim={DIM} input=Append(-1,0,1)")
     off, on = (plan_of(nnet, training, extend_matrices=switch) for switch in (False, True))
     assert on.arena_size <= off.arena_size
+
+
+def test_a_splice_that_must_be_built_is_not_extended_if_that_takes_more_memory():
+    nnet = stack_of(
+        "batchnorm-component name=norm{n} input=Append(-1,0,1)\nrelu-layer name=layer{n} dim=64"
+    )
+    nnet.set_test_mode(True)
+    off, on = (plan_of(nnet, False, extend_matrices=switch) for switch in (False, True))
+    computation = compile_computation(nnet, chunk_request(nnet, 40, 4))
+    effects = optimize_for_running(nnet, computation, OptimizeOptions())
+    assert lower(nnet, computation).arena_size == off.arena_size < on.arena_size
+    (extender,) = (each for each in effects if each.name == "MatrixExtender")
+    assert not extender.changes and "more memory" in extender.notes[0]
 
 
 def test_natural_gradient_does_not_need_a_splice_to_be_built():

@@ -8,8 +8,8 @@ from nnetkit.base.options import option
 from nnetkit.cli.tool import tool
 from nnetkit.computation.options import NO_MAX_TIME, NO_MIN_TIME, OptimizeOptions
 from nnetkit.computation.program import read_program, write_program, write_program_as_cache
-from nnetkit.computation.summary import describe_change
-from nnetkit.optimize.pipeline import optimize
+from nnetkit.computation.summary import describe_passes
+from nnetkit.report.gains import optimize_and_compare
 
 
 @dataclass
@@ -18,6 +18,11 @@ class Options:
     write_cache: str = option("", "Also write a cache for Kaldi's nnet3-train --read-cache")
     binary_write_cache: bool = option(True, "Write that cache in binary")
     check: bool = option(False, "Run the checker after every pass")
+    compare_up_to: int = option(
+        3000,
+        "Measure what each pass gains, by also optimizing without it, if there are at most this "
+        "many commands. MatrixExtender's gain is always measured",
+    )
 
 
 @tool(
@@ -27,22 +32,23 @@ class Options:
     options=[Options, OptimizeOptions],
 )
 def main(arguments: list[str], own: Options, options: OptimizeOptions) -> None:
-    """Optimize a program's computation, and log what each pass changed.
+    """Optimize a program's computation, and log what each pass changed and gained.
 
     The passes, their order and their switches are Kaldi's. A switch that is off skips its pass,
     and does not undo the work of an earlier run.
+
+    Arena bytes are the memory that a run takes in nnetkit, beside the model's own. Peak bytes are
+    what it takes in Kaldi, which gives each matrix its own memory.
     """
     options.validate()
     program = read_program(arguments[0])
     now, recorded = _account_for(program.options, options)
-    effects = optimize(
-        program.model.nnet, program.computation, now, program.last_output_time, own.check
-    )
-    for effect in effects:
-        log.info(effect.describe())
-    log.info(f"In all: {describe_change(effects[0].before, effects[-1].after)}")
+    effects, gain = optimize_and_compare(program, now, own.check, own.compare_up_to)
+    for line in describe_passes(effects, gain):
+        log.info(line)
     program.options = recorded
     program.passes += effects
+    program.gain = gain._replace(off=program.gain.off) if program.gain else gain
     if own.write_cache:
         program.check()  # Kaldi runs a cache unchecked
         write_program_as_cache(program, own.write_cache, own.binary_write_cache)

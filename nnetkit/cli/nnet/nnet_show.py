@@ -7,6 +7,7 @@ from nnetkit.base.errors import NnetkitError, UsageError, located, quoted
 from nnetkit.base.options import option
 from nnetkit.cli.tool import tool
 from nnetkit.computation.program import Program, read_program
+from nnetkit.computation.summary import describe_passes
 from nnetkit.io.files import input_name, is_specifier, open_output
 from nnetkit.io.text import encode_text
 from nnetkit.report.drawing import Drawing
@@ -15,7 +16,7 @@ from nnetkit.report.drawing import Drawing
 @dataclass
 class Options:
     format: str = option(
-        "text", "What to write", choices=("text", "stats", "dot", "svg", "html", "states")
+        "text", "What to write", choices=("text", "stats", "passes", "dot", "svg", "html", "states")
     )
     key: str = option("", "Which lattice of a table to show; by default the first")
     word_symbol_table: str = option("", "A words.txt, to name the words of a lattice")
@@ -32,10 +33,12 @@ def main(arguments: list[str], options: Options) -> None:
     """Describe a program, or a lattice of a table such as ark:1.lats, on standard output.
 
     text   the matrices and the commands, or the lattice's arcs
-    stats  `key: value` lines; of a program, among them commands, matrices, peak-bytes and flops
+    stats  `key: value` lines; of a program, among them commands, matrices, flops, arena-bytes
+           (the memory of a run) and peak-bytes (that of a run in Kaldi)
+    passes what nnet-optimize logged about each pass
     dot    the network's graph or the lattice, for Graphviz
     svg    the same as a picture; it needs nnetkit[plot]
-    html   one offline page: the lattice's picture, or each pass's effect, the matrices' lifetimes
+    html   one offline page: the lattice's picture, or each pass's gain, the matrices' lifetimes
            and the graph, which is a picture with nnetkit[plot] installed and otherwise a table
     states the RnnState record of each back edge of a looped program
     """
@@ -56,8 +59,8 @@ def _lattice_lines(rspecifier: str, options: Options) -> Iterable[str]:
     from nnetkit.lattice.files import COMPACT_LATTICE
     from nnetkit.report.lattice import LatticeView
 
-    if options.format == "states":
-        raise UsageError("--format=states is for programs, not for lattices")
+    if options.format in ("passes", "states"):
+        raise UsageError(f"--format={options.format} is for programs, not for lattices")
     symbols = read_symbols(options.word_symbol_table) if options.word_symbol_table else None
     with TableReader(rspecifier, COMPACT_LATTICE) as table:
         found = next((entry for entry in table if options.key in ("", entry[0])), None)
@@ -90,6 +93,8 @@ def _program_lines(program: Program, name: str, form: str) -> Iterable[str]:
 
         counts = {f"count-of-{kind}": count for kind, count in command_counts(program).items()}
         return [f"{key}: {value}" for key, value in (program_stats(program) | counts).items()]
+    if form == "passes":
+        return describe_passes(program.passes, program.gain)
     if form == "states":
         from nnetkit.export.loop_states import loop_states
 

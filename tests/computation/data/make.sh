@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Remakes Kaldi's files here; its programs must be on PATH. The two frozen programs are not remade:
-# they show that files of format version 1 stay readable.
+# Remakes Kaldi's files here; its programs must be on PATH. The frozen programs are not remade:
+# they show that files of each format version stay readable.
 set -euo pipefail
 cd "$(dirname "$0")"
 nnet3-init model.config model.raw
