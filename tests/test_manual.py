@@ -103,6 +103,8 @@ def test_the_tutorial_runs_in_an_empty_folder(shell):
     without, extended = map(int, re.findall(r"peak-bytes: (\d+)", output))
     assert "tone 33" in output
     assert extended < without
+    without, extended = map(int, re.findall(r"arena-bytes: (\d+)", output))
+    assert extended <= without
 
 
 @pytest.mark.parametrize("page", [page for page in SHELL_PAGES if page != TUTORIAL], ids=page_name)

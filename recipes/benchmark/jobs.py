@@ -249,6 +249,14 @@ def chain_train() -> Job:
 
 
 @job
+def passes() -> Job:
+    """The TDNN-F without the optimizer, and then a table of five jobs with each pass off"""
+    plain = _ours("tdnnf", f"{CHAIN} --optimization.optimize=false")
+    sides = {"nnetkit": _ours("tdnnf"), "nnetkit, no passes": plain}
+    return Job(sides, "minute", afterwards=_script("passes.py"))
+
+
+@job
 def latency() -> Job:
     """One utterance of three seconds, with no plan cache"""
     sides = {

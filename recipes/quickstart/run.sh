@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # A whole experiment with no download: it makes noisy Morse audio, trains an Append TDNN on it,
-# decodes new audio, and shows what MatrixExtender saves. It installs nnetkit if need be.
+# decodes new audio, and shows what the optimizer saves. It installs nnetkit if need be.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 dir=$here/exp  # where everything goes
@@ -45,11 +45,9 @@ if [ "$stage" -le 3 ]; then
   echo "== What the optimizer does to a training step of this network"
   nnet-compile --print-args=false --verbose=-1 --training --num-sequences=8 --num-frames=450 \
     --frame-subsampling-factor=3 "$dir/model/final.raw" "$dir/training.program"
-  for extend in false true; do
-    nnet-optimize --extend-matrices=$extend "$dir/training.program" "$dir/extend-$extend.program" \
-      2>"$dir/log/extend-$extend.log" || fail "$(grep -m 1 ERROR "$dir/log/extend-$extend.log")"
-    sed -n "s/.*In all:/--extend-matrices=$extend:/p" "$dir/log/extend-$extend.log"
-  done
-  grep -h 'In all:' "$dir"/log/extend-{false,true}.log | awk '{ peak[NR] = $NF } END {
-    printf "MatrixExtender saved %.0f%% of the peak memory.\n", 100 * (1 - peak[2] / peak[1]) }'
+  nnet-optimize "$dir/training.program" "$dir/optimized.program" 2>"$dir/log/optimize.log" ||
+    fail "$(grep -m 1 ERROR "$dir/log/optimize.log")"
+  nnet-show --print-args=false --format=passes "$dir/optimized.program" |
+    grep -E '^(MatrixExtender|In all)' | sed 's/; at this step.*//'
+  echo "Arena bytes are the memory of a run here, and peak bytes that of a run in Kaldi."
 fi

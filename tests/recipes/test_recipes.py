@@ -46,8 +46,9 @@ def server(corpus, tmp_path):
 def test_the_quickstart_learns_morse_and_saves_memory(shell):
     said = shell(f"'{ROOT}/recipes/quickstart/run.sh' --dir 'my run'").stdout
     assert "Heard: hello world" in said and error_rate(said) < 10
-    without, extended = map(int, re.findall(r"peak bytes \d+ -> (\d+)", said))
-    assert extended < 0.9 * without
+    without, extended = re.search(r"MatrixExtender: .*peak bytes (\d+) -> (\d+)", said).groups()
+    plain, optimized = re.search(r"In all: .*arena bytes (\d+) -> (\d+)", said).groups()
+    assert int(extended) < 0.9 * int(without) and int(optimized) < int(plain)
 
 
 def test_digits_downloads_and_makes_its_own_strings(shell, server, tmp_path):
