@@ -14,6 +14,8 @@ import av
 
 from nnetkit.io.audio_parts import AudioPart
 
+CHECKSUMS_ON = {"err_detect": "crccheck+explode"}  # a lossless codec's are not read unless asked
+
 # These go on at the next good page or cluster, and tell of it only in FFmpeg's log.
 _CONTAINERS_THAT_SKIP = ("ogg", "matroska,webm")
 # How far the audio may fall short of its stated length, which for a lossy codec includes padding.

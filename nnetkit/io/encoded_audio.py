@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import io
 import re
-import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain, groupby
@@ -17,10 +15,11 @@ import numpy as np
 from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError
-from nnetkit.io.audio_damage import Damaged, LengthCheck, complaints_raised
+from nnetkit.io.audio_damage import CHECKSUMS_ON, Damaged, LengthCheck, complaints_raised
 from nnetkit.io.audio_parts import AudioPart, audio_parts
 from nnetkit.io.buffer import InputBuffer
 from nnetkit.io.identify import HEAD_BYTES, identify
+from nnetkit.io.short_flac import short_flac_frames
 from nnetkit.io.wav import Wave, on_16_bit_scale
 
 # Containers that hold their audio themselves. Playlists, such as HLS, DASH and concat, are not
@@ -48,6 +47,10 @@ def decode_pieces(reader: InputBuffer, live: bool) -> Iterator[Wave]:
     With `live`, pieces come as their bytes arrive, in every format that allows it.
     """
     reader.binary = True
+    if not live and (frames := short_flac_frames(reader)):
+        pieces = [_samples(each, each.layout.nb_channels, reader.source) for each in frames]
+        yield Wave(np.concatenate(pieces, axis=1), float(frames[0].rate))
+        return
     kind = identify(bytes(reader.ready(1)[:HEAD_BYTES]))
     rate = channels = done = 0
     try:
@@ -104,6 +107,9 @@ def _seekable_if_needed(part: AudioPart, reader: InputBuffer, live: bool) -> Ite
     if not needed:
         yield part
         return
+    import shutil
+    import tempfile
+
     with tempfile.SpooledTemporaryFile(_COPY_IN_MEMORY_BYTES) as copy:
         shutil.copyfileobj(part, copy)
         copy.seek(0)
@@ -112,7 +118,7 @@ def _seekable_if_needed(part: AudioPart, reader: InputBuffer, live: bool) -> Ite
 
 @contextmanager
 def _opened(part: AudioPart, reader: InputBuffer, live: bool) -> Iterator[Any]:
-    # Corpora hold many short FLAC files, and guessing the format takes longer than decoding one.
+    # Guessing the format takes longer than decoding seconds of FLAC.
     known_format = "flac" if part.head.startswith(b"fLaC") else None
     with ExitStack() as stack:
         file = stack.enter_context(_seekable_if_needed(part, reader, live))
@@ -136,8 +142,8 @@ def _audio_stream(container: Any, source: str) -> Any:
     if len(streams) > 1:
         log.warn(f"{source} has {len(streams)} sound tracks; only the default one is read")
     stream.codec_context.thread_count = 1
-    if not stream.codec.lossy:  # a lossless codec has checksums, which are not read unless asked
-        stream.codec_context.options = {"err_detect": "crccheck+explode"}
+    if not stream.codec.lossy:
+        stream.codec_context.options = dict(CHECKSUMS_ON)
     if (stream.container.format.name, stream.name) == ("caf", "alac"):
         # Its last frame has no padding, but FFmpeg would trim as much as that frame is short.
         stream.codec_context.options["flags2"] = "skip_manual"

@@ -350,3 +350,17 @@ def test_samples_beyond_a_stale_wav_header_are_not_passed_over():
         pieces(SOUND.tobytes())
     for rest in (bytes(9999), b"ID3\3" + b"x" * 9999, b"LIST\x0f\x27\0\0" + b"x" * 9999, b"junk"):
         np.testing.assert_array_equal(pieces(rest)[0], SOUND)
+
+
+@pytest.mark.parametrize("channels", [1, 2])
+def test_a_short_flac_file_needs_no_container(monkeypatch, channels):
+    sound = np.stack([SOUND, SOUND[::-1]])[:channels]
+    data = file_of("flac", sound)
+    monkeypatch.setattr("av.open", None)
+    np.testing.assert_equal(tuple(read(data)), (sound, RATE))
+
+
+def test_a_small_flac_file_of_long_silence_comes_in_pieces():
+    data = file_of("flac", np.zeros(200 * RATE, np.int16))
+    sizes = [each.samples.size for each in audio_pieces(Reader(Pipe(data), False, "x"), False)]
+    assert sum(sizes) == 200 * RATE and max(sizes) < RATE
