@@ -28,6 +28,7 @@ _BATCH_RECORDINGS = 256
 # Each number of streams needs a compilation of its own, which only many recordings repay.
 _BATCH_STREAMS, _SINGLE_STREAMS = 8, 300
 _BATCH_RUNS = 8  # the audio of a batch fills so many runs of the network
+_WORTH_SHARING_S = 30  # less audio does not repay starting threads and their memory
 
 
 class Transcriber(NamedTuple):
@@ -50,8 +51,11 @@ class Transcriber(NamedTuple):
     def _in_threads(
         self, batches: Iterator[list[Recording]], stop: threading.Event
     ) -> Iterator[Transcript | NnetkitError]:
-        """Each thread takes a batch. If there is only one, they share it."""
+        """Each thread takes a batch. If there is only one, they share it, unless it is short."""
         first = list(islice(batches, 2))
+        if len(first) == 1 and sum(each.first_seconds for each in first[0]) < _WORTH_SHARING_S:
+            yield from self._run(first[0], stop)
+            return
         if len(first) == 1:
             from concurrent.futures import ThreadPoolExecutor
 

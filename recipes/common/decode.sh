@@ -3,11 +3,12 @@
 # Usage: decode.sh [options] <model-dir> <data-dir> <hypotheses-out>
 set -euo pipefail
 cmd=nnet-jobs  # runs the job
-nj=1           # its threads
+nj=0           # its threads; 0 is all the cores here, or one in a queue
 beam_size=8    # prefixes that the search of a CTC model keeps
 . "$(dirname "$0")/parse_options.sh"
 [ $# -eq 3 ] || fail "expected <model-dir> <data-dir> <hypotheses-out>"
 model=$1 data=$2 hypotheses=$3
+[ "$nj" -gt 0 ] || [ "$cmd" = nnet-jobs ] || [ "$cmd" = run.pl ] || nj=1
 
 transcribe() {
   set -- nnet-transcribe --num-threads="$nj" --beam-size="$beam_size" -- "$model"
@@ -27,7 +28,7 @@ trap 'rm -rf "$work"' EXIT
   declare -f transcribe
   echo "set -o pipefail; transcribe >$work/hyp"
 } >"$work/job.sh"
-$cmd --num-threads "$nj" "$work/log" bash "$work/job.sh" || {
+$cmd --num-threads "$((nj ? nj : 1))" "$work/log" bash "$work/job.sh" || {
   grep -h ^ERROR "$work/log" >&2 || cat "$work/log" >&2
   exit 1
 }

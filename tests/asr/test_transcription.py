@@ -68,6 +68,21 @@ def test_bad_recordings_are_named_and_lose_no_other(folder, tool, threads):
     assert all(name in "".join(errors) for name in ("notes.wav", "cut.wav", "line 1, key 'b'"))
 
 
+@pytest.mark.parametrize(("pause", "threads"), [(1, 1), (20, 3)])
+def test_all_cores_work_unless_the_audio_is_short(folder, tool, monkeypatch, pause, threads):
+    write_wav("a.wav", tones("high", pause=pause), 8000)
+    monkeypatch.setattr("nnetkit.cli.decode.nnet_transcribe.usable_cores", lambda: 3)
+    used = set()
+
+    def advance(tracks, map_, threads):
+        used.add(threads)
+        batched.advance_batched(tracks, map_, threads)
+
+    monkeypatch.setattr("nnetkit.asr.transcription.advance_batched", advance)
+    assert tool("nnet-transcribe", "m", "a.wav").stdout == "a high \n"
+    assert used == {threads}
+
+
 def test_json_and_subtitles(folder, tool, error_of):
     write_wav("a.wav", tones("low high _ _ low"), 8000)
     write_wav("b.wav", tones(""), 8000)

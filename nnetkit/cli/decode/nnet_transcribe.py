@@ -11,6 +11,7 @@ from nnetkit.asr.model import SpeechModel
 from nnetkit.asr.options import RecognizerOptions
 from nnetkit.asr.transcription import Transcriber
 from nnetkit.base import log
+from nnetkit.base.cores import usable_cores
 from nnetkit.base.errors import NnetkitError, UsageError, quoted
 from nnetkit.base.options import option
 from nnetkit.cli.decode._recordings import Failures, recordings_of
@@ -20,6 +21,7 @@ from nnetkit.io.files import is_specifier
 from nnetkit.runtime.backends import DeviceOptions
 
 _RATES = range(1000, 1_000_000)
+_USEFUL_THREADS = 16  # each holds a batch in memory, and a part of its work holds the GIL
 
 
 @dataclass
@@ -30,11 +32,20 @@ class Options:
     sample_rate: int = option(0, "With --live, the rate of raw 16-bit samples; 0 is the model's")
 
 
+@dataclass
+class ThreadedOptions(DeviceOptions):
+    num_threads: int = option(
+        0,
+        f"0 is one for each core, up to {_USEFUL_THREADS}, or one with --use-gpu; "
+        "the words are the same for any number",
+    )
+
+
 @tool(
     usage="<model-folder> <audio|wav-rspecifier>...",
     example="nnet-transcribe exp/chain/tdnn_online call.wav talk.flac scp:wav.scp",
     arguments=(1, ANY_NUMBER),
-    options=[Options, OutputOptions, FolderOptions, RecognizerOptions, DeviceOptions],
+    options=[Options, OutputOptions, FolderOptions, RecognizerOptions, ThreadedOptions],
 )
 def main(
     arguments: list[str],
@@ -42,7 +53,7 @@ def main(
     output: OutputOptions,
     files: FolderOptions,
     decoding: RecognizerOptions,
-    device: DeviceOptions,
+    device: ThreadedOptions,
 ) -> None:
     """Write the words of recordings, with a model's folder from Kaldi, Vosk or nnet-train-recipe.
 
@@ -53,6 +64,8 @@ def main(
     folder, *sources = arguments
     kind = output.chosen_format()
     _check(options, output, sources)
+    if not device.num_threads:
+        device.num_threads = min(usable_cores(), _USEFUL_THREADS) if device.use_gpu == "no" else 1
     model = SpeechModel(open_folder(Path(folder), files), decoding, device)
     if kind != "text" and isinstance(model.decoder, GraphDecoder):
         model.decoder.timer.warn_if_rough()
