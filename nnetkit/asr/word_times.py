@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from nnetkit.lattice.times import TimedWord, timed_words
 from nnetkit.lattice.word_alignment import AlignmentOptions, WordAligner
 
 _MAX_EXPAND = 100.0  # a lattice that alignment would make larger still is pruned first
+_NOT_FINAL, _FINAL_FOR_FREE = (np.inf, np.inf, 0, 0), (0, 0, 0, 0)
 
 
 class WordTimer:
@@ -56,17 +58,18 @@ class WordTimer:
 
     def _is_reordered(self, alignment: IntArray) -> bool:
         """In most graphs, a state's self-loops come after the transition out of it."""
-        enters = np.diff(self._transitions.state_of_transition[alignment], prepend=-1) != 0
-        return not (self._transitions.is_self_loop[alignment] & enters).any()
+        states = self._transitions.state_of_transition[alignment].tolist()
+        are_loops = self._transitions.is_self_loop[alignment].tolist()
+        steps = zip([-1, *states], states, are_loops)
+        return not any(is_loop and state != before for before, state, is_loop in steps)
 
 
 def _as_lattice(path: BestPath) -> CompactLattice:
     """An arc for what precedes the first word, and one from each word's label to the next."""
-    arcs = np.zeros(len(path.words) + 1, WORD_ARC)
-    arcs["source"] = np.arange(len(arcs))
-    arcs["target"] = arcs["source"] + 1
-    arcs["word"][1:], arcs["first"][1:] = path.words, path.word_frames
-    arcs["length"] = np.diff(arcs["first"], append=len(path.alignment))
-    finals = np.zeros(len(arcs) + 1, FINAL)
-    finals["graph_cost"][:-1] = finals["acoustic_cost"][:-1] = np.inf
-    return CompactLattice(arcs, finals, np.ascontiguousarray(path.alignment, np.int32))
+    spans = pairwise([0, *path.word_frames, len(path.alignment)])
+    arcs = [
+        (state, state + 1, word, 0, 0, start, end - start)
+        for state, (word, (start, end)) in enumerate(zip([0, *path.words], spans))
+    ]
+    finals = [_NOT_FINAL] * len(arcs) + [_FINAL_FOR_FREE]
+    return CompactLattice(np.array(arcs, WORD_ARC), np.array(finals, FINAL), path.alignment)

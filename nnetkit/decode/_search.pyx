@@ -1,8 +1,9 @@
 # distutils: language = c++
 """The shell around native/. It trusts what graph.py and search.py have checked."""
 
+from cpython.bytearray cimport PyByteArray_FromStringAndSize
+from libc.math cimport INFINITY, isfinite
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
-from libc.string cimport memcpy
 from libcpp.memory cimport unique_ptr
 from libcpp.vector cimport vector
 
@@ -31,7 +32,8 @@ cdef extern from "composed_graph.h" nogil:
 
 cdef extern from "beam_search.h" nogil:
     ctypedef struct Link:
-        pass
+        int32_t transition, word
+        float graph_cost, acoustic_cost
 
     ctypedef struct SearchSettings:
         float acoustic_scale, beam, beam_delta, lattice_beam
@@ -53,12 +55,16 @@ cdef extern from "beam_search.h" nogil:
         BeamSearch(const Graph &graph, SearchSettings settings) except +
 
 
+cdef object FLOAT = np.dtype(np.float32), INT = np.dtype(np.int32)
+
+
 cdef as_array(const void *data, size_t size, dtype):
-    array = np.empty(size, np.uint8)
-    cdef uint8_t[::1] target = array
-    if size:
-        memcpy(&target[0], data, size)
-    return array.view(dtype)
+    return np.frombuffer(PyByteArray_FromStringAndSize(<const char *>data, size), dtype)
+
+
+cdef struct Ends:
+    size_t best  # the token of the last frame at which the best path ends
+    bint has_final
 
 
 cdef class WholeGraph:
@@ -117,31 +123,82 @@ cdef class Search:
                 new BeamSearch[CComposedGraph]((<ComposedGraph?>graph).graph.get()[0], settings))
 
     def accept(self, const float[:, ::1] scores):
+        """Returns False, and takes none of them, if a score is NaN or +infinity."""
+        cdef const float *values = &scores[0, 0]
+        cdef Py_ssize_t index
+        cdef int are_usable = True
         with nogil:
-            self.search.get().accept(&scores[0, 0], scores.shape[0])
+            for index in range(scores.shape[0] * scores.shape[1]):
+                are_usable &= values[index] < <float>INFINITY
+            if are_usable:
+                self.search.get().accept(values, scores.shape[0])
+        return <bint>are_usable
 
-    def last_frame(self):
-        """The cost and the final cost of each of its tokens."""
-        cdef vector[float] finals = self.search.get().final_costs()
+    cdef Ends ends(self, bint at_end, vector[float] &final_costs) except *:
+        """Sets what it costs to end at each token of the last frame, and finds the cheapest end.
+
+        Before the end, or if no token is in a final state, all may end for free.
+        """
+        (&final_costs)[0] = self.search.get().final_costs()
+        cdef const float *costs = self.last_costs(final_costs.size())
+        cdef Ends ends = Ends(0, False)
+        cdef size_t token
+        for token in range(final_costs.size()):
+            if isfinite(costs[token] + final_costs[token]):
+                ends.has_final = True
+            else:
+                final_costs[token] = INFINITY
+        if not (at_end and ends.has_final):
+            final_costs.assign(final_costs.size(), 0)
+        for token in range(final_costs.size()):
+            if costs[token] + final_costs[token] < costs[ends.best] + final_costs[ends.best]:
+                ends.best = token
+        return ends
+
+    cdef const float *last_costs(self, size_t num_tokens) noexcept:
         cdef vector[float] *costs = &self.search.get().trellis.costs
-        cdef size_t size = finals.size() * sizeof(float)
-        return (as_array(costs.data() + costs.size() - finals.size(), size, np.float32),
-                as_array(finals.data(), size, np.float32))
+        return costs.data() + costs.size() - num_tokens
 
-    def path_to(self, int64_t from_end, arc_type):
-        """The arcs of the best path to a token of the last frame; 1 is the last token."""
-        cdef Trellis *trellis = &self.search.get().trellis
-        cdef vector[Link] path
-        with nogil:
-            path = trellis.path_to(trellis.costs.size() - from_end)
-        return as_array(path.data(), path.size() * sizeof(Link), arc_type)
+    def final_relative_cost(self):
+        cdef vector[float] free, finals
+        cdef Ends anywhere = self.ends(False, free), final = self.ends(True, finals)
+        if not final.has_final:
+            return INFINITY
+        cdef const float *costs = self.last_costs(finals.size())
+        return costs[final.best] + finals[final.best] - costs[anywhere.best]
 
-    def lattice(self, const float[::1] final_costs, arc_type):
-        """Its arcs and each state's final cost, given those of the last frame's tokens."""
+    def best_path(self, bint at_end):
+        """The fields of a BestPath."""
         cdef vector[float] finals
+        cdef Ends ends = self.ends(at_end, finals)
+        if finals.empty():
+            return None
+        cdef Trellis *trellis = &self.search.get().trellis
+        cdef vector[Link] path = trellis.path_to(trellis.costs.size() - finals.size() + ends.best)
+        cdef vector[int32_t] words, word_frames, alignment
+        cdef double cost = finals[ends.best]
+        for link in path:
+            if link.word:
+                words.push_back(link.word)
+                word_frames.push_back(alignment.size())
+            if link.transition:
+                alignment.push_back(link.transition)
+            cost += <double>link.graph_cost + link.acoustic_cost
+        transitions = as_array(alignment.data(), alignment.size() * sizeof(int32_t), INT)
+        return words, word_frames, transitions, cost, ends.has_final
+
+    def lattice(self, bint at_end, arc_type):
+        """The fields of a Lattice."""
+        cdef vector[float] finals, both_costs
         cdef vector[Link] arcs
-        finals.assign(&final_costs[0], &final_costs[0] + final_costs.shape[0])
+        self.ends(at_end, finals)
+        if finals.empty():
+            return None
         with nogil:
             arcs = self.search.get().trellis.lattice(finals)
+            for graph_cost in finals:
+                both_costs.push_back(graph_cost)
+                both_costs.push_back(0 if graph_cost < INFINITY else INFINITY)
+        final_costs = as_array(both_costs.data(), both_costs.size() * sizeof(float), FLOAT)
         return (as_array(arcs.data(), arcs.size() * sizeof(Link), arc_type),
-                as_array(finals.data(), finals.size() * sizeof(float), np.float32))
+                final_costs.reshape(-1, 2))

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,6 +15,8 @@ from nnetkit.base.options import option
 from nnetkit.decode import _search
 from nnetkit.decode.graph import Graph
 from nnetkit.lattice.lattice import ARC, Lattice
+
+T = TypeVar("T")
 
 _FRAMES_AT_ONCE = 1000  # between these, Python gets the chance to see Ctrl-C
 
@@ -86,88 +87,49 @@ class Search:
             raise UsageError("--lattice-beam cannot be negative")
         self.frames = 0
         self._decoder = decoder
-        with self._naming_the_graph():
-            self._native = _search.Search(
-                decoder.graph.native,
-                decoder.pdf_of_label,
-                decoder.num_pdfs,
-                decoder.options,
-                lattice_beam,
-            )
+        self._native = self._call(
+            _search.Search,
+            decoder.graph.native,
+            decoder.pdf_of_label,
+            decoder.num_pdfs,
+            decoder.options,
+            lattice_beam,
+        )
 
     def accept(self, scores: FloatArray) -> None:
         """`scores` has a row of log-likelihoods for each new frame, and a column for each pdf."""
         for first in range(0, len(scores), _FRAMES_AT_ONCE):
             rows = np.ascontiguousarray(scores[first : first + _FRAMES_AT_ONCE], np.float32)
-            self._check(rows)
-            with self._naming_the_graph():
-                self._native.accept(rows)
+            if rows.shape[1] != self._decoder.num_pdfs:
+                raise NnetkitError(
+                    f"the scores have {rows.shape[1]} columns, but the model has "
+                    f"{self._decoder.num_pdfs} pdfs; give this model's output from nnet-compute"
+                )
+            if not self._call(self._native.accept, rows):
+                row, column = np.argwhere(~(rows < np.inf))[0]
+                place = f"row {self.frames + row}, column {column}"
+                raise NnetkitError(f"the scores hold {rows[row, column]} at {place}")
             self.frames += len(rows)
-
-    def _check(self, scores: FloatArray) -> None:
-        if scores.shape[1] != self._decoder.num_pdfs:
-            raise NnetkitError(
-                f"the scores have {scores.shape[1]} columns, but the model has "
-                f"{self._decoder.num_pdfs} pdfs; give this model's output from nnet-compute"
-            )
-        if not scores.max() < np.inf:
-            row, column = np.argwhere(~(scores < np.inf))[0]
-            place = f"row {self.frames + row}, column {column}"
-            raise NnetkitError(f"the scores hold {scores[row, column]} at {place}")
 
     def final_relative_cost(self) -> float:
         """How much more the best path to a final state costs than the best path. Infinite if no
         path is in a final state. Endpoint rules ask for it.
         """
-        costs, final_costs = self._native.last_frame()
-        with np.errstate(over="ignore"):
-            return float((costs + final_costs).min() - costs.min()) if len(costs) else math.inf
+        return self._native.final_relative_cost()
 
     def best_path(self, at_end: bool = True) -> BestPath | None:
         """None if no path is left. At the end, paths in final states come before all others."""
-        totals, final_costs, is_complete = self._ends(at_end)
-        if not len(totals):
-            return None
-        best = int(totals.argmin())
-        with self._naming_the_graph():
-            arcs = self._native.path_to(len(totals) - best, ARC)
-        takes_frame, has_word = arcs["transition"] != 0, arcs["word"] != 0
-        frame_of_arc = takes_frame.cumsum() - takes_frame
-        cost = arcs["graph_cost"].sum(dtype=float) + arcs["acoustic_cost"].sum(dtype=float)
-        return BestPath(
-            arcs["word"][has_word].tolist(),
-            frame_of_arc[has_word].tolist(),
-            arcs["transition"][takes_frame],
-            float(cost + final_costs[best]),
-            is_complete,
-        )
+        found = self._call(self._native.best_path, at_end)
+        return BestPath(*found) if found else None
 
     def lattice(self, at_end: bool = True) -> Lattice | None:
         """The paths within the lattice beam, with scaled acoustic costs. None if none is left."""
-        totals, final_costs, _ = self._ends(at_end)
-        if not len(totals):
-            return None
-        with self._naming_the_graph():
-            arcs, graph_costs = self._native.lattice(final_costs, ARC)
-        acoustic_costs = np.where(graph_costs < np.inf, np.float32(0), np.float32(np.inf))
-        return Lattice(arcs, np.column_stack((graph_costs, acoustic_costs)))
+        found = self._call(self._native.lattice, at_end, ARC)
+        return Lattice(*found) if found else None
 
-    def _ends(self, at_end: bool) -> tuple[FloatArray, FloatArray, bool]:
-        """For each token of the last frame, its total if the path ends there, and the final cost
-        in that. Then whether any is in a final state; if none is, all may end for free.
-        """
-        costs, final_costs = self._native.last_frame()
-        with np.errstate(over="ignore", invalid="ignore"):
-            totals = costs + final_costs
-        is_final = np.isfinite(totals)
-        if at_end and is_final.any():
-            totals[~is_final] = final_costs[~is_final] = np.inf
-            return totals, final_costs, True
-        return costs, np.zeros_like(costs), bool(is_final.any())
-
-    @contextmanager
-    def _naming_the_graph(self) -> Iterator[None]:
+    def _call(self, native: Callable[..., T], *arguments: object) -> T:
+        """Names the graph in what the native code finds wrong with it."""
         try:
-            yield
+            return native(*arguments)
         except ValueError as error:
             raise NnetkitError(f"{self._decoder.graph.source}: {error}") from None

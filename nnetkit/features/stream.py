@@ -27,6 +27,8 @@ class FeatureStream:
 
     def _until(self, end: int) -> FloatArray:
         wanted = range(self.frames, end)
+        if not wanted:
+            return np.zeros((0, self._extractor.dim), np.float32)
         features = self._extractor.frames(self.samples, wanted, self.dropped, warp=self._warp)
         framing, self.frames = self._extractor.framing, end
         # One more frame's worth stays, for mirroring at the end.

@@ -67,9 +67,10 @@ def _wav_parts(reader: InputBuffer) -> Iterator[WavHeader]:
     while True:
         yield header
         reader.take_at_most(header.trailing_bytes)
-        if reader.peek(1) == b"\0":  # padding that the size did not count
+        following = reader.peek(1)
+        if following == b"\0":  # padding that the size did not count
             reader.skip(1)
-        if not is_wav(reader):
+        if not (following and is_wav(reader)):
             return
         header = read_header(reader)
         if (header.rate, header.channels) != (first.rate, first.channels):

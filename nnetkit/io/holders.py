@@ -106,9 +106,15 @@ def _read_int_vector(reader: Reader) -> NDArray[np.int32]:
     return np.array(items["value"], np.int32)
 
 
+def _is_int32(value: object) -> bool:
+    return type(value) is int and -(2**31) <= value < 2**31
+
+
 def _write_int_vector(writer: Writer, values: ArrayLike) -> None:
     if writer.binary and (data := _small_values.int_vector_as_bytes(values)):
         return writer.bytes(data)
+    if not writer.binary and type(values) is list and all(map(_is_int32, values)):
+        return writer.bytes(b"%d " * len(values) % tuple(values) + b"\n")  # a decoder's few words
     array = as_int32(values).ravel()
     if not writer.binary:
         return writer.bytes(format_ints(array) + b"\n")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -66,11 +67,12 @@ def random_paths(
 
 def is_one_path(lattice: CompactLattice) -> bool:
     """Whether it is a single row of arcs with a final state at its end."""
-    states = np.arange(lattice.num_states)
+    states = list(range(lattice.num_states))
+    final_costs = lattice.finals["graph_cost"].tolist()
     return (
-        np.array_equal(lattice.arcs["source"], states[:-1])
-        and np.array_equal(lattice.arcs["target"], states[1:])
-        and np.isfinite(lattice.finals["graph_cost"]).nonzero()[0].tolist() == [len(states) - 1]
+        lattice.arcs["source"].tolist() == states[:-1]
+        and lattice.arcs["target"].tolist() == states[1:]
+        and [state for state in states if math.isfinite(final_costs[state])] == [len(states) - 1]
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -29,8 +30,8 @@ def timed_words(path: CompactLattice, with_pauses: bool = False) -> list[TimedWo
     """The words of a lattice of one path. Their times are rough unless it is word-aligned."""
     if not is_one_path(path):
         raise NnetkitError(NOT_ONE_PATH)
-    ends = np.cumsum(path.arcs["length"])
-    spans = zip(path.arcs["word"].tolist(), (ends - path.arcs["length"]).tolist(), ends.tolist())
+    times = list(accumulate(path.arcs["length"].tolist(), initial=0))
+    spans = zip(path.arcs["word"].tolist(), times, times[1:])
     return [TimedWord(word, start, end) for word, start, end in spans if word or with_pauses]
 
 
