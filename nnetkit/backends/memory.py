@@ -35,11 +35,17 @@ class Arena:
     """The temporaries of the plans that share it. Growing loses the contents."""
 
     def __init__(self, dtype: DTypeLike = np.float32) -> None:
-        self.values = aligned_zeros(0, dtype)
+        self.values = self._scratch = aligned_zeros(0, dtype)
 
     def reserve(self, size: int) -> None:
         if size > self.values.size:
             self.values = aligned_zeros(size, self.values.dtype, huge=True)
+
+    def scratch(self, size: int) -> FloatArray:
+        """Room for the work within one step. Plans of many shapes then need only a few."""
+        if size > self._scratch.size:
+            self._scratch = aligned_zeros(size + size // 2, self.values.dtype)
+        return self._scratch
 
     def matrix(self, buffer: Buffer, placement: Placement) -> FloatArray:
         width = self.values.itemsize

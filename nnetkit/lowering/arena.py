@@ -4,9 +4,14 @@ from __future__ import annotations
 
 from bisect import bisect_left
 
+import numpy as np
+
 from nnetkit.plan.plan import Placement, Section
 from nnetkit.plan.primitives import read_views, written_views
 from nnetkit.plan.views import Buffer, Role, View
+
+_WORTH_A_SECOND_TRY = 16 << 20  # floats
+_MOST_BUFFERS_TO_SORT = 10_000  # that try takes time in the square of their number
 
 
 def _stride(cols: int) -> int:
@@ -75,3 +80,31 @@ def place(buffers: list[Buffer], sections: list[Section]) -> tuple[dict[int, Pla
         for offset, size in ending.pop(time, ()):
             free.release(offset, size)
     return placements, free.size
+
+
+def place_tightly(
+    buffers: list[Buffer], sections: list[Section]
+) -> tuple[dict[int, Placement], int]:
+    """Like `place`, but a large arena is also tried with its largest buffers placed first."""
+    in_order = placements, size = place(buffers, sections)
+    if size < _WORTH_A_SECOND_TRY or len(placements) > _MOST_BUFFERS_TO_SORT:
+        return in_order
+    lifetimes: dict[int, tuple[int, int]] = {}
+    for time, views in enumerate(_uses(sections)):
+        for view in views:
+            lifetimes[view.buffer] = lifetimes.get(view.buffer, (time,))[0], time
+    sizes = {number: buffers[number].rows * stride for number, (_, stride) in placements.items()}
+    order = sorted(sizes, key=sizes.__getitem__, reverse=True)
+    firsts, lasts = np.array([lifetimes[number] for number in order]).T
+    starts, ends = np.zeros((2, len(order)), np.int64)
+    for n, number in enumerate(order):
+        alive = ((firsts[:n] <= lasts[n]) & (lasts[:n] >= firsts[n])).nonzero()[0]
+        alive = alive[starts[alive].argsort()]
+        gap_starts = np.maximum.accumulate(np.append(0, ends[alive]))
+        fits = np.append(starts[alive] - gap_starts[:-1] >= sizes[number], True)
+        starts[n] = gap_starts[fits.argmax()]  # the lowest gap that is large enough
+        ends[n] = starts[n] + sizes[number]
+    if ends.max() >= size:
+        return in_order
+    moved = zip(order, starts.tolist())
+    return {each: placements[each]._replace(offset=at) for each, at in moved}, int(ends.max())

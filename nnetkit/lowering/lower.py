@@ -37,10 +37,14 @@ def lower(
 def finish(buffers: list[Buffer], sections: list[Section], fuse: bool = True) -> Plan:
     """Improve the primitives of sections that run in order, and lay out their memory."""
     if fuse:
-        for section in sections:
-            stack_splices(buffers, section)
-        forward_copies(sections)
-        for section, dying in zip(sections, remove_dead_writes(buffers, sections)):
-            fuse_epilogues(section, dying)
-        split_buffers(buffers, sections)
+        improve(buffers, sections)
     return Plan(buffers, sections, *place(buffers, sections))
+
+
+def improve(buffers: list[Buffer], sections: list[Section]) -> None:
+    for section in sections:
+        stack_splices(buffers, section)
+    forward_copies(sections)
+    for section, dying in zip(sections, remove_dead_writes(buffers, sections)):
+        fuse_epilogues(section, dying)
+    split_buffers(buffers, sections)

@@ -38,6 +38,10 @@ class Section:
     outputs: dict[str, View] = field(default_factory=dict)
     noise: list[Noise] = field(default_factory=list)
 
+    def callers_views(self) -> list[View]:
+        """All that the caller fills or reads."""
+        return [*self.inputs.values(), *self.outputs.values(), *(each.view for each in self.noise)]
+
 
 @dataclass
 class Plan:
@@ -45,9 +49,10 @@ class Plan:
     sections: list[Section]
     placements: dict[int, Placement]  # for each temporary buffer in use
     arena_size: int
+    fixed_pairs: bool = False  # if so, rows may be paired only as their product's `pairs` say
+    weights_change: bool = False  # after every run, so that a packed copy would serve only once
 
     def new_buffer(self, rows: int, cols: int) -> View:
         """All of a further temporary. The caller must place the buffers anew."""
         self.buffers.append(Buffer(rows, cols))
         return View(len(self.buffers) - 1, 0, rows, 0, cols)
-    fixed_pairs: bool = False  # if so, rows may be paired only as their product's `pairs` say

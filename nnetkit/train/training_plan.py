@@ -17,7 +17,10 @@ from typing import Any, NamedTuple
 
 from nnetkit.computation.commands import Command, CommandType
 from nnetkit.computation.computation import NnetComputation
-from nnetkit.lowering.lower import finish
+from nnetkit.lowering.arena import place_tightly
+from nnetkit.lowering.in_place import write_in_place
+from nnetkit.lowering.lower import improve
+from nnetkit.lowering.recompute import recompute_cheap_values
 from nnetkit.lowering.translate import CommandTranslator
 from nnetkit.nnet.component import Component, Property
 from nnetkit.nnet.network import Nnet
@@ -234,4 +237,17 @@ def lower_for_training(
         backward.inputs |= _named(list(forward.outputs.values()))
     for gradient in builder.layer_gradients:  # it is read after its estimators have run
         sections[gradient.last_section].outputs |= _named(gradient.values)
-    return TrainingPlan(finish(builder.buffers, sections), builder.layer_gradients, derivs)
+    buffers = builder.buffers
+    improve(buffers, sections)
+    # These run as often as natural gradient needs them, which may be never.
+    estimator_sections = {
+        number
+        for gradient in builder.layer_gradients
+        for number in range(gradient.section + 1, gradient.last_section + 1)
+    }
+    recompute_cheap_values(buffers, sections, estimator_sections)
+    write_in_place(buffers, sections, estimator_sections)
+    plan = Plan(
+        buffers, sections, *place_tightly(buffers, sections), weights_change=len(sections) > 1
+    )
+    return TrainingPlan(plan, builder.layer_gradients, derivs)

@@ -148,6 +148,16 @@ cdef void *address(array) except? NULL:
     return <void *><uintptr_t>array.ctypes.data
 
 
+cdef set weights_used_once(plan):
+    uses = {}
+    for section in plan.sections:
+        for primitive in section.primitives:
+            if type(primitive) is prim.Product:
+                key = primitive.weights, primitive.transposed
+                uses[key] = uses.get(key, 0) + 1
+    return {key for key, count in uses.items() if count == 1}
+
+
 cdef class Team:
     """Threads that help with one run at a time; see team.c. The caller counts as one of them."""
 
@@ -193,6 +203,7 @@ cdef class NativePlan:
     cdef bint pair_rows, fixed_pairs
     cdef int64_t mark_count
     cdef list memory, starts, bound
+    cdef set used_once  # the weights, and whether transposed, that are packed as the plan runs
     cdef dict indexes, packings, packing_steps
     cdef Place *places
     cdef Step *steps
@@ -209,6 +220,7 @@ cdef class NativePlan:
         self.externals, self.weights, self.memory, self.starts = [], [], [], [0]
         self.indexes, self.packings, self.packing_steps = {}, {}, {}
         self.read_in_place = set()
+        self.used_once = weights_used_once(plan) if plan.weights_change else set()
         self.place_buffers(plan)
         for section in plan.sections:
             self.starts.append(self.starts[len(self.starts) - 1] + len(section.primitives))
@@ -414,7 +426,8 @@ cdef class NativePlan:
         if pairs is not None:
             self.encode_index(pairs, &step.pairs, (2,))
         step.multiplier = self.build.multiplier
-        if self.locate(weights, &step.operands[<int>WEIGHTS]).read_only:
+        is_parameter = self.locate(weights, &step.operands[<int>WEIGHTS]).read_only
+        if is_parameter and not (self.used_once and (weights, transposed) in self.used_once):
             self.share_packing(step, weights, tuple(columns))
         else:
             self.encode_view(weights, &step.operands[<int>WEIGHTS])

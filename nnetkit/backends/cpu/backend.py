@@ -122,7 +122,7 @@ class CpuExecutable:
         self.steps_in_strips = native.steps_in_strips
         self._version = -1
         arena.reserve(plan.arena_size)
-        native.bind_workspace(aligned_zeros(native.scratch_size), aligned_zeros(native.zeros_size))
+        native.bind_workspace(arena.scratch(native.scratch_size), aligned_zeros(native.zeros_size))
         for base, buffer in native.externals:
             if buffer.role != Role.PARAMETER:
                 native.bind(base, as_matrix(self.sums[buffer[2:]], buffer, np.float32))

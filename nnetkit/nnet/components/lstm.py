@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 
 _NONLINEARITIES = ("i_t_sigmoid", "f_t_sigmoid", "c_t_tanh", "o_t_sigmoid", "m_t_tanh")
+_ROWS_AT_ONCE = 256
 
 
 class LstmNonlinearityComponent(KeepsStatistics, UpdatableComponent):
@@ -133,6 +134,14 @@ class LstmNonlinearityComponent(KeepsStatistics, UpdatableComponent):
             count_rows(b, "count", step.x.height)
             sums = [b.gradient("weights")]
             sums += [b.statistic(name, 5, self.cell_dim) for name in ("value_sum", "deriv_sum")]
-        dx = step.dx or b.like(step.x)
-        backward = LstmCellBackward(dx, step.x, b.parameter("weights"), step.dy, *sums)
-        b.emit(backward._replace(repair=b.repair(5, self.cell_dim)))
+        peepholes, repair = b.parameter("weights"), b.repair(5, self.cell_dim)
+        if step.dx:
+            cell = LstmCellBackward(step.dx, step.x, peepholes, step.dy, *sums)
+            return b.emit(cell._replace(repair=repair))
+        # The update for all time steps wants only the sums, so a few rows serve for its derivative.
+        unwanted = b.temporary(min(step.x.rows, _ROWS_AT_ONCE), step.x.cols)
+        for row in range(0, step.x.rows, _ROWS_AT_ONCE):
+            count = min(step.x.rows - row, _ROWS_AT_ONCE)
+            x, dy = step.x.row_range(row, count), step.dy.row_range(row, count)
+            cell = LstmCellBackward(unwanted.row_range(0, count), x, peepholes, dy, *sums)
+            b.emit(cell._replace(repair=repair))
