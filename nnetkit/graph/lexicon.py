@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, located, quoted
@@ -23,6 +23,7 @@ Pronunciations = dict[tuple[int, ...], float]  # the cost of each sequence of ph
 
 _FIELD = re.compile(r"\S+", re.ASCII)  # a word may hold a no-break space
 _COMMENT = re.compile(r";;.*|#+|//+|;")  # as a line's first field
+_COMMENT_MARKS = ("#", ";", "//")
 _VARIANT = re.compile(r"(?<=.)\([0-9]+\)$")
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 _WITH_SILENCE_PROBABILITIES = 4  # the numbers on a line of lexiconp_silprob.txt
@@ -50,11 +51,26 @@ def read_lexicon(paths: Sequence[str], phones: PhoneSet) -> Lexicon:
     return Lexicon(entries, " and ".join(map(input_name, paths)))
 
 
+def phones_in_lexicon(path: str) -> list[str]:
+    """Their names in order, for a model that has no table of phones yet."""
+    names: set[str] = set()
+    for line in read_lines(path, allow_commands=False, keep_bytes=True):
+        word, fields = _split(line)
+        if not (word.startswith(_COMMENT_MARKS) or UNSPOKEN.fullmatch(word)):
+            names.update(dropwhile(_NUMBER.fullmatch, fields))
+    return sorted(names)
+
+
+def _split(line: str) -> tuple[str, list[str]]:
+    """The first field, and the others up to a comment."""
+    first, *fields = _FIELD.findall(line) or ["#"]
+    return first, list(takewhile(lambda field: not field.startswith("#"), fields))
+
+
 def _add_entries(entries: dict[str, Pronunciations], path: str, phones: PhoneSet) -> None:
     source, count, has_unused_numbers = input_name(path), 0, False
     for position, line in enumerate(read_lines(path, allow_commands=False, keep_bytes=True), 1):
-        first, *fields = _FIELD.findall(line) or ["#"]
-        fields = list(takewhile(lambda field: not field.startswith("#"), fields))
+        first, fields = _split(line)
         if _is_comment(first, fields, phones) or UNSPOKEN.fullmatch(first):  # Sphinx lists <s>
             continue
         word = _VARIANT.sub("", first)
@@ -77,7 +93,7 @@ def _is_comment(first: str, fields: list[str], phones: PhoneSet) -> bool:
     """CMUdict has words such as #HASH-MARK, so what follows the first field decides there."""
     if _COMMENT.fullmatch(first):
         return True
-    return first.startswith(("#", ";", "//")) and not (
+    return first.startswith(_COMMENT_MARKS) and not (
         fields and all(phones.find_base(field) or _is_number(field, phones) for field in fields)
     )
 

@@ -13,29 +13,39 @@ from nnetkit.base.errors import NnetkitError
 from nnetkit.recipe.checkpoints import Checkpoints
 from nnetkit.recipe.records import Record, read_versioned, write_versioned
 
+GRAPH_FILES = [
+    *("HCLG.fst", "words.txt", "phones.txt", "num_pdfs"),
+    *("phones/silence.csl", "phones/optional_silence.txt", "phones/optional_silence.int"),
+    *("phones/word_boundary.int", "phones/align_lexicon.int"),
+]
+_ACOUSTIC_FILES = [
+    "checkpoints/latest.json",
+    "checkpoints",
+    "last_good.raw",
+    "0.raw",
+    "fbank.conf",
+    "mfcc.conf",
+    "frame_subsampling_factor",
+    "utterances.jsonl",
+    "features/wav.*.scp",
+    "features/segments.*",
+    "features/feats.*.ark",
+    "log/features.*.log",
+    "log/train.*.log",
+    "metrics.jsonl",
+    "curves.png",
+    "decode",
+]
 # All that each task writes, so that a restart removes it and leaves the user's own files alone.
 # The final model comes first: a removal that is interrupted must not leave a "finished" run.
 _FILES_OF_TASK = {
-    "ctc": [
-        "final.raw",
-        "final.epoch*.raw",
-        "checkpoints/latest.json",
-        "checkpoints",
-        "last_good.raw",
-        "0.raw",
-        "units.txt",
-        "fbank.conf",
-        "mfcc.conf",
-        "frame_subsampling_factor",
-        "utterances.jsonl",
-        "features/wav.*.scp",
-        "features/segments.*",
-        "features/feats.*.ark",
-        "log/features.*.log",
-        "log/train.*.log",
-        "metrics.jsonl",
-        "curves.png",
-        "decode",
+    "ctc": ["final.raw", "final.epoch*.raw", *_ACOUSTIC_FILES, "units.txt"],
+    "chain": [
+        *("final.mdl", "final.epoch*.mdl", "am/final.mdl"),
+        *_ACOUSTIC_FILES,
+        *("phones.txt", "lexicon.txt", "tree", "0.trans_mdl", "den.fst", "normalization.fst"),
+        *("cmvn_opts", "conf/model.conf", "conf/fbank.conf", "conf/mfcc.conf"),
+        *(f"graph/{name}" for name in GRAPH_FILES),
     ],
     "translation": [
         "final.model",

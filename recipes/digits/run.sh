@@ -10,15 +10,17 @@ dir=$here/exp   # where everything goes
 stage=0         # 0 prepares the data, 1 trains, 2 decodes
 stop_stage=2    # the last stage to run
 score_on=test   # dev is for choosing settings: it trains on takes 15-49 and scores takes 5-14
-model=ctc       # or attention, an encoder and decoder that nnet-seq-train trains
-config=         # the experiment, instead of conf/digits.yaml or conf/translate_digits.yaml
+model=ctc       # or chain, with phones and a graph; or attention, an encoder and decoder
+config=         # the experiment, instead of conf/digits.yaml, digits_chain.yaml or translate_digits.yaml
 train_options=  # more options for the trainer, as "--train.epochs=20 --train.jobs=2"
 nj=2            # jobs for features and decoding
 . "$here/../common/parse_options.sh"
 [ $# -eq 0 ] || fail "unexpected argument '$1'; --help lists the options"
 plain_paths corpus dir config
 [[ $score_on =~ ^(test|dev)$ ]] || fail "bad value '$score_on' for --score-on: expected test or dev"
-[[ $model =~ ^(ctc|attention)$ ]] || fail "bad value '$model' for --model: expected ctc or attention"
+[[ $model =~ ^(ctc|chain|attention)$ ]] ||
+  fail "bad value '$model' for --model: expected ctc, chain or attention"
+[ "$model" != chain ] || nnetkit_extras=graph
 . "$here/../common/path.sh"
 . "$here/../common/cmd.sh"
 
@@ -50,9 +52,12 @@ if [ "$model" = attention ]; then
   exit
 fi
 
+experiment=digits.yaml model_option=--task=ctc
+[ "$model" != chain ] || experiment=digits_chain.yaml model_option=--lexicon=$here/lexicon.txt
+
 if runs 1; then
-  nnet-train-recipe --cmd="$train_cmd" --nj="$nj" $train_options \
-    "${config:-$nnetkit_root/conf/digits.yaml}" "$dir/data/train" "$dir/model"
+  nnet-train-recipe --cmd="$train_cmd" --nj="$nj" "$model_option" $train_options \
+    "${config:-$nnetkit_root/conf/$experiment}" "$dir/data/train" "$dir/model"
 fi
 
 if runs 2; then

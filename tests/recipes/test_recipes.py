@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from tests.support.processes import ROOT
-from tests.support.tones import tone, write_task, write_wav
+from tests.support.tones import CHAIN_NETWORK, LEXICON, PITCHES, tone, write_task, write_wav
 
 DIGITS = f"no_proxy=127.0.0.1 '{ROOT}/recipes/digits/run.sh'"
 
@@ -114,6 +114,37 @@ def test_fine_tuning_helps_a_speaker_who_was_held_out(shell, corpus, tmp_path):
     before, after = map(float, re.findall(r"%WER (\S+)", said))
     assert before > 40 and after < 15
     assert "bob" not in (tmp_path / "out/finetune-bob/others/utt2spk").read_text()
+
+
+@pytest.fixture
+def chain_options(tmp_path):
+    pytest.importorskip("kaldifst")
+    write_task(tmp_path / "tiny", count=1)
+    (tmp_path / "tiny/net.xconfig").write_text(CHAIN_NETWORK)
+    return "--dir out --nj=1 --config tiny/task.yaml"
+
+
+def test_digits_can_train_a_chain_model(shell, corpus, chain_options):
+    more = "--model chain --train-options --train.epochs=10"
+    said = shell(f"{DIGITS} --corpus fsdd {chain_options} {more}").stdout
+    assert " / 150," in said and error_rate(said) < 10
+
+
+def test_an4_chooses_settings_on_speakers_of_the_training_set(shell, chain_options, tmp_path):
+    rng, etc, lines = np.random.default_rng(0), tmp_path / "an4/etc", []
+    for speaker, number in np.ndindex(5, 12):
+        name, word = f"an{number}-s{speaker}-b", list(PITCHES)[number % 3]
+        write_wav(tmp_path / f"an4/wav/an4_clstk/s{speaker}/{name}.wav", tone(PITCHES[word], rng))
+        lines.append(f"<s> {word.upper()} </s> ({name})\n")
+    etc.mkdir()
+    (etc / "an4_train.transcription").write_text("".join(lines))
+    (etc / "an4.dic").write_text(LEXICON.upper())
+    (etc / "an4.lm").write_text("LOW\nMID\nHIGH\n")
+    an4 = f"'{ROOT}/recipes/an4/run.sh' --corpus an4 {chain_options}"
+    assert "an4_test.transcription is missing" in shell(an4, 1).stderr
+    said = shell(f"{an4} --score-on dev --train-options --train.epochs=10").stdout
+    assert " / 12," in said and error_rate(said) < 10
+    assert "s0" not in (tmp_path / "out/data/train/utt2spk").read_text()
 
 
 def test_digits_can_train_the_attention_model(shell, corpus, tmp_path):

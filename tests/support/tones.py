@@ -13,6 +13,10 @@ relu-batchnorm-dropout-layer name=first dim=16 input=Append(-1,0,1) dropout-prop
 tdnnf-layer name=second dim=16 bottleneck-dim=8 time-stride=3
 output-layer name=output dim=$num_units
 """
+CHAIN_NETWORK = NETWORK.replace("$num_units", "$num_units include-log-softmax=false") + (
+    "output-layer name=output-xent input=second dim=$num_units\n"
+)
+LEXICON = "low L OW\nmid M IH D\nhigh HH AY\n"
 EXPERIMENT = """network: net.xconfig
 units: words
 features:

@@ -7,7 +7,7 @@ from nnetkit.cli.tool import tool
 from nnetkit.recipe.acoustic.settings import stored_experiment
 from nnetkit.recipe.acoustic.task import JobOptions
 from nnetkit.recipe.run_folder import RunFolder
-from nnetkit.recipe.tasks.ctc import CtcTask
+from nnetkit.recipe.tasks.choice import acoustic_task
 from nnetkit.runtime.backends import GpuOptions
 
 
@@ -25,5 +25,5 @@ def main(arguments: list[str], gpu: GpuOptions) -> None:
             raise UsageError(f"expected the number of an iteration or a job, found {quoted(word)}")
     folder = RunFolder(exp)
     experiment, settings = stored_experiment(folder)
-    task = CtcTask(experiment, settings, JobOptions(use_gpu=gpu.use_gpu))
+    task = acoustic_task(experiment, settings, JobOptions(use_gpu=gpu.use_gpu))
     task.run_job(folder, int(iteration), int(job))

@@ -6,7 +6,7 @@ from nnetkit.recipe.acoustic.settings import AcousticExperiment, read_experiment
 from nnetkit.recipe.acoustic.task import JobOptions
 from nnetkit.recipe.driver import DriverOptions, run_experiment
 from nnetkit.recipe.run_folder import RunFolder, plain_path
-from nnetkit.recipe.tasks.ctc import CtcTask
+from nnetkit.recipe.tasks.choice import acoustic_task
 
 
 @tool(
@@ -18,16 +18,17 @@ from nnetkit.recipe.tasks.ctc import CtcTask
 def main(
     arguments: list[str], options: DriverOptions, jobs: JobOptions, experiment: AcousticExperiment
 ) -> None:
-    """Train a CTC model on a Kaldi data folder, without alignments.
+    """Train a CTC or chain model on a Kaldi data folder, without alignments.
 
-    The folder has wav.scp, text, utt2spk and perhaps segments. The option --a.b is the setting b
-    in the section a of the YAML file, and overrides it. The result is final.raw and units.txt.
-    The same command resumes a run that was stopped, and gives the same model. With more epochs
-    it continues a finished run.
+    The folder has wav.scp, text, utt2spk and perhaps segments. The experiment is a YAML file, or a
+    stock one such as `chain`, which needs only --lexicon; nnet-conf lists them. The option --a.b is
+    the setting b in the section a of that file, and overrides it. nnet-transcribe takes the folder
+    that results. The same command resumes a run that was stopped, and gives the same model. With
+    more epochs it continues a finished run.
     """
     yaml, data_folder, run_folder = arguments
     if jobs.nj < 0:
         raise UsageError(f"bad value in '--nj={jobs.nj}': it cannot be negative")
-    task = CtcTask(experiment, read_experiment(yaml, experiment), jobs)
+    task = acoustic_task(experiment, read_experiment(yaml, experiment), jobs)
     task.read_inputs(plain_path(data_folder))
     run_experiment(task, RunFolder(run_folder), options)

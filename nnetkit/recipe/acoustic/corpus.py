@@ -34,8 +34,10 @@ def checksum(features: FloatArray) -> int:
     return zlib.crc32(features.tobytes())
 
 
-def write_corpus(path: Path, utterances: Sequence[TrainingUtterance], valid_share: float) -> None:
-    """The held-out ones are chosen by their names, so that other seeds score the same ones."""
+def write_corpus(
+    path: Path, utterances: Sequence[TrainingUtterance], valid_share: float
+) -> list[TrainingUtterance]:
+    """Returns them with the held-out ones marked. Names choose those, so all seeds agree."""
     keys = sorted((each.key for each in utterances), key=lambda key: zlib.crc32(encode_text(key)))
     held_out = set(keys[: int(valid_share * len(keys))])
     marked = [each._replace(held_out=each.key in held_out) for each in utterances]
@@ -44,6 +46,7 @@ def write_corpus(path: Path, utterances: Sequence[TrainingUtterance], valid_shar
         f"{len(utterances) - len(held_out)} utterances for training and {len(held_out)} for "
         f"validation, {sum(each.frames for each in utterances)} frames in all"
     )
+    return marked
 
 
 class SpeechCorpus:

@@ -13,7 +13,10 @@ from nnetkit.recipe.run_folder import RunFolder
 from nnetkit.recipe.settings_file import SettingsFile
 from nnetkit.train.schedules import DropoutSchedule, decayed_rate
 
-_PATH_SETTINGS = ("network", "features.config", "features.ivectors", "init.model", "init.units")
+_PATH_SETTINGS = (
+    *("network", "lexicon", "lm"),
+    *("features.config", "features.ivectors", "init.model", "init.units"),
+)
 
 
 @dataclass
@@ -33,6 +36,24 @@ class InitSettings:
     units: str = option("", "The units.txt of that model; by default the one beside it")
     replace_output: bool = option(False, "Give it a new output layer, for the units of this data")
     freeze: str = option("", "Components that stay as they are, as patterns such as tdnn1.*")
+
+
+@dataclass
+class ChainSettings:
+    min_biphone_count: int = option(100, "A biphone that is rarer shares the pdfs of its phone")
+    phone_lm_text: str = option(
+        "transcripts",
+        "What the denominator learns from; word-loop is their words, drawn at random",
+        choices=("transcripts", "word-loop"),
+    )
+    phone_lm_order: int = option(4, "The longest n-grams of phones in the denominator")
+    phone_lm_states: int = option(1000, "Histories of more than one phone that it keeps")
+    xent_regularize: float = option(0.1, "Weight of cross-entropy, if the network has output-xent")
+    leaky_hmm_coefficient: float = option(0.1, "Chance of a jump between denominator states")
+    l2_regularize: float = option(5e-5, "Weight of a penalty on the squares of the outputs")
+    skip_missing_words: bool = option(False, "Leave out words of lm that the lexicon lacks")
+    sil_prob: float = option(0.5, "In the graph, the probability of a pause after each word")
+    acoustic_scale: float = option(1.0, "In decoding, the network's weight against the graph")
 
 
 @dataclass
@@ -64,12 +85,16 @@ class AcousticTraining:
 
 @dataclass
 class AcousticExperiment:
+    task: str = option("ctc", "The objective; a lexicon makes it chain", choices=("ctc", "chain"))
     network: str = option("", "A config or xconfig, in which $feat_dim and $num_units are set")
-    units: str = option("characters", "What the model emits", choices=("characters", "words"))
+    units: str = option("characters", "What CTC emits", choices=("characters", "words"))
+    lexicon: str = option("", "For chain: a word and its phones on each line")
+    lm: str = option("", "For chain's graph: an ARPA file or sentences; else the transcripts")
     frame_subsampling_factor: int = option(3, "Input frames for each output frame")
     seed: int = option(0, "Seed of all random choices")
     features: FeatureSettings = option_group(FeatureSettings, prefix="features")
     init: InitSettings = option_group(InitSettings, prefix="init")
+    chain: ChainSettings = option_group(ChainSettings, prefix="chain")
     train: AcousticTraining = option_group(AcousticTraining, prefix="train")
     augment: AugmentSettings = option_group(AugmentSettings, prefix="augment")
 
@@ -77,10 +102,23 @@ class AcousticExperiment:
     def computes_features(self) -> bool:
         return self.features.type != "existing"
 
+    @property
+    def keeps_outputs(self) -> bool:
+        """Whether the run goes on with the output layer of `init.model`."""
+        return bool(self.init.model) and not (self.init.replace_output or self.network)
+
 
 _RANGES = {
     "seed": (0, math.inf),
     "frame-subsampling-factor": (1, 100),
+    "chain.min-biphone-count": (1, math.inf),
+    "chain.phone-lm-order": (2, 10),
+    "chain.phone-lm-states": (0, 1_000_000),
+    "chain.xent-regularize": (0, 100),
+    "chain.leaky-hmm-coefficient": (0, 0.999),
+    "chain.l2-regularize": (0, 100),
+    "chain.sil-prob": (0, 0.999),
+    "chain.acoustic-scale": (0.001, 1000),
     "train.epochs": (1, 100_000),
     "train.minibatch-frames": (1, 1_000_000),
     "train.join-frames": (0, 100_000),
@@ -108,8 +146,11 @@ def read_experiment(path: str, experiment: AcousticExperiment) -> SettingsFile:
     settings = SettingsFile(experiment, _PATH_SETTINGS)
     settings.read(path)
     if experiment.init.model:
-        _inherit_features(settings, Path(experiment.init.model).parent)
+        _inherit(settings, folder_of_model(experiment.init.model))
+    if experiment.lexicon:
+        settings.set_default("task", "chain")
     settings.require_ranges(_RANGES)
+    _check_fit_for_task(experiment, settings)
     require, features, init = settings.require, experiment.features, experiment.init
     require(experiment.network or init.model, "network", "an xconfig, unless init.model is set")
     for name in ("init.units", "init.replace-output", "init.freeze"):
@@ -126,8 +167,24 @@ def read_experiment(path: str, experiment: AcousticExperiment) -> SettingsFile:
     return settings
 
 
-def _inherit_features(settings: SettingsFile, model_folder: Path) -> None:
-    """A model of ours is fine-tuned on the features that it knows, unless the user says not."""
+def _check_fit_for_task(experiment: AcousticExperiment, settings: SettingsFile) -> None:
+    if experiment.task == "chain":
+        settings.require(experiment.lexicon, "lexicon", "a file of words and their phones")
+        settings.require(not experiment.init.units, "init.units", "none for the task chain")
+        return
+    for name, default in settings.defaults().items():
+        if name in ("lexicon", "lm") or name.startswith("chain."):
+            settings.require(settings[name] == default, name, "it only for the task chain")
+
+
+def folder_of_model(model: str) -> Path:
+    """In Vosk's layout the model lies a level deeper, in am/."""
+    parent = Path(model).parent
+    return parent.parent if parent.name == "am" and model.endswith(".mdl") else parent
+
+
+def _inherit(settings: SettingsFile, model_folder: Path) -> None:
+    """A model of ours is fine-tuned with its own features and lexicon, unless the user says not."""
     if not (model_folder / "utterances.jsonl").exists():
         return
     earlier = RunFolder(model_folder).read_settings()
@@ -137,6 +194,10 @@ def _inherit_features(settings: SettingsFile, model_folder: Path) -> None:
     config = model_folder / f"{settings['features.type']}.conf"
     if earlier.get("features.config") and config.exists():
         settings.set_default("features.config", config)
+    if earlier.get("task") == "chain":
+        settings.set_default("task", "chain")
+    if settings["task"] == "chain" and (model_folder / "lexicon.txt").is_file():
+        settings.set_default("lexicon", model_folder / "lexicon.txt")
 
 
 def stored_experiment(folder: RunFolder) -> tuple[AcousticExperiment, SettingsFile]:

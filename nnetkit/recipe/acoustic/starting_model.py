@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
@@ -14,16 +14,31 @@ from nnetkit.nnet.descriptors import NodeRef
 from nnetkit.nnet.from_xconfig import apply_xconfig
 from nnetkit.nnet.loading import load_model
 from nnetkit.nnet.network import Nnet, NodeKind
-from nnetkit.nnet.surgery import remove_orphan_components, remove_orphan_nodes, with_output
+from nnetkit.nnet.surgery import (
+    remove_nodes,
+    remove_orphan_components,
+    remove_orphan_nodes,
+    with_output,
+)
 from nnetkit.recipe.acoustic.settings import AcousticExperiment
 from nnetkit.recipe.settings_file import SettingsFile
 from nnetkit.train.members import is_batch_norm
 from nnetkit.xconfig.detect import is_xconfig
 
 
+def is_chain_model(path: str) -> bool:
+    acoustic = load_model(path, allow_commands=False).acoustic
+    return acoustic is not None and not acoustic.transitions.topology.is_hmm
+
+
 def starting_network(
-    experiment: AcousticExperiment, settings: SettingsFile, feat_dim: int, num_units: int
+    experiment: AcousticExperiment,
+    settings: SettingsFile,
+    feat_dim: int,
+    num_units: int,
+    output_names: Collection[str],
 ) -> Nnet:
+    """It has no outputs but those of `output_names`, and needs only the one called `output`."""
     init = experiment.init
     nnet = load_model(init.model, allow_commands=False).nnet if init.model else Nnet()
     nnet.set_test_mode(False)
@@ -36,7 +51,13 @@ def starting_network(
         else:
             apply_config(nnet, text, path, random_generator(experiment.seed))
     with located(experiment.network or init.model):
-        nnet = with_output(nnet, "output")
+        outputs = nnet.names_of(NodeKind.OUTPUT)
+        kept = [name for name in output_names if name in outputs]
+        if len(kept) > 1 and not init.replace_output:
+            remove_nodes(nnet, [nnet.node_index(name) for name in outputs if name not in kept])
+            remove_orphan_nodes(nnet)
+        else:
+            nnet = with_output(nnet, "output")
         if init.replace_output:
             _replace_output(nnet, num_units, experiment.seed)
         remove_orphan_components(nnet)
@@ -47,17 +68,17 @@ def starting_network(
 
 
 def _check_dims(nnet: Nnet, feat_dim: int, num_units: int) -> None:
-    takes, gives = (nnet.node_dim(nnet.node_index(name)) for name in ("input", "output"))
-    if takes != feat_dim:
+    if (takes := nnet.node_dim(nnet.node_index("input"))) != feat_dim:
         raise NnetkitError(
             f"the network takes {takes} features, but they have dimension {feat_dim}; "
             "check features.config, or write dim=$feat_dim in an xconfig"
         )
-    if gives != num_units:
-        raise NnetkitError(
-            f"the network has {gives} outputs, but there are {num_units} units with the blank; "
-            "write dim=$num_units in an xconfig, or set init.replace-output"
-        )
+    for name in nnet.names_of(NodeKind.OUTPUT):
+        if (gives := nnet.node_dim(nnet.node_index(name))) != num_units:
+            raise NnetkitError(
+                f"the network has {gives} outputs at {quoted(name)}, but there are {num_units} "
+                "units; write dim=$num_units in an xconfig, or set init.replace-output"
+            )
 
 
 def _last_layer(nnet: Nnet) -> int:

@@ -2,25 +2,33 @@
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
 
 from nnetkit.base import log
+from nnetkit.base.arrays import FloatArray
+from nnetkit.base.devices import to_host
 from nnetkit.base.errors import NnetkitError
+from nnetkit.base.indexes import Indexes
 from nnetkit.base.options import option
 from nnetkit.compiler.context import network_context
+from nnetkit.decode.error_rate import word_errors
 from nnetkit.io.files import split_offset
 from nnetkit.jobs.arrays import usable_cores
 from nnetkit.nnet.network import Nnet
 from nnetkit.recipe.acoustic import parallel
-from nnetkit.recipe.acoustic.corpus import SpeechCorpus, write_corpus
+from nnetkit.recipe.acoustic.corpus import SpeechCorpus, TrainingUtterance, write_corpus
 from nnetkit.recipe.acoustic.digests import version_1_digest
 from nnetkit.recipe.acoustic.inputs import SpeechInputs
 from nnetkit.recipe.acoustic.kept_models import KeptModels
 from nnetkit.recipe.acoustic.learner import MODEL, JobResult, Learner, read_nnet, write_nnet
-from nnetkit.recipe.acoustic.minibatches import Minibatches, Supervisor
+from nnetkit.recipe.acoustic.minibatches import Minibatches, Supervisor, row_frames, row_transcripts
 from nnetkit.recipe.acoustic.settings import AcousticExperiment
 from nnetkit.recipe.acoustic.starting_model import freeze, starting_network, thaw
 from nnetkit.recipe.data_folder import DataFolder
@@ -29,8 +37,9 @@ from nnetkit.recipe.run_folder import RunFolder
 from nnetkit.recipe.settings_file import SettingsFile
 from nnetkit.recipe.task import Iteration, ReportProgress, Task
 from nnetkit.runtime.backends import GpuOptions
-from nnetkit.train.evaluation import recompute_stats
-from nnetkit.train.objectives.objective import Objective, Score
+from nnetkit.train.egs.example import Example
+from nnetkit.train.evaluation import evaluate, recompute_stats
+from nnetkit.train.objectives.objective import Matrices, Objective, Score
 from nnetkit.train.runner import Runner, RunOptions
 from nnetkit.train.schedules import DropoutSchedule
 
@@ -44,7 +53,10 @@ class JobOptions(GpuOptions):
 
 
 class AcousticTask(Task, Supervisor):
-    """A subclass has the five abstract methods below, and the two of `Supervisor`."""
+    """A subclass has the abstract methods below, and the two of `Supervisor`."""
+
+    output_names: ClassVar[tuple[str, ...]] = ("output",)  # the network's others are dropped
+    minibatches_class: ClassVar[type[Minibatches]] = Minibatches
 
     def __init__(
         self, experiment: AcousticExperiment, settings: SettingsFile, options: JobOptions
@@ -59,7 +71,7 @@ class AcousticTask(Task, Supervisor):
         """Each utterance's transcript as numbers, and how many outputs the network needs."""
 
     @abstractmethod
-    def write_units(self, folder: RunFolder) -> None:
+    def write_units(self, folder: RunFolder, utterances: list[TrainingUtterance]) -> None:
         """Store what `label` has found out about the meaning of labels and outputs."""
 
     @abstractmethod
@@ -71,8 +83,12 @@ class AcousticTask(Task, Supervisor):
         """What training maximizes."""
 
     @abstractmethod
-    def score_held_out(self, runner: Runner) -> Record:
-        """The metrics of the runner's network on `self.minibatches.for_validation()`."""
+    def spoken_words(self, transcripts: list[list[int]]) -> list[str]:
+        """Those of joined utterances, from their labels."""
+
+    @abstractmethod
+    def recognized_words(self, output: FloatArray) -> list[str]:
+        """Those of the best path through the network's output for one sequence."""
 
     # The corpus
 
@@ -80,7 +96,9 @@ class AcousticTask(Task, Supervisor):
         """Read and check all that a run begins with. Only parallel jobs do without this."""
         self._inputs = inputs = SpeechInputs(self.experiment, data_folder)
         self._labels, outputs = self.label(inputs.data)
-        self._untrained = starting_network(self.experiment, self.settings, inputs.feat_dim, outputs)
+        self._untrained = starting_network(
+            self.experiment, self.settings, inputs.feat_dim, outputs, self.output_names
+        )
         inputs.check_ivectors(self._untrained, self.settings)
         DropoutSchedule(self.experiment.train.dropout_schedule).warn_if_unused(self._untrained)
         parameters = sum(each.num_parameters for each in self._untrained.components)
@@ -94,9 +112,10 @@ class AcousticTask(Task, Supervisor):
         model, features = self.experiment.init.model, self.experiment.features
         if model and Path(model).resolve().is_relative_to(folder.path.resolve()):
             raise NnetkitError(f"training in {folder} could overwrite {model}; give another folder")
-        other_config = folder / ("mfcc.conf" if features.type == "fbank" else "fbank.conf")
-        if Path(features.config).resolve() == other_config.resolve():
-            raise NnetkitError(f"{other_config} is misnamed for {features.type}; rename or move it")
+        other_name = "mfcc.conf" if features.type == "fbank" else "fbank.conf"
+        for other in (folder / other_name, folder / "conf" / other_name):
+            if Path(features.config).resolve() == other.resolve():
+                raise NnetkitError(f"{other} is misnamed for {features.type}; rename or move it")
         files = list(self.settings.files().values())
         if not self.experiment.computes_features:  # they may be those of the run in `folder`
             lines = self._inputs.data.sources.lines.values()
@@ -113,8 +132,8 @@ class AcousticTask(Task, Supervisor):
         utterances = self._inputs.utterances(
             self._labels, self.outputs_needed, folder.path, self._options.cmd, jobs
         )
-        write_corpus(folder / "utterances.jsonl", utterances, experiment.train.valid_share)
-        self.write_units(folder)
+        marked = write_corpus(folder / "utterances.jsonl", utterances, experiment.train.valid_share)
+        self.write_units(folder, marked)
         write_text(folder / "frame_subsampling_factor", f"{experiment.frame_subsampling_factor}\n")
         write_nnet(self._untrained, folder / "0.raw")
         nnet = read_nnet(folder / "0.raw")
@@ -127,7 +146,7 @@ class AcousticTask(Task, Supervisor):
         self._untrained = read_nnet(folder / "0.raw")
         self._corpus = SpeechCorpus(folder / "utterances.jsonl", self.experiment.computes_features)
         context = network_context(self._untrained)
-        self.minibatches = Minibatches(self._corpus, self.experiment, self, context)
+        self.minibatches = self.minibatches_class(self._corpus, self.experiment, self, context)
 
     def open(self, folder: RunFolder) -> None:
         self._open_corpus(folder)
@@ -196,6 +215,25 @@ class AcousticTask(Task, Supervisor):
     def validate(self) -> Record:
         return self.score_held_out(self._validation_runner)
 
+    def score_held_out(self, runner: Runner) -> Record:
+        """The loss per output frame, and the best path's word errors in percent."""
+        objective = _OutputKeeper(self.objective(runner.nnet))
+        score, errors, words = Score(), 0, 0
+        for batch in self.minibatches.for_validation():
+            totals = evaluate(runner, objective, [self.minibatches.load(batch)])
+            if totals.skipped:
+                continue
+            score += totals.scores["output"]
+            for number, row in enumerate(batch.rows):
+                length = math.ceil(row_frames(row) / self.experiment.frame_subsampling_factor)
+                output = objective.output[number :: len(batch.rows)][:length]
+                reference = self.spoken_words(row_transcripts(row))
+                errors += sum(word_errors(reference, self.recognized_words(output)))
+                words += len(reference)
+        if not score.weight:
+            return {}
+        return {"valid_loss": -score.mean, "valid_wer": 100 * errors / max(1, words)}
+
     def describe(self, metrics: Record) -> str:
         forms = {
             "train_loss": "loss {:.4f}",
@@ -227,3 +265,21 @@ class AcousticTask(Task, Supervisor):
             log.info(f"the final model has {self.describe(metrics)}")
         thaw(nnet, self.experiment.init.freeze, self._untrained)
         return nnet
+
+
+class _OutputKeeper:
+    """Lets validation decode the output that the loss was computed from."""
+
+    output: FloatArray  # the sequences take turns, frame by frame
+
+    def __init__(self, objective: Objective) -> None:
+        self._objective = objective
+
+    def outputs(self, minibatch: Example) -> dict[str, Indexes]:
+        return self._objective.outputs(minibatch)
+
+    def evaluate(
+        self, minibatch: Example, outputs: Matrices, derivs: Matrices, rng: np.random.Generator
+    ) -> dict[str, Score]:
+        self.output = to_host(outputs["output"]).copy()
+        return self._objective.evaluate(minibatch, outputs, derivs, rng)

@@ -2,31 +2,25 @@
 
 from __future__ import annotations
 
-import math
 import os
 import unicodedata
 from contextlib import suppress
 
-import numpy as np
-
+from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
-from nnetkit.base.devices import to_host
 from nnetkit.base.errors import NnetkitError
 from nnetkit.decode.ctc import Units, best_path
-from nnetkit.decode.error_rate import word_errors
 from nnetkit.nnet.network import Nnet
-from nnetkit.recipe.acoustic.minibatches import row_frames, row_transcripts
+from nnetkit.recipe.acoustic.corpus import TrainingUtterance
+from nnetkit.recipe.acoustic.starting_model import is_chain_model
 from nnetkit.recipe.acoustic.task import AcousticTask
 from nnetkit.recipe.data_folder import DataFolder, KeyedFile
-from nnetkit.recipe.records import Record, write_text
+from nnetkit.recipe.records import write_text
 from nnetkit.recipe.run_folder import RunFolder, plain_path
 from nnetkit.train.egs.example import Example
 from nnetkit.train.egs.making import ctc_example, ctc_frames_needed
 from nnetkit.train.egs.splitting import ContextOptions
-from nnetkit.train.evaluation import evaluate
 from nnetkit.train.objectives.ctc import CtcObjective
-from nnetkit.train.objectives.objective import Matrices, Score
-from nnetkit.train.runner import Runner
 
 
 class CtcTask(AcousticTask):
@@ -35,12 +29,21 @@ class CtcTask(AcousticTask):
 
     def label(self, data: DataFolder) -> tuple[dict[str, list[int]], int]:
         init = self.experiment.init
-        has_new_output = not init.model or init.replace_output or self.experiment.network
-        if has_new_output and not init.units:
-            self.units = self._units_of_text(data.text)
-        else:
+        if init.model and is_chain_model(init.model):
+            self._check_conversion()
+        if self.experiment.keeps_outputs or init.units:
             self.units = self._units_of_model()
+        else:
+            self.units = self._units_of_text(data.text)
         return {key: self._encode(data.text, key) for key in data.keys}, len(self.units)
+
+    def _check_conversion(self) -> None:
+        """A chain model becomes a CTC one only if the user asks for a new output."""
+        fact = f"{self.settings.place('init.model')}: {self.experiment.init.model} is a chain model"
+        remedy = "to keep it one, use nnet-adapt, or the task chain with a lexicon"
+        if self.experiment.keeps_outputs:
+            raise NnetkitError(f"{fact}; {remedy}; to make it a CTC model, set init.replace-output")
+        log.warn(f"{fact}, and becomes a CTC model that its graph does not fit; {remedy}")
 
     def _units_of_text(self, text: KeyedFile) -> Units:
         words = {
@@ -75,7 +78,7 @@ class CtcTask(AcousticTask):
             remedy = "correct the text, or set init.replace-output to learn new units"
             raise text.error(key, f"{error}; {remedy}") from None
 
-    def write_units(self, folder: RunFolder) -> None:
+    def write_units(self, folder: RunFolder, utterances: list[TrainingUtterance]) -> None:
         write_text(folder / "units.txt", self.units.text())
 
     def read_units(self, folder: RunFolder) -> None:
@@ -106,34 +109,8 @@ class CtcTask(AcousticTask):
     def objective(self, nnet: Nnet) -> CtcObjective:
         return CtcObjective(nnet)
 
-    def score_held_out(self, runner: Runner) -> Record:
-        """The loss per output frame, and the best path's word errors in percent."""
-        objective = _OutputKeepingObjective(runner.nnet)
-        score, errors, words = Score(), 0, 0
-        for batch in self.minibatches.for_validation():
-            totals = evaluate(runner, objective, [self.minibatches.load(batch)])
-            if totals.skipped:
-                continue
-            score += totals.scores["output"]
-            outputs = objective.output.reshape(-1, len(batch.rows), len(self.units))  # time first
-            for number, row in enumerate(batch.rows):
-                length = math.ceil(row_frames(row) / self.experiment.frame_subsampling_factor)
-                reference = self.units.decode(self._joined(row_transcripts(row)))
-                hypothesis = self.units.decode(best_path(outputs[:length, number]))
-                errors += sum(word_errors(reference, hypothesis))
-                words += len(reference)
-        if not score.weight:
-            return {}
-        return {"valid_loss": -score.mean, "valid_wer": 100 * errors / max(1, words)}
+    def spoken_words(self, transcripts: list[list[int]]) -> list[str]:
+        return self.units.decode(self._joined(transcripts))
 
-
-class _OutputKeepingObjective(CtcObjective):
-    """Lets validation decode the output that the loss was computed from."""
-
-    output: FloatArray
-
-    def evaluate(
-        self, minibatch: Example, outputs: Matrices, derivs: Matrices, rng: np.random.Generator
-    ) -> dict[str, Score]:
-        self.output = to_host(outputs["output"]).copy()
-        return super().evaluate(minibatch, outputs, derivs, rng)
+    def recognized_words(self, output: FloatArray) -> list[str]:
+        return self.units.decode(best_path(output))
