@@ -122,7 +122,7 @@ def test_a_restart_removes_every_file_of_a_chain_run(trained, train):
         ("words.dic", LEXICON + "hum\n", "--seed=0", "words.dic, line 4, word 'hum'"),
         ("lm.txt", "low\nhum\n", "--lm=lm.txt", "lacks 'hum' (line 2)"),
         ("lm.txt", "hum\n", "--task=ctc", "only for the task chain"),
-        ("net.xconfig", CHAIN_NETWORK[:-11] + "3\n", "--seed=0", "3 outputs at 'output-xent'"),
+        ("net.xconfig", CHAIN_NETWORK[:-11] + "3\n", "--seed=0", "'output-xent' has 3"),
     ],
 )
 def test_validating_names_the_mistake(chain, name, text, option, message):

@@ -76,8 +76,8 @@ def _check_dims(nnet: Nnet, feat_dim: int, num_units: int) -> None:
     for name in nnet.names_of(NodeKind.OUTPUT):
         if (gives := nnet.node_dim(nnet.node_index(name))) != num_units:
             raise NnetkitError(
-                f"the network has {gives} outputs at {quoted(name)}, but there are {num_units} "
-                "units; write dim=$num_units in an xconfig, or set init.replace-output"
+                f"the node {quoted(name)} has {gives} outputs, but there are {num_units} units; "
+                "write dim=$num_units in an xconfig, or set init.replace-output"
             )
 
 
