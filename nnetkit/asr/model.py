@@ -111,16 +111,8 @@ class SpeechModel:
                     f"{self.folder.model} has {outputs} outputs, but {path} has {len(units)} units"
                 )
             return CtcDecoder(units, self.options.beam_size, frame_shift)
-        if stored.acoustic is None:
-            raise NnetkitError(
-                f"{self.folder.model} is a raw network; nnet-am-init adds the transition model"
-            )
-        transitions = stored.acoustic.transitions
-        if transitions.num_pdfs != outputs or stored.priors.size not in (0, outputs):
-            raise NnetkitError(
-                f"{self.folder.model}: its network has {outputs} outputs, but it has "
-                f"{transitions.num_pdfs} pdfs and {stored.priors.size} priors"
-            )
+        with located(str(self.folder.model)):
+            transitions = stored.transitions_for_search()
         return load_graph_decoder(self.folder, graph, transitions, self.options, frame_shift)
 
     @property

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray
-from nnetkit.base.errors import located, quoted
+from nnetkit.base.errors import NnetkitError, located, quoted
 from nnetkit.hmm.transitions import TransitionModel
 from nnetkit.io.tokens import Reader, Writer
 from nnetkit.nnet.components.registry import read_component
@@ -46,6 +46,18 @@ class StoredModel:
     def priors(self) -> FloatArray:
         """One for each pdf. It is empty in a raw model and in most chain models."""
         return self.acoustic.priors if self.acoustic else no_priors()
+
+    def transitions_for_search(self) -> TransitionModel:
+        """The transition model, once it is clear that the network scores each of its pdfs."""
+        if self.acoustic is None:
+            raise NnetkitError("this is a raw network; nnet-am-init adds the transition model")
+        pdfs = self.acoustic.transitions.num_pdfs
+        outputs = self.nnet.node_dim(self.nnet.node_index("output"))
+        if outputs != pdfs:
+            raise NnetkitError(f"its network has {outputs} outputs for {pdfs} pdfs")
+        if self.priors.size not in (0, pdfs):
+            raise NnetkitError(f"it has {self.priors.size} priors for {pdfs} pdfs")
+        return self.acoustic.transitions
 
 
 def read_model(reader: Reader) -> StoredModel:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from nnetkit.base.errors import NnetkitError, located
+from nnetkit.base.errors import located
 from nnetkit.base.options import option_group
 from nnetkit.cli.decode._latgen import DecoderOf, LatgenOptions, write_lattices
 from nnetkit.cli.nnet._utterances import (
@@ -35,14 +35,7 @@ class AcousticModel:
             rxfilename, options.chunks, options.device, options.compiling
         )
         with located(input_name(rxfilename)):
-            if model.acoustic is None:
-                raise NnetkitError("this is a raw network; nnet-am-init adds the transition model")
-            self.transitions = model.acoustic.transitions
-            outputs = model.nnet.node_dim(model.nnet.node_index("output"))
-            if outputs != self.transitions.num_pdfs:
-                raise NnetkitError(
-                    f"its network has {outputs} outputs for {self.transitions.num_pdfs} pdfs"
-                )
+            self.transitions = model.transitions_for_search()
             self._log_priors = log_priors(model, ScoreOptions(use_priors=True))
 
     def write_lattices(
