@@ -17,6 +17,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 MAX_THREADS = 1024
+_MOST_PYTHON_THREADS = 8  # in `share_out`, where more would queue for the GIL
 
 
 def check_num_threads(threads: int) -> None:
@@ -90,7 +91,8 @@ def share_out(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
             except Exception as error:
                 errors[number] = error
 
-    helpers = [threads.pool.submit(take_items) for _ in range(min(threads.count, len(items)) - 1)]
+    count = min(threads.count, len(items), _MOST_PYTHON_THREADS)
+    helpers = [threads.pool.submit(take_items) for _ in range(count - 1)]
     try:
         _own.threads = None  # the others are busy with items of their own
         take_items()

@@ -39,6 +39,15 @@ def _search_path() -> str:
     return os.pathsep.join([*map(str, dict.fromkeys(folders)), os.environ.get("PATH", os.defpath)])
 
 
+def threads_of_a_job(cmd: str, jobs: int, threads_here: int) -> int:
+    """What `cmd` reserves for each job. Else jobs share this machine, or have one elsewhere."""
+    if reserved := re.search(r"\s(?:--num[-_]threads[=\s]|-pe\s+smp\s)\s*([0-9]{1,3})\b", cmd):
+        return max(1, int(reserved[1]))
+    is_local = re.match(r"\s*(\S*/)?(nnet-jobs|run\.pl)\b", cmd)
+    uses_dask = re.search(r"\s--(scheduler|cluster)\b", cmd)
+    return max(1, threads_here // jobs) if is_local and not uses_dask else 1
+
+
 def launch(cmd: str, count: int, describe: Callable[[str], tuple[Path, Sequence[str]]]) -> None:
     """Run jobs 1 to `count` through the runner `cmd`, and raise an error if any fails.
 

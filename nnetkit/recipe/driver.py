@@ -15,8 +15,10 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from nnetkit.base import log
+from nnetkit.base.cores import usable_cores
 from nnetkit.base.errors import NnetkitError
 from nnetkit.base.options import option
+from nnetkit.base.threads import use_threads
 from nnetkit.recipe.checkpoints import Checkpoints
 from nnetkit.recipe.curves import draw_curves
 from nnetkit.recipe.records import Record
@@ -26,6 +28,7 @@ from nnetkit.recipe.task import Iteration, Task
 _EPOCHS = "train.epochs"
 _BAR_FORMAT = "{l_bar}{bar}| {remaining} left"
 _REMEDY = "give another folder, or discard it with --restart"
+_MOST_DEFAULT_THREADS = 16  # a minibatch seldom has work for more
 
 
 @dataclass
@@ -34,9 +37,19 @@ class DriverOptions:
     validate_only: bool = option(
         False, "Check everything, with one minibatch in a temporary folder, and stop"
     )
+    num_threads: int = option(
+        0,
+        f"CPU threads that train; 0 is one for each core, up to {_MOST_DEFAULT_THREADS}. "
+        "The result is the same for any number",
+    )
 
 
 def run_experiment(task: Task, folder: RunFolder, options: DriverOptions) -> None:
+    with use_threads(options.num_threads or min(usable_cores(), _MOST_DEFAULT_THREADS)):
+        _run(task, folder, options)
+
+
+def _run(task: Task, folder: RunFolder, options: DriverOptions) -> None:
     inputs = task.input_files(folder)
     wanted = {"task": task.name, **task.settings.identity(), **task.data_digests()}
     if options.validate_only:

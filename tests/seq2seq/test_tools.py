@@ -101,10 +101,10 @@ def test_a_stopped_run_resumes_to_the_same_model(tool, error_of, task, monkeypat
         if number == 1:
             raise NnetkitError("stopped")
 
-    tool("nnet-seq-train", *settings, *task, "whole")
+    tool("nnet-seq-train", "--num-threads=1", *settings, *task, "whole")
     with monkeypatch.context() as patch:
         patch.setattr(Checkpoints, "commit", save_and_stop)
-        tool("nnet-seq-train", *settings, *task, "broken", code=1)
+        tool("nnet-seq-train", "--num-threads=3", *settings, *task, "broken", code=1)
     held_out = f"--valid-source={task[1]}", f"--valid-target={task[2]}"
     logged = tool("nnet-seq-train", *held_out, *settings, *task, "broken").stderr
     assert "resuming from broken/checkpoints/1" in logged and "validation perplexity" in logged

@@ -10,6 +10,7 @@ from nnetkit.fst.acceptor_file import save_acceptor
 from nnetkit.nnet.loading import save_model
 from nnetkit.nnet.model_file import StoredModel
 from nnetkit.train.objectives import graph_sums
+from nnetkit.train.updates import updaters
 from tests.support import training as make
 
 # Wide enough for products, sums and element-wise steps to be shared out.
@@ -34,6 +35,7 @@ WIDE = make.config(
 )
 def test_the_model_and_the_state_are_the_same(tool, command, example, monkeypatch):
     monkeypatch.setattr(graph_sums, "_BUNDLE_CELLS", 500)
+    monkeypatch.setattr(updaters, "_FEWEST_SHARED_VALUES", 0)
     save_model(StoredModel(make.network(WIDE)), "0.raw", True)
     save_acceptor(make.denominator_graph(np.random.default_rng(0)), "den.fst")
     make.write_examples("ark:egs", make.minibatches(3, 50, example))

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError
-from nnetkit.jobs.launch import launch
+from nnetkit.base.threads import current_threads
+from nnetkit.jobs.launch import launch, threads_of_a_job
 from nnetkit.nnet.network import Nnet
 from nnetkit.recipe.acoustic.learner import MODEL, JobResult, Learner, read_nnet, write_nnet
 from nnetkit.recipe.acoustic.minibatches import Minibatches
@@ -28,11 +29,13 @@ def learn_in_parallel(
     """Run nnet-train-job through `cmd`, and make `nnet` the average of the jobs' models."""
     checkpoint = folder.checkpoints.folder(iteration.number)
     write_records(checkpoint / _REQUEST, [iteration._asdict()])
+    own = current_threads()
+    threads = threads_of_a_job(cmd, jobs, own.count if own else 1)
 
     def log_and_command(job: str) -> tuple[Path, list[str]]:
         arguments = [os.fspath(folder.path), str(iteration.number), job]
-        command = ["nnet-train-job", f"--use-gpu={use_gpu}", "--", *arguments]
-        return folder / f"log/train.{iteration.number}.{job}.log", command
+        command = ["nnet-train-job", f"--use-gpu={use_gpu}", f"--num-threads={threads}"]
+        return folder / f"log/train.{iteration.number}.{job}.log", [*command, "--", *arguments]
 
     launch(cmd, jobs, log_and_command)
     results, averaged = [], 0

@@ -21,6 +21,7 @@ from nnetkit.train.updates.state import State, stored_like
 WHOLE_MODEL = ""  # the name under which the limit on all parameters is counted
 
 _LARGEST = float(np.finfo(np.float32).max)
+_FEWEST_SHARED_VALUES = 1 << 20  # with fewer, threads would mostly wait for the GIL
 
 
 class _Tensor(NamedTuple):
@@ -126,10 +127,16 @@ class Updater:
         self, groups: Sequence[Group], tensors_by_group: list[list[_Tensor]], factor: float
     ) -> None:
         numbered = [(n, tensor) for n, tensors in enumerate(tensors_by_group) for tensor in tensors]
+        is_large = sum(tensor.values.size for _, tensor in numbered) >= _FEWEST_SHARED_VALUES
+
+        def for_all(function: Callable[[int, _Tensor], Any]) -> list[Any]:
+            if is_large:
+                return share_out(lambda each: function(*each), numbered)
+            return [function(*each) for each in numbered]
 
         def sum_by_group(function: Callable[[int, _Tensor], float]) -> list[float]:
             sums = [0.0] * len(groups)
-            for (n, _), term in zip(numbered, share_out(lambda each: function(*each), numbered)):
+            for (n, _), term in zip(numbered, for_all(function)):
                 sums[n] += term
             return sums
 
@@ -155,7 +162,7 @@ class Updater:
         if self._changes_direction:
             square_sums = sum_by_group(turn)
         rates = self._limited_rates(groups, square_sums)
-        share_out(lambda each: move(*each), numbered)
+        for_all(move)
 
     def _step_on_gpu(
         self, groups: Sequence[Group], tensors_by_group: list[list[_Tensor]], factor: float

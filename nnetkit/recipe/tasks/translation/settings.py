@@ -22,7 +22,7 @@ class TranslationTraining:
     dropout: float = option(0.25, "On the embeddings, the memory and the attention vector")
     label_smoothing: float = option(0.1, "The share of each target that is spread over all words")
     seed: int = option(0, "For the first weights, the batches and dropout")
-    threads: int = option(1, "Each works on a share of every batch")
+    threads: int = option(1, "Shares of every batch, which --num-threads can take side by side")
 
     def rate_at(self, done: float) -> float:
         """The learning rate once that share of the run is done."""

@@ -98,7 +98,7 @@ class TranslationTask(Task):
         self._validation = Session([self._without_dropout.loss], backend=self._backend)
 
     def close(self) -> None:
-        self._trainer.close()
+        """Nothing stays open."""
 
     # The objective
 

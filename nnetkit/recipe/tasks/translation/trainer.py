@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 
+from nnetkit.base.threads import share_out
 from nnetkit.recipe.tasks.translation.settings import TranslationTraining
 from nnetkit.seq2seq import Session
 from nnetkit.seq2seq.models.model import Pair, Seq2SeqModel
@@ -13,7 +12,7 @@ from nnetkit.train.updates.updaters import Group, UpdateOptions, make_updater
 
 
 class TranslationTrainer:
-    """Each thread has a session of its own, for its share of a batch."""
+    """A batch is cut into `settings.threads` shares, each with a session of its own."""
 
     def __init__(
         self, model: Seq2SeqModel, settings: TranslationTraining, backend: str = "cpu"
@@ -22,7 +21,6 @@ class TranslationTrainer:
         self._forced = model.forced(settings.dropout, settings.label_smoothing)
         threads = settings.threads if backend == "cpu" else 1
         self.sessions = [Session([self._forced.loss], True, (), backend) for _ in range(threads)]
-        self._pool = ThreadPoolExecutor(threads) if threads > 1 else None
         options = UpdateOptions(optimizer="adam", max_param_change=0.0, adam_beta2=0.98)
         self.updater = make_updater(options)
         for component in model.network.components.values():
@@ -30,9 +28,9 @@ class TranslationTrainer:
                 component.set_tensor(name, np.array(component.tensor(name), np.float32))
 
     def _backpropagate(self, number: int, pairs: list[Pair], weight: float) -> float:
-        """Returns the loss of one thread's share, and leaves its gradients in its session."""
+        """Returns the loss of one share, and leaves its gradients in its session."""
         session, forced = self.sessions[number], self._forced
-        # Each run, step and thread has dropout masks of its own.
+        # Each run, step and share has dropout masks of its own.
         seed = (self._settings.seed << 48) + (self.updater.steps << 8) + number
         (losses,) = session.forward(forced.feed(pairs), seed)
         session.backward({forced.loss: -weight})
@@ -42,13 +40,14 @@ class TranslationTrainer:
         """Returns the batch's loss. Each token's loss counts `weight` in the gradient."""
         with self.sessions[0].holding():
             count = min(len(self.sessions), len(batch))
-            shares = [batch[number::count] for number in range(count)]
-            run_each = self._pool.map if self._pool else map
-            loss = sum(run_each(self._backpropagate, range(count), shares, [weight] * count))
+            losses = share_out(
+                lambda number: self._backpropagate(number, batch[number::count], weight),
+                range(count),
+            )
             for session in self.sessions:
                 session.absorb_stats()
             self._update(self.sessions[:count], rate)
-        return loss
+        return sum(losses)
 
     def _update(self, sessions: list[Session], rate: float) -> None:
         first, *others = sessions
@@ -66,7 +65,3 @@ class TranslationTrainer:
             for values in trained.values():
                 values *= 1 - rate * self._settings.weight_decay
         self._network.changed()
-
-    def close(self) -> None:
-        if self._pool:
-            self._pool.shutdown()
