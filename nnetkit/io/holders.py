@@ -38,6 +38,7 @@ class ObjectHolder(Generic[T]):
 
     The table deals with the binary mark before each value, unless `marked` is false.
     `read_file` replaces `read` where the value has a file or a pipe to itself.
+    Each value is flushed into a pipe, unless `awaited` says that no reader waits for a single one.
     """
 
     def __init__(
@@ -47,10 +48,11 @@ class ObjectHolder(Generic[T]):
         *,
         marked: bool = True,
         has_ranges: bool = False,
+        awaited: bool = True,
         read_file: Callable[[Reader], T] | None = None,
     ) -> None:
         self.read, self.write = read, write
-        self.marked, self.has_ranges = marked, has_ranges
+        self.marked, self.has_ranges, self.awaited = marked, has_ranges, awaited
         self.read_file = read_file or read
 
 

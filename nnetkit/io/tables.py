@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import Any, BinaryIO, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, Generic, TypeVar
 
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, quoted
@@ -15,12 +15,14 @@ from nnetkit.io._small_values import key_as_bytes
 from nnetkit.io.archives import archive_entries, encode_key
 from nnetkit.io.files import input_name, is_regular_file, open_input, open_output, output_name
 from nnetkit.io.holders import TOKEN, ObjectHolder
-from nnetkit.io.lookup import ArchiveLookup
 from nnetkit.io.publishing import publish_withheld
 from nnetkit.io.scripts import ScriptLine, ValueLoader, script_index, script_lines
 from nnetkit.io.specifiers import parse_rspecifier, parse_wspecifier
 from nnetkit.io.text import encode_text
 from nnetkit.io.tokens import BINARY_HEADER, Writer
+
+if TYPE_CHECKING:
+    from nnetkit.io.lookup import ArchiveLookup
 
 T = TypeVar("T")
 Self = TypeVar("Self", bound="_Table")
@@ -125,6 +127,8 @@ class RandomAccessReader(_Table, Generic[T]):
         *,
         allow_commands: bool = True,
     ) -> None:
+        from nnetkit.io.lookup import ArchiveLookup
+
         self._specifier = specifier = parse_rspecifier(rspecifier)
         self.name = input_name(specifier.filename)
         self._loader = ValueLoader(holder, self.name, allow_commands)
@@ -218,7 +222,8 @@ class TableWriter(_Table, Generic[T]):
             is_stream = _is_stream(archive, self._archive)
             if script is not None and is_stream:
                 raise NnetkitError(f"a script cannot point into {self.name}: it is not a file")
-            self._flush = is_stream if specifier.flush is None else specifier.flush
+            is_awaited = is_stream and holder.awaited
+            self._flush = is_awaited if specifier.flush is None else specifier.flush
             resources.push(self._flush_script)
             self._resources = resources.pop_all()
 

@@ -17,9 +17,12 @@ from nnetkit.io.tables import TableReader, TableWriter
 from nnetkit.io.tokens import Reader, Writer
 from nnetkit.nnet.loading import save_model
 from nnetkit.nnet.model_file import StoredModel
+from nnetkit.train.egs import formats
+from nnetkit.train.egs.example import Example, timed_io
 from nnetkit.train.egs.formats import CHAIN_EXAMPLE, EXAMPLE
 from nnetkit.train.egs.merging import merge
 from nnetkit.train.egs.sampling import shuffled, subset
+from nnetkit.train.egs.sparse import SparseMatrix
 from nnetkit.train.egs.splitting import SplitOptions, Splitter
 from nnetkit.train.egs.values import dense, padded_rows
 from nnetkit.train.objectives.chain import ChainObjective, ChainOptions
@@ -233,3 +236,29 @@ def test_shuffling_and_sampling_hold_little_and_lose_nothing():
     assert len(set(stream)) == 998
     picked = subset(range(1000), 100, 0)
     assert picked == sorted(set(picked)) and len(picked) == 100 and 400 < np.mean(picked) < 600
+
+
+@pytest.mark.parametrize("method", [0, 2, 3, 5])
+def test_the_native_reader_agrees_with_the_plain_one_on_any_bytes(method, monkeypatch):
+    rng = np.random.default_rng(0)
+    feats = rng.standard_normal((9, 2), np.float32)
+    labels = SparseMatrix.from_rows(5, [[(1, 0.5), (4, 0.5)], [], [(0, 1.0)]])
+    frames = timed_io("input", -200, compress(feats, method) if method else feats)
+    good = encoded(Example((frames, timed_io("output", 0, labels))), True)
+    assert formats._quick_plain(good, 0)[1] == len(good)
+    cases = [good[:end] for end in range(len(good) + 1)]
+    for at in range(len(good)):
+        cases += [good[:at] + bytes([byte]) + good[at + 1 :] for byte in (0, 3, 127, 255)]
+
+    def outcome(data):
+        reader = Reader(io.BytesIO(data), True, "x")
+        reader.peek(1)
+        try:
+            return encoded(EXAMPLE.read(reader), True), reader.offset
+        except NnetkitError as error:
+            return str(error)
+
+    quick = list(map(outcome, cases))
+    monkeypatch.setattr(formats, "_quick_plain", lambda *_: None)
+    monkeypatch.setattr(formats, "_quick_io", lambda *_: None)
+    assert quick == list(map(outcome, cases)) and quick[len(good)] == (good, len(good))

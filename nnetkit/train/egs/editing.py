@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
 from nnetkit.base import indexes as ix
+from nnetkit.base.arrays import IntArray
 from nnetkit.base.errors import NnetkitError
-from nnetkit.train.egs.example import Example, NnetIo, Supervision
+from nnetkit.train.egs.example import SHAPES_REMEMBERED, Example, NnetIo, Supervision
 from nnetkit.train.egs.values import scaled, some_rows
 
 
@@ -21,7 +24,7 @@ def part_named(example: Example, name: str) -> NnetIo | Supervision:
 
 def _replaced(example: Example, old: NnetIo | Supervision, new: NnetIo | Supervision) -> Example:
     if isinstance(new, NnetIo):
-        return example._replace(ios=tuple(new if p is old else p for p in example.ios))
+        return Example(tuple([new if p is old else p for p in example.ios]), example.supervisions)
     outputs = tuple(new if p is old else p for p in example.supervisions)
     return example._replace(supervisions=outputs)
 
@@ -69,20 +72,33 @@ def shifted(example: Example, frames: int) -> Example:
     return Example(ios, tuple(outputs))
 
 
-def times_of(example: Example, name: str) -> list[int]:
+def times_of(example: Example, name: str) -> Sequence[int]:
     """The distinct times, in order, of one part of an example that is not merged."""
     if example.num_sequences > 1:
         raise NnetkitError("frames and context cannot be selected once examples are merged")
-    return sorted(set(ix.t_of(part_named(example, name).indexes).tolist()))
+    return _times(part_named(example, name).indexes.tobytes())
+
+
+@lru_cache(SHAPES_REMEMBERED)
+def _times(packed_indexes: bytes) -> tuple[int, ...]:
+    return tuple(sorted(set(ix.t_of(np.frombuffer(packed_indexes, np.int64)).tolist())))
 
 
 def cropped(example: Example, name: str, first: int, last: int) -> Example:
     """Keep only the rows of one matrix whose times are from `first` to `last`."""
     part = part_named(example, name)
-    times = ix.t_of(part.indexes)
-    rows = np.flatnonzero((first <= times) & (times <= last))
-    if len(rows) == len(times):
+    rows = _rows_between(part.indexes.tobytes(), first, last)
+    indexes = part.indexes[rows]
+    if len(indexes) == len(part.indexes):
         return example
-    if not rows.size or not isinstance(part, NnetIo):
+    if not indexes.size or not isinstance(part, NnetIo):
         raise NnetkitError(f"'{name}' has no rows with times from {first} to {last}")
-    return _replaced(example, part, NnetIo(name, part.indexes[rows], some_rows(part.values, rows)))
+    return _replaced(example, part, NnetIo(name, indexes, some_rows(part.values, rows)))
+
+
+@lru_cache(SHAPES_REMEMBERED)
+def _rows_between(packed_indexes: bytes, first: int, last: int) -> IntArray | slice:
+    times = ix.t_of(np.frombuffer(packed_indexes, np.int64))
+    rows = np.flatnonzero((first <= times) & (times <= last))
+    are_adjacent = rows.size and rows[-1] - rows[0] + 1 == rows.size
+    return slice(int(rows[0]), int(rows[-1]) + 1) if are_adjacent else rows

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from nnetkit.base import indexes as ix
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.indexes import Indexes
-from nnetkit.fst.acceptor import Acceptor
 from nnetkit.train.egs.values import Values
+
+if TYPE_CHECKING:
+    from nnetkit.fst.acceptor import Acceptor
+
+SHAPES_REMEMBERED = 128
 
 
 class NnetIo(NamedTuple):
@@ -53,9 +58,24 @@ class Example(NamedTuple):
 
     @property
     def num_sequences(self) -> int:
-        return int(ix.n_of(self.ios[0].indexes).max()) + 1
+        return _count_sequences(self.ios[0].indexes.tobytes())
 
 
 def timed_io(name: str, first_time: int, values: Values, step: int = 1) -> NnetIo:
     """One sequence whose rows are `step` apart in time."""
-    return NnetIo(name, ix.grid(first_time + step * np.arange(values.shape[0])), values)
+    return NnetIo(name, _timed_indexes(first_time, values.shape[0], step), values)
+
+
+# Examples come in a few shapes, so what follows from their indexes is worked out once for each.
+
+
+@lru_cache(SHAPES_REMEMBERED)
+def _count_sequences(packed_indexes: bytes) -> int:
+    return int(ix.n_of(np.frombuffer(packed_indexes, np.int64)).max()) + 1
+
+
+@lru_cache(SHAPES_REMEMBERED)
+def _timed_indexes(first_time: int, count: int, step: int) -> Indexes:
+    indexes = ix.grid(first_time + step * np.arange(count))
+    indexes.flags.writeable = False
+    return indexes

@@ -3,36 +3,49 @@
 from __future__ import annotations
 
 import io
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
 from nnetkit.base import indexes as ix
 from nnetkit.base.arrays import FloatArray
-from nnetkit.base.errors import quoted
+from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.base.indexes import Indexes
-from nnetkit.fst.acceptor import EPSILON
-from nnetkit.fst.acceptor_file import read_acceptor, write_acceptor
 from nnetkit.io.holders import ObjectHolder
 from nnetkit.io.index_vectors import read_indexes, write_indexes
 from nnetkit.io.matrices import unexpected
 from nnetkit.io.tokens import Reader, Writer
-from nnetkit.train.egs.example import Example, NnetIo, Supervision
+from nnetkit.train.egs import _parts
+from nnetkit.train.egs.example import SHAPES_REMEMBERED, Example, NnetIo, Supervision
 from nnetkit.train.egs.values import read_values, write_values
 
 _PLAIN, _CHAIN = "<Nnet3Eg>", "<Nnet3ChainEg>"
 _INDEX_HEAD_BYTES = 11  # the tag and the count
-_REMEMBERED = 128
 
 # An archive repeats a few lists of indexes, so these are known by their bytes.
 _known_indexes: dict[bytes, tuple[bytes, Indexes]] = {}
 
 
-@lru_cache(_REMEMBERED)
+@lru_cache(SHAPES_REMEMBERED)
 def _encoded_indexes(packed: bytes, binary: bool) -> bytes:
     stream = io.BytesIO()
     write_indexes(Writer(stream, binary), np.frombuffer(packed, np.int64))
     return stream.getvalue()
+
+
+@lru_cache(SHAPES_REMEMBERED)
+def _decoded_indexes(data: bytes) -> Indexes | None:
+    """None if they are not fit for an example; the slow way then says why."""
+    try:
+        indexes = read_indexes(Reader(io.BytesIO(data), True, ""))
+    except NnetkitError:
+        return None
+    indexes.flags.writeable = False
+    return indexes if indexes.size and not ix.is_blank(indexes).any() else None
+
+
+_quick_io = partial(_parts.read_io, _decoded_indexes)
+_quick_plain = partial(_parts.read_plain_example, _decoded_indexes)
 
 
 def _read_indexes(reader: Reader) -> Indexes:
@@ -46,7 +59,7 @@ def _read_indexes(reader: Reader) -> Indexes:
             return indexes
     indexes = read_indexes(reader)
     indexes.flags.writeable = False
-    if len(_known_indexes) >= _REMEMBERED:
+    if len(_known_indexes) >= SHAPES_REMEMBERED:
         _known_indexes.clear()
     _known_indexes[head] = _encoded_indexes(indexes.tobytes(), True), indexes
     return indexes
@@ -61,11 +74,19 @@ def _read_head(reader: Reader, tag: str) -> tuple[str, Indexes]:
 
 
 def _write_head(writer: Writer, tag: str, part: NnetIo | Supervision) -> None:
-    writer.token(tag, part.name)
-    writer.bytes(_encoded_indexes(part.indexes.tobytes(), writer.binary))
+    writer.bytes(_encoded_head(tag, part.name, part.indexes.tobytes(), writer.binary))
+
+
+@lru_cache(SHAPES_REMEMBERED)
+def _encoded_head(tag: str, name: str, packed_indexes: bytes, binary: bool) -> bytes:
+    stream = io.BytesIO()
+    Writer(stream, binary).token(tag, name)
+    return stream.getvalue() + _encoded_indexes(packed_indexes, binary)
 
 
 def _read_io(reader: Reader) -> NnetIo:
+    if reader.binary and (part := reader.parsed(_quick_io)):
+        return part
     name, indexes = _read_head(reader, "<NnetIo>")
     values = read_values(reader)
     if values.shape[0] != len(indexes):
@@ -77,7 +98,7 @@ def _read_io(reader: Reader) -> NnetIo:
 def _write_io(writer: Writer, part: NnetIo) -> None:
     _write_head(writer, "<NnetIo>", part)
     write_values(writer, part.values)
-    writer.token("</NnetIo>")
+    writer.bytes(b"</NnetIo> ")
 
 
 def _read_size(reader: Reader, tag: str) -> int:
@@ -101,6 +122,9 @@ def _read_deriv_weights(reader: Reader) -> FloatArray:
 
 
 def _read_supervision(reader: Reader) -> Supervision:
+    from nnetkit.fst.acceptor import EPSILON
+    from nnetkit.fst.acceptor_file import read_acceptor
+
     name, indexes = _read_head(reader, "<NnetChainSup>")
     reader.expect("<Supervision>", "<Weight>")
     weight = reader.float()
@@ -131,6 +155,8 @@ def _read_supervision(reader: Reader) -> Supervision:
 
 
 def _write_supervision(writer: Writer, part: Supervision) -> None:
+    from nnetkit.fst.acceptor_file import write_acceptor
+
     _write_head(writer, "<NnetChainSup>", part)
     writer.token("<Supervision>", "<Weight>")
     writer.float(part.weight)
@@ -168,6 +194,8 @@ def _expect_kind(reader: Reader, tag: str) -> None:
 
 
 def _read_plain(reader: Reader) -> Example:
+    if reader.binary and (example := reader.parsed(_quick_plain)):
+        return example
     _expect_kind(reader, _PLAIN)
     ios = tuple(_read_io(reader) for _ in range(_read_size(reader, "<NumIo>")))
     reader.expect("</Nnet3Eg>")
@@ -175,11 +203,11 @@ def _read_plain(reader: Reader) -> Example:
 
 
 def _write_plain(writer: Writer, example: Example) -> None:
-    writer.token(_PLAIN, "<NumIo>")
+    writer.bytes(b"<Nnet3Eg> <NumIo> ")
     writer.int(len(example.ios))
     for part in example.ios:
         _write_io(writer, part)
-    writer.token("</Nnet3Eg>")
+    writer.bytes(b"</Nnet3Eg> ")
 
 
 def _read_chain(reader: Reader) -> Example:
@@ -205,5 +233,5 @@ def _write_chain(writer: Writer, example: Example) -> None:
     writer.token("</Nnet3ChainEg>")
 
 
-EXAMPLE = ObjectHolder(_read_plain, _write_plain)
-CHAIN_EXAMPLE = ObjectHolder(_read_chain, _write_chain)
+EXAMPLE = ObjectHolder(_read_plain, _write_plain, awaited=False)
+CHAIN_EXAMPLE = ObjectHolder(_read_chain, _write_chain, awaited=False)

@@ -9,7 +9,6 @@ import numpy as np
 
 from nnetkit.base import indexes as ix
 from nnetkit.base.errors import NnetkitError, UsageError, quoted
-from nnetkit.fst.acceptor import concatenated
 from nnetkit.train.egs.example import Example, NnetIo, Supervision
 from nnetkit.train.egs.values import compressed, stacked
 
@@ -31,12 +30,15 @@ def _merged_io(parts: Sequence[NnetIo], stride: int, compress: bool) -> NnetIo:
     if len(parts) * stride > ix.MAX_N:
         raise NnetkitError(f"a minibatch is limited to {ix.MAX_N} sequences")
     # The sequence number is the lowest field of an index, so adding to an index renumbers it.
-    indexes = np.concatenate([part.indexes + n * stride for n, part in enumerate(parts)])
+    firsts = (stride * np.arange(len(parts))).repeat([len(part.indexes) for part in parts])
+    indexes = np.concatenate([part.indexes for part in parts]) + firsts
     values = stacked([part.values for part in parts])
     return NnetIo(parts[0].name, indexes, compressed(values) if compress else values)
 
 
 def _merged_supervision(parts: Sequence[Supervision]) -> Supervision:
+    from nnetkit.fst.acceptor import concatenated
+
     first = parts[0]
     if len(parts) == 1:
         return first
@@ -102,10 +104,14 @@ class Merger:
     ) -> Iterator[tuple[list[str], Example]]:
         """Each minibatch, after the keys of its examples."""
         waiting: dict[Hashable, list[tuple[str, Example]]] = {}
+        full_size: dict[Hashable, int] = {}
         for key, example in examples:
-            shape = structure(example), tuple(part.weight for part in example.supervisions)
-            waiting.setdefault(shape, []).append((key, example))
-            if len(waiting[shape]) == self.sizes.largest(example):
+            shape = structure(example), *[part.weight for part in example.supervisions]
+            if shape not in waiting:
+                waiting[shape], full_size[shape] = [], self.sizes.largest(example)
+            waiting[shape].append((key, example))
+            if len(waiting[shape]) == full_size[shape]:
+                del full_size[shape]
                 yield self._merged(waiting.pop(shape))
         for rest in reversed(waiting.values()):
             while rest and (size := self.sizes.largest(rest[0][1], len(rest))):

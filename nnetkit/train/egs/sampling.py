@@ -6,38 +6,41 @@ import random
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
-import numpy as np
-
 T = TypeVar("T")
 
 _WORD = 1 << 32
+_STATE_WORDS = 624
 
 
-def _random_words(seed: int) -> Iterator[int]:
-    """The 32-bit outputs of std::mt19937, which NumPy's legacy generator seeds alike."""
-    twister = np.random.RandomState(seed % _WORD)
-    while True:
-        yield from twister.randint(0, _WORD, 1024, np.uint32).tolist()
+def _twister(seed: int) -> random.Random:
+    """In the state of std::mt19937(seed). Python has that generator, but seeds it another way."""
+    state = [seed % _WORD]
+    for position in range(1, _STATE_WORDS):
+        state.append((1812433253 * (state[-1] ^ state[-1] >> 30) + position) % _WORD)
+    twister = random.Random(0)
+    twister.setstate((twister.VERSION, (*state, _STATE_WORDS), None))
+    return twister
 
 
-def _random_below(limit: int, words: Iterator[int]) -> int:
+def _random_below(limit: int, twister: random.Random) -> int:
     """A uniform number below `limit`, by Lemire's method, as libstdc++ draws it."""
-    products = (word * limit for word in words)
-    return next(each for each in products if each % _WORD >= _WORD % limit) // _WORD
+    while (product := twister.getrandbits(32) * limit) % _WORD < _WORD % limit:
+        pass
+    return product // _WORD
 
 
 def shuffle(items: list[T], seed: int) -> None:
     """The order of GNU's std::shuffle with a Mersenne twister, and so Kaldi's for that seed."""
-    words, count = _random_words(seed), len(items)
+    twister, count = _twister(seed), len(items)
     in_pairs = count * count < _WORD  # then one draw gives the partners of two positions
     position = 1
     while position < count:
         if in_pairs and (count - position) % 2 == 0:
             partners = list(
-                divmod(_random_below((position + 1) * (position + 2), words), position + 2)
+                divmod(_random_below((position + 1) * (position + 2), twister), position + 2)
             )
         else:
-            partners = [_random_below(position + 1, words)]
+            partners = [_random_below(position + 1, twister)]
         for other in partners:
             items[position], items[other] = items[other], items[position]
             position += 1

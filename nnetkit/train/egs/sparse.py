@@ -20,6 +20,7 @@ from nnetkit.io.tokens import Reader, Writer
 # each entry. As everywhere in Kaldi's files, a byte with its size, 4, stands before each number.
 _ROW_HEAD = struct.Struct("<3sBiBi")
 _PAIR = np.dtype([("label_size", "u1"), ("label", "<i4"), ("weight_size", "u1"), ("weight", "<f4")])
+_ONE_PAIR = struct.Struct("<BiBf")
 _ROW_OF_ONE = np.dtype([("head", f"V{_ROW_HEAD.size}"), ("pair", _PAIR)])
 _MAX_ROWS_AT_ONCE = 1 << 20
 
@@ -59,9 +60,11 @@ class SparseMatrix(NamedTuple):
 
     @classmethod
     def stacked(cls, parts: Sequence[SparseMatrix]) -> SparseMatrix:
+        firsts = np.concatenate([part.starts[:-1] for part in parts])
+        ends = np.concatenate([part.starts[1:] for part in parts])
         return cls(
             parts[0].cols,
-            _starts(np.concatenate([np.diff(part.starts) for part in parts])),
+            _starts(ends - firsts),
             np.concatenate([part.labels for part in parts]),
             np.concatenate([part.weights for part in parts]),
         )
@@ -72,9 +75,15 @@ class SparseMatrix(NamedTuple):
 
     @property
     def entry_rows(self) -> IntArray:
-        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+        return np.arange(len(self.starts) - 1).repeat(self.starts[1:] - self.starts[:-1])
 
-    def take(self, rows: IntArray) -> SparseMatrix:
+    def take(self, rows: IntArray | slice) -> SparseMatrix:
+        if isinstance(rows, slice):
+            starts = self.starts[rows.start : rows.stop + 1]
+            kept = slice(starts[0], starts[-1])
+            return SparseMatrix(
+                self.cols, starts - starts[0], self.labels[kept], self.weights[kept]
+            )
         counts = np.diff(self.starts)[rows]
         starts = _starts(counts)
         entries = np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], counts)
@@ -170,10 +179,10 @@ def write_sparse(writer: Writer, matrix: SparseMatrix) -> None:
         rows = (b"dim=%d [ %s] " % (matrix.cols, b"".join(words[a:b])) for a, b in spans)
         writer.bytes(b"rows=%d %s\n" % (len(spans), b"".join(rows)))
         return
-    pairs = np.empty(matrix.labels.size, _PAIR)
-    pairs["label_size"] = pairs["weight_size"] = 4
-    pairs["label"], pairs["weight"] = matrix.labels, matrix.weights
-    data, size = pairs.tobytes(), _PAIR.itemsize
-    writer.token("SM")
+    pairs = [
+        _ONE_PAIR.pack(4, label, 4, weight)
+        for label, weight in zip(matrix.labels.tolist(), matrix.weights.tolist())
+    ]
+    writer.bytes(b"SM ")
     writer.int(len(spans))
-    writer.bytes(b"".join(_head(matrix.cols, b - a) + data[a * size : b * size] for a, b in spans))
+    writer.bytes(b"".join([_head(matrix.cols, b - a) + b"".join(pairs[a:b]) for a, b in spans]))

@@ -59,18 +59,19 @@ def stacked(parts: Sequence[Values]) -> Values:
     return np.concatenate([dense(part) for part in parts])
 
 
-def some_rows(values: Values, rows: IntArray) -> Values:
+def some_rows(values: Values, rows: IntArray | slice) -> Values:
     return values.take(rows) if isinstance(values, SparseMatrix) else dense(values)[rows]
 
 
 def padded_rows(values: Values, first: int, count: int) -> Values:
     """A range of rows that repeats the edges. Compressed values keep their codes."""
-    rows = np.arange(first, first + count).clip(0, values.shape[0] - 1)
+    rows = np.minimum(np.maximum(np.arange(first, first + count), 0), values.shape[0] - 1)
     if not isinstance(values, CompressedMatrix):
         return some_rows(values, rows)
     if values.form != BY_COLUMN:
         return values._replace(rows=count, data=values.data.reshape(values.rows, -1)[rows].ravel())
-    headers, codes = np.split(values.data, [values.cols * _COLUMN_HEADER_BYTES])
+    header_bytes = values.cols * _COLUMN_HEADER_BYTES
+    headers, codes = values.data[:header_bytes], values.data[header_bytes:]
     data = np.concatenate((headers, codes.reshape(values.cols, -1)[:, rows].ravel()))
     part = values._replace(rows=count, data=data)
     if count < _COLUMN_HEADER_BYTES:  # as in Kaldi: two bytes a value are then smaller
