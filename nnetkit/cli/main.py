@@ -15,6 +15,7 @@ from nnetkit import __version__
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError
 from nnetkit.cli.registry import GROUPS, load_tool, tool_modules
+from nnetkit.io import pipes
 
 
 def _tools_of(group: str) -> list[str]:
@@ -96,6 +97,12 @@ def _import_numpy_single_threaded() -> None:
         del os.environ[variable]  # commands in pipes must not inherit it
 
 
+def _start_as_forks(command: str) -> object:
+    from nnetkit.cli.forked_tools import start_as_forks
+
+    return start_as_forks(command, run)
+
+
 def _interrupt(signal_number: int, frame: object) -> NoReturn:
     raise SystemExit(128 + signal_number)  # unwinding removes unfinished files
 
@@ -129,7 +136,9 @@ def main() -> NoReturn:
     if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # nohup's choice stands
         signal.signal(signal.SIGHUP, _interrupt)
     warnings.showwarning = _show_warning
-    _import_numpy_single_threaded()
+    if sys.argv[1:2] != ["shims"]:  # the one command that needs no NumPy
+        _import_numpy_single_threaded()
+    pipes.start_without_shell = _start_as_forks
     called = os.path.basename(sys.argv[0])
     code = run(called if called in tool_modules() else "nnetkit", sys.argv[1:])
     if code:

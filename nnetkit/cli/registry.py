@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+from functools import cache
 
 from nnetkit.base.errors import UsageError, quoted, suggestion
 from nnetkit.cli.tool import Tool
@@ -19,6 +20,7 @@ GROUPS = {
 }
 
 
+@cache
 def tool_modules() -> dict[str, str]:
     """Every tool's name, with the module that holds it."""
     here = os.path.dirname(__file__)
@@ -28,6 +30,11 @@ def tool_modules() -> dict[str, str]:
         for file in sorted(os.listdir(os.path.join(here, group)))
         if file.endswith(".py") and not file.startswith("_")
     }
+
+
+def tool_source(name: str) -> str:
+    *_, group, module = tool_modules()[name].split(".")
+    return os.path.join(os.path.dirname(__file__), group, f"{module}.py")
 
 
 def load_tool(name: str) -> Tool:

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
-import sys
 from dataclasses import dataclass
 
-import nnetkit
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError
 from nnetkit.base.options import option
-from nnetkit.cli.registry import load_tool, tool_modules
+from nnetkit.cli.launchers import is_launcher, launcher
+from nnetkit.cli.registry import tool_modules, tool_source
 from nnetkit.cli.tool import tool
 from nnetkit.io.files import open_output
-
-_MARK = b"# Written by nnetkit shims.\n"
 
 
 @dataclass
@@ -23,17 +21,14 @@ class Options:
     all: bool = option(False, "Also stand in for Kaldi's feature and table tools")
 
 
-def _launcher(name: str) -> bytes:
-    """It works from any folder, and whether or not nnetkit's environment is active."""
-    root = os.path.dirname(os.path.dirname(os.path.abspath(nnetkit.__file__)))
-    code = f"import sys; sys.path[0] = {root!r}; from nnetkit.cli.main import main; main()"
-    command = shlex.join([sys.executable, "-c", code, name])
-    return b"#!/bin/sh\n" + _MARK + os.fsencode(f'exec {command} "$@"\n')
-
-
-def _is_ours(path: str) -> bool:
-    with open(path, "rb") as file:
-        return _MARK in file.read(100)
+def _kaldi_names(name: str) -> list[str]:
+    """As the tool declares them. Importing every tool to ask it would take ten times as long."""
+    with open(tool_source(name), encoding="utf-8") as file:
+        source = file.read()
+    declared = re.search(r'\bkaldi_name="(.+?)"', source)
+    variants = re.search(r"\bkaldi_variants=\((.*?)\)", source, re.DOTALL)
+    endings = re.findall(r'"(.+?)"', variants[1]) if variants else []
+    return [declared[1] + ending for ending in ("", *endings)] if declared else []
 
 
 @tool(
@@ -48,20 +43,17 @@ def main(arguments: list[str], options: Options) -> None:
     The recipe's other commands stay Kaldi's.
     """
     (folder,) = arguments
-    names: dict[str, str] = {}
-    for name in tool_modules():
-        if (found := load_tool(name)).kaldi_name:
-            names |= {found.kaldi_name + ending: name for ending in ("", *found.kaldi_variants)}
+    names = {kaldis: ours for ours in tool_modules() for kaldis in _kaldi_names(ours)}
     if options.all:
         names |= {name: name for name in tool_modules() if not name.startswith("nnet-")}
     paths = {os.path.join(folder, name): ours for name, ours in names.items()}
     for path in paths:
-        if os.path.lexists(path) and not (os.path.isfile(path) and _is_ours(path)):
+        if os.path.lexists(path) and not (os.path.isfile(path) and is_launcher(path)):
             raise NnetkitError(f"{path} exists and is not a launcher of ours; choose a new folder")
     os.makedirs(folder, exist_ok=True)
     for path, ours in paths.items():
         with open_output(os.path.abspath(path), allow_commands=False) as stream:
-            stream.write(_launcher(ours))
+            stream.write(launcher(ours))
         mode = os.stat(path).st_mode
         os.chmod(path, mode | (mode & 0o444) >> 2)
     line = f"export PATH={shlex.quote(os.path.abspath(folder))}:$PATH"

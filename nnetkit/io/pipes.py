@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import select
 import signal
-import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
@@ -17,6 +15,18 @@ _BUFFER_BYTES = 1 << 16
 _SHOWN_LENGTH = 400
 _BROKEN_PIPE_STATUSES = (-signal.SIGPIPE, 128 + signal.SIGPIPE)
 
+# The dispatcher's way to start some commands without a shell. It gives None for the others, or else
+# an object with Popen's `stdout`, `terminate` and `wait`.
+start_without_shell: Callable[[str], Any] | None = None
+
+
+def _in_shell(command: str, piped: str, buffer_bytes: int = -1) -> Any:
+    """`piped` is stdin or stdout."""
+    import subprocess
+
+    streams: dict[str, Any] = {piped: subprocess.PIPE}
+    return subprocess.Popen(command, buffer_bytes, shell=True, **streams)
+
 
 def _failure(command: str, status: int) -> NnetkitError:
     how = f"was killed by signal {-status}" if status < 0 else f"failed with exit status {status}"
@@ -25,6 +35,8 @@ def _failure(command: str, status: int) -> NnetkitError:
 
 
 def _has_no_writer(pipe: BinaryIO) -> bool:
+    import select
+
     poller = select.poll()
     poller.register(pipe, select.POLLIN)
     return any(events & select.POLLHUP for _, events in poller.poll(0))
@@ -32,7 +44,7 @@ def _has_no_writer(pipe: BinaryIO) -> bool:
 
 @contextmanager
 def command_output(command: str) -> Iterator[BinaryIO]:
-    process: Any = subprocess.Popen(command, shell=True, stdout=subprocess.PIPE)
+    process = (start_without_shell and start_without_shell(command)) or _in_shell(command, "stdout")
     pipe = process.stdout
     keep_from_children(pipe)
     # A command that we stop listening to fails through no fault of its own.
@@ -57,7 +69,7 @@ def command_output(command: str) -> Iterator[BinaryIO]:
 @contextmanager
 def command_input(command: str) -> Iterator[BinaryIO]:
     sys.stdout.flush()
-    process: Any = subprocess.Popen(command, _BUFFER_BYTES, shell=True, stdin=subprocess.PIPE)
+    process = _in_shell(command, "stdin", _BUFFER_BYTES)
     keep_from_children(process.stdin)
     try:
         yield process.stdin
