@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 
 from nnetkit.base import log
+from nnetkit.base.cores import usable_cores
 from nnetkit.base.errors import NnetkitError, UsageError, quoted
 from nnetkit.jobs.cluster import run_on_dask
 from nnetkit.jobs.gpus import count_gpus
@@ -104,11 +105,6 @@ def _run_here(jobs: Sequence[Job], options: JobsOptions) -> Generator[tuple[Job,
     finally:
         cancelled.set()
         pool.shutdown(cancel_futures=True)
-
-
-def usable_cores() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
 def _jobs_that_fit(options: JobsOptions) -> int:

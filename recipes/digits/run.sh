@@ -13,7 +13,7 @@ score_on=test   # dev is for choosing settings: it trains on takes 15-49 and sco
 model=ctc       # or chain, with phones and a graph; or attention, an encoder and decoder
 config=         # the experiment, instead of conf/digits.yaml, digits_chain.yaml or translate_digits.yaml
 train_options=  # more options for the trainer, as "--train.epochs=20 --train.jobs=2"
-nj=2            # jobs for features and decoding
+nj=0            # jobs for features and decoding; 0 is one for each core
 . "$here/../common/parse_options.sh"
 [ $# -eq 0 ] || fail "unexpected argument '$1'; --help lists the options"
 plain_paths corpus dir config
