@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import json
 import re
 import textwrap
@@ -127,4 +126,6 @@ class Subtitles:
         if self._is_srt:
             return srt_cue(self._count, cue.start, end, lines)
         times = f"{_timestamp(cue.start, '.')} --> {_timestamp(end, '.')}"
+        import html  # here, as its table of entities would slow every start
+
         return "\n".join([times, *(html.escape(line, quote=False) for line in lines), "\n"])

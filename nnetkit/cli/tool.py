@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 from nnetkit.base import log
 from nnetkit.base.errors import UsageError, located, quoted
 from nnetkit.base.options import FlagSet, option, split_flag
-from nnetkit.io.conf_file import ConfFile
 from nnetkit.io.files import commands_off
 from nnetkit.io.publishing import outputs_withheld
 
@@ -131,6 +130,8 @@ def _set_options(standard: StandardOptions, options: list[Any], flags: list[str]
             flag_set.set(word)
     for name, path in map(split_flag, flags):
         if name == "config" and path:
+            from nnetkit.io.conf_file import ConfFile
+
             with _commands(standard):
                 conf = ConfFile.read(path, allow_commands=True)
             for word, place in conf.settings:  # the user named the file, so these count as given

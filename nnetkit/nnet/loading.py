@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from nnetkit.base.errors import NnetkitError
 from nnetkit.base.mapping import mapped_file
 from nnetkit.base.stock import own_or_stock
-from nnetkit.hmm.transitions import TransitionModel
 from nnetkit.io.files import input_name, open_input
 from nnetkit.io.text import decode_text
 from nnetkit.io.tokens import Reader, read_object, write_object
@@ -14,6 +15,9 @@ from nnetkit.nnet.model_file import StoredModel, read_model, write_model
 from nnetkit.nnet.network import Nnet
 from nnetkit.nnet.validation import warn_of_orphans
 from nnetkit.nnet.wrong_files import explaining_damage, not_a_model, starts_as_model
+
+if TYPE_CHECKING:
+    from nnetkit.hmm.transitions import TransitionModel
 
 MAX_CONFIG_BYTES = 1 << 24
 _USUAL_CONFIG_BYTES = 1 << 16  # a read allocates all that it asks for
@@ -36,6 +40,8 @@ def load_model_to_run(rxfilename: str) -> StoredModel:
 
 def load_transitions(rxfilename: str) -> TransitionModel:
     """The transition model at the head of any of Kaldi's acoustic models."""
+    from nnetkit.hmm.transitions import TransitionModel
+
     with read_object(rxfilename) as reader:
         if reader.peek_token() == "<Nnet3>":
             raise NnetkitError(

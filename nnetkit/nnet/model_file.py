@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.errors import NnetkitError, located, quoted
-from nnetkit.hmm.transitions import TransitionModel
 from nnetkit.io.tokens import Reader, Writer
 from nnetkit.nnet.components.registry import read_component
 from nnetkit.nnet.config import add_nodes, config_lines
@@ -19,6 +19,9 @@ from nnetkit.nnet.wrong_files import (
     not_a_model,
     starts_as_model,
 )
+
+if TYPE_CHECKING:
+    from nnetkit.hmm.transitions import TransitionModel
 
 MAX_COMPONENTS = 100_000
 
@@ -69,6 +72,8 @@ def read_model(reader: Reader) -> StoredModel:
 
 
 def _read_acoustic_model(reader: Reader) -> StoredModel:
+    from nnetkit.hmm.transitions import TransitionModel
+
     transitions = TransitionModel.read(reader)
     check_network_follows(reader)
     nnet = _read_nnet(reader)
