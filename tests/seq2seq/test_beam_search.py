@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from nnetkit import seq2seq as s2s
+from nnetkit.seq2seq.run._continuations import best_continuations
 from nnetkit.seq2seq.run.best_words import best_words
 from tests.support.decoders import TinyModel, sequences
 
@@ -131,6 +132,24 @@ def test_the_best_words_are_found(size, count):
     columns, values = best_words(scores, count)
     assert columns.tolist() == wanted.tolist()
     assert values.tolist() == np.take_along_axis(scores, wanted, 1).tolist()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("size", "beam"), [(2, 5), (64, 1), (333, 5), (1000, 40)])
+def test_the_best_continuations_are_those_of_a_stable_sort(dtype, size, beam):
+    rng, samples = np.random.default_rng(size), np.array([0, 0, 0, 2, 3, 3])
+    log_probs = rng.standard_normal((6, size + 3)).round(1).astype(dtype)[:, :size]  # with ties
+    ray_scores = np.array([0, -0.5, -0.5, -1, -np.inf, -2])
+    scores, rows, columns = best_continuations(log_probs, samples, ray_scores, beam)
+    assert scores.shape == (4, beam)
+    for sample in range(4):
+        totals = np.where(samples == sample, ray_scores, -np.inf)[:, None] + log_probs
+        wanted = np.argsort(-totals.ravel(), kind="stable")[:beam]
+        assert scores[sample].tolist() == totals.ravel()[wanted].tolist()
+        real = scores[sample] > -np.inf
+        assert (rows * size + columns)[sample, real].tolist() == wanted[real].tolist()
+    log_probs[5, -1] = np.nan
+    assert best_continuations(log_probs, samples, ray_scores, beam) is None
 
 
 @pytest.mark.parametrize("combination", [s2s.LOG_LIKELIHOODS, s2s.PROBABILITIES])

@@ -47,10 +47,14 @@ class BeamStep:
         self._memories: list[str] = entry[1]
         self._max_rows = max_rows
         plan, executable = self._by_rows[max_rows]
+        # Plans for fewer rows have the same places, and loading them does not move the arena.
+        section = plan.sections[FORWARD]
+        self._inputs = {name: executable.array(view) for name, view in section.inputs.items()}
+        self._outputs = {name: executable.array(view) for name, view in section.outputs.items()}
         self._repeated = dict(static)  # those that are copied for each hypothesis at each step
         for name in self._memories:
             rows = self._repeated.pop(name)
-            put(executable.array(plan.sections[FORWARD].inputs[name])[: len(rows)], rows)
+            put(self._inputs[name][: len(rows)], rows)
 
     def run(self, changing: Matrices, samples: IntArray, seed: int) -> Matrices:
         """`samples` says which sample each row belongs to. The outputs last until the next run."""
@@ -65,11 +69,10 @@ class BeamStep:
         if self._memories:
             inputs[_SAMPLE_NUMBERS] = samples[:, None]
         for name, values in inputs.items():
-            put_padded(executable.array(section.inputs[name])[:rows], values)
+            put_padded(self._inputs[name][:rows], values)
         draw_noise(executable, section, seed)
         executable.run(FORWARD)
-        outputs = section.outputs.items()
-        return {name: executable.array(view)[: len(samples)] for name, view in outputs}
+        return {name: matrix[: len(samples)] for name, matrix in self._outputs.items()}
 
 
 def _share_memories(plan: Plan, static_inputs: Collection[str]) -> list[str]:

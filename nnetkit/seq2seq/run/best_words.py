@@ -1,4 +1,7 @@
-"""The few highest scores in each row of a wide matrix, in NumPy or in CuPy."""
+"""The few highest scores in each row of a wide matrix, in NumPy or in CuPy.
+
+A search narrows its words down with this before they leave a GPU.
+"""
 
 from __future__ import annotations
 

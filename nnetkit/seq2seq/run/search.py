@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nnetkit.base.arrays import FloatArray, IntArray
-from nnetkit.base.devices import to_host
+from nnetkit.base.devices import on_device, to_host
 from nnetkit.runtime.sizes import rounded_up
 from nnetkit.runtime.steps.beam_step import BeamStep
 from nnetkit.runtime.steps.workspace import Workspace
@@ -23,6 +23,7 @@ from nnetkit.seq2seq.graph.nodes import Function, SeqNode, WeightedLayer
 from nnetkit.seq2seq.graph.subgraph import Subgraph
 from nnetkit.seq2seq.graph.values import Value
 from nnetkit.seq2seq.policy import BeamSearchPolicy, Hypothesis
+from nnetkit.seq2seq.run._continuations import best_continuations
 from nnetkit.seq2seq.run.best_words import best_words
 from nnetkit.seq2seq.run.computations import Computation, Values, rows_for_batch
 from nnetkit.seq2seq.run.word_tables import with_word_tables
@@ -137,17 +138,15 @@ class SearchComputation(Computation):
                 going_on = rays.samples[to_host(outputs[search.stop])[:, 0] <= 0]
                 rays.scores[~np.isin(rays.samples, going_on)] = -np.inf
 
-            scores, words, options = self._best_options(outputs[search.log_probs], rays, beam)
-            parent_rays, scores = policy.process_timestep(len(scores), scores, words, options)
+            scores, words, rows = self._best_options(outputs[search.log_probs], rays, beam)
+            options = rays.numbers[rows] * beam  # the policy needs only an option's ray
+            _, scores = policy.process_timestep(len(scores), scores, words, options)
             alive = scores > -np.inf
             if not alive.any():
                 return
-            row_of_ray = np.zeros(alive.shape, int)
-            row_of_ray[rays.samples, rays.numbers] = np.arange(len(rays.samples))
             samples, numbers = np.nonzero(alive)
-            rays = _Rays(samples, numbers, scores[alive])
-            parent_rows = row_of_ray[samples, parent_rays[alive]]
-            parent_rows, parent_of_ray = np.unique(parent_rows, return_inverse=True)
+            rays = _Rays(samples.copy(), numbers, scores[alive])
+            parent_rows, parent_of_ray = np.unique(rows[alive], return_inverse=True)
             parents = {s.current: outputs[s.following][parent_rows] for s in self._inherited}
             columns = {search.chosen_ids: words[alive], search.chosen_scores: scores[alive]}
             chosen = {s.current: columns[s.following][:, None] for s in self._chosen}
@@ -155,22 +154,13 @@ class SearchComputation(Computation):
     def _best_options(
         self, log_probs: FloatArray, rays: _Rays, beam: int
     ) -> tuple[FloatArray, IntArray, IntArray]:
-        """The scores, words and option indexes of each sample's best continuations.
-
-        Option i is the (i % beam)-th best word of ray i // beam.
-        """
+        """The scores and words of each sample's best continuations, and their rays' rows."""
         per_ray = min(beam, self._search.words_per_ray, log_probs.shape[1])
-        best, gains = map(to_host, best_words(log_probs, per_ray))
-        if np.isnan(gains).any():
+        candidates = None  # the word of each column, if they are narrowed down
+        if on_device(log_probs) or per_ray < min(beam, log_probs.shape[1]):
+            candidates, log_probs = map(to_host, best_words(log_probs, per_ray))
+        found = best_continuations(log_probs, rays.samples, rays.scores, beam)
+        if found is None:
             raise SequenceError("the model's scores are NaN; its weights or its input are damaged")
-        count = rays.samples[-1] + 1
-        scores, words = np.full((count, beam, beam), -np.inf), np.zeros((count, beam, beam), int)
-        scores[rays.samples, rays.numbers, :per_ray] = rays.scores[:, None] + gains
-        words[rays.samples, rays.numbers, :per_ray] = best
-        scores, words = scores.reshape(count, -1), words.reshape(count, -1)
-        options = np.argsort(-scores, axis=1, kind="stable")[:, :beam]
-        return (
-            np.take_along_axis(scores, options, 1),
-            np.take_along_axis(words, options, 1),
-            options,
-        )
+        scores, rows, columns = found
+        return scores, columns if candidates is None else candidates[rows, columns], rows

@@ -1,0 +1,83 @@
+"""Each sample's best continuations, found in one pass over its rays' log-probabilities."""
+
+from cython cimport floating
+from libc.math cimport INFINITY
+from libc.stdint cimport int64_t
+
+import numpy as np
+
+cdef enum:
+    BLOCK = 64  # words that are tested together, with vector instructions
+
+
+cdef struct Best:  # one sample's continuations so far, best first
+    double *scores
+    int64_t *rows
+    int64_t *columns
+    Py_ssize_t count
+
+
+def best_continuations(
+    const floating[:, :] log_probs,
+    const int64_t[::1] samples,
+    const double[::1] ray_scores,
+    Py_ssize_t beam,
+):
+    """Row i of `log_probs` continues a ray of `samples[i]` that has `ray_scores[i]`.
+
+    Returns scores, rows and columns, each with a line of `beam` for each sample up to the last.
+    Of equal scores the earlier comes first, and missing ones are -inf. Returns None for a NaN.
+    """
+    cdef Py_ssize_t row, words = log_probs.shape[1]
+    if not log_probs.shape[0] == len(samples) == len(ray_scores) or beam < 1:
+        raise ValueError("each row needs a sample and a score")
+    if np.min(samples) < 0 or (words > 1 and log_probs.strides[1] != sizeof(floating)):
+        raise ValueError("a sample is negative, or a row is not contiguous")
+    shape = np.max(samples) + 1, beam
+    found = np.full(shape, -np.inf), np.zeros(shape, np.int64), np.zeros(shape, np.int64)
+    cdef double[:, ::1] scores = found[0]
+    cdef int64_t[:, ::1] rows = found[1], columns = found[2]
+    cdef int64_t sample
+    cdef bint has_nan = False
+    with nogil:
+        for row in range(log_probs.shape[0]):
+            sample = samples[row]
+            has_nan |= add_ray(
+                Best(&scores[sample, 0], &rows[sample, 0], &columns[sample, 0], beam),
+                &log_probs[row, 0], words, row, ray_scores[row],
+            )
+    return None if has_nan else found
+
+
+cdef bint add_ray(
+    Best best, const floating *log_probs, Py_ssize_t words, int64_t row, double score
+) noexcept nogil:
+    """Returns whether it met a NaN. Few blocks hold a word that beats the last of the best."""
+    cdef Py_ssize_t start = 0, word, end
+    cdef floating needed
+    cdef int may_enter
+    while start < words and score > -INFINITY:
+        end, may_enter = min(start + BLOCK, words), 0
+        needed = <floating>(best.scores[best.count - 1] - score)
+        for word in range(start, end):
+            may_enter |= not log_probs[word] < needed  # NaN counts too
+        if may_enter:
+            for word in range(start, end):
+                if log_probs[word] < needed:
+                    continue
+                if log_probs[word] != log_probs[word]:
+                    return True
+                insert(best, score + log_probs[word], row, word)
+        start = end
+    return False
+
+
+cdef inline void insert(Best best, double score, int64_t row, int64_t column) noexcept nogil:
+    cdef Py_ssize_t place = best.count - 1
+    if not score > best.scores[place]:
+        return
+    while place and score > best.scores[place - 1]:
+        best.scores[place] = best.scores[place - 1]
+        best.rows[place], best.columns[place] = best.rows[place - 1], best.columns[place - 1]
+        place -= 1
+    best.scores[place], best.rows[place], best.columns[place] = score, row, column
