@@ -114,6 +114,23 @@ def time_use(nnet: Nnet) -> TimeUse:
     return TimeUse(finite, recurrent, *reach, left, nnet.nodes[ahead].name)
 
 
+def finite_nodes(nnet: Nnet) -> set[int]:
+    """Those whose every frame is one fixed function of its context."""
+    ivector, nodes = nnet.find_node("ivector"), range(len(nnet.nodes))
+    reads = [_node_reads(nnet, index, ivector) for index in nodes]
+    finite: set[int] = set()
+    for node, *others in ordered_groups([[read.node for read in each] for each in reads], nodes):
+        if not others and all(read.plain and read.node in finite for read in reads[node]):
+            finite.add(node)
+    return finite
+
+
+def is_finite_part(nnet: Nnet, part: Part, finite: set[int]) -> bool:
+    """The same for a part of a descriptor, given the `finite_nodes`."""
+    reads = _part_reads(part, nnet.find_node("ivector"))
+    return all(read.plain and read.node in finite for read in reads)
+
+
 def _furthest(
     nnet: Nnet, groups: list[list[int]], reads: list[list[_Read]], sign: int
 ) -> tuple[float, list[int]]:

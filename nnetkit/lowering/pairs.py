@@ -9,7 +9,7 @@ from the network, the subsampling factor and the frame's time, and never from th
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -59,12 +59,16 @@ class FramePairing:
                 is_second = _second_places(used, shape[1], subsampling)
                 if is_second.any():
                     self._splices[component] = _Splice(*shape, is_second)
-        lengths = (splice.is_second.size for splice in self._splices.values())
-        self.period = math.lcm(subsampling, *lengths)
+        self.period = math.lcm(subsampling, self.period_of(self._splices))
 
     @classmethod
     def without_pairs(cls, subsampling: int) -> FramePairing:
         return cls(Nnet(), subsampling)
+
+    def period_of(self, components: Iterable[int]) -> int:
+        """The frames after which the pairs of these components repeat."""
+        splices = (self._splices[each] for each in components if each in self._splices)
+        return math.lcm(*(splice.is_second.size for splice in splices))
 
     def has_pairs(self, component: int) -> bool:
         return component in self._splices

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from nnetkit.base import indexes as ix
 from nnetkit.base.errors import NnetkitError
 from nnetkit.computation.commands import Command
 from nnetkit.computation.commands import CommandType as Type
 from nnetkit.computation.computation import NnetComputation
 from nnetkit.lowering import rows
+from nnetkit.lowering.hoisting import Hoister
 from nnetkit.lowering.pairs import FramePairing
 from nnetkit.nnet.component import Backward, Component, Property
 from nnetkit.nnet.network import Nnet
@@ -24,13 +26,17 @@ class CommandTranslator:
     """A marker ends a section. `bound` maps each live matrix to its buffer."""
 
     def __init__(
-        self, nnet: Nnet, computation: NnetComputation, pairing: FramePairing | None = None
+        self,
+        nnet: Nnet,
+        computation: NnetComputation,
+        pairing: FramePairing | None = None,
+        hoister: Hoister | None = None,
     ) -> None:
         components = dict(zip(nnet.component_names, nnet.components))
         self.builder = Builder(lambda owner, name: components[owner].tensor(name))
         self.bound: dict[int, View] = {}
         self._nnet, self._computation = nnet, computation
-        self._pairing = pairing
+        self._pairing, self._hoister = pairing, hoister
         self._memos: dict[int, Any] = {}
         self._packed: dict[int, tuple[View, int, float]] = {}
 
@@ -95,6 +101,8 @@ class CommandTranslator:
         x = self._view(source) if source else b.temporary(0, component.input_dim)
         memo = component.forward(b, x, y, precomputed)
         self._fix_pairs(command)
+        if self._hoister and self._hoister.splits(command.arg1) and not precomputed:
+            self._hoister.split(b, command.arg1, self._row_indexes(source))
         if memo_number > 0:
             self._memos[memo_number] = memo
         if stores_stats:
@@ -109,11 +117,16 @@ class CommandTranslator:
         # times. That leaves the frames of a component's own record, or those of an Append.
         entry = computation.precomputed[command.arg2]
         indexes = entry.output_frames
-        if not indexes.size and computation.row_labels:
-            part = computation.submatrices[command.arg4 if entry.data else command.arg3]
-            indexes = computation.row_labels[part.matrix].indexes[part.row : part.row + part.rows]
+        if not indexes.size:
+            indexes = self._row_indexes(command.arg4 if entry.data else command.arg3)
         if primitives and type(product := primitives[-1]) is Product:
             primitives[-1] = self._pairing.paired(product, command.arg1, indexes)
+
+    def _row_indexes(self, submatrix: int) -> ix.Indexes:
+        """Empty if the computation has no labels."""
+        matrix, row, rows, _, _ = self._computation.submatrices[submatrix]
+        labels = self._computation.row_labels
+        return labels[matrix].indexes[row : row + rows] if labels else ix.EMPTY
 
     def updates(self, command: Command, component: Component) -> bool:
         """Whether a backprop command adds to the component's gradients and statistics."""

@@ -15,8 +15,9 @@ from nnetkit.base.devices import to_host
 from nnetkit.base.errors import NnetkitError, UsageError, located, quoted
 from nnetkit.base.options import option
 from nnetkit.compiler.context import MAX_CONTEXT, network_context
+from nnetkit.compiler.recurrences import outer_inputs
 from nnetkit.compiler.requests import check_simple, frames_request
-from nnetkit.compiler.time_use import time_use, with_ivector_period
+from nnetkit.compiler.time_use import finite_nodes, time_use, with_ivector_period
 from nnetkit.lowering.pairs import FramePairing
 from nnetkit.nnet.network import Nnet
 from nnetkit.plan.plan import Plan
@@ -123,7 +124,7 @@ def _plan(planner: Planner, for_joined: Planner | None, shape: BatchShape) -> Pl
     if for_joined and len(request.inputs) > 1:
         request.inputs[1].indexes = ix.grid(shape.inputs, shape.sequences)
         return for_joined.plan(request, step)
-    return planner.plan(request, step)
+    return planner.plan(request, step, chunk_frames=shape.chunk_frames)
 
 
 def frames_per_batch(backend: Backend) -> int:
@@ -153,7 +154,8 @@ class Inference:
         self.output_dim = nnet.node_dim(nnet.node_index("output"))
         self._batch_frames = frames_per_batch(backend)
         self._recurrent_limits = _RECURRENT_SEQUENCES, _MAX_RECURRENT_FRAMES
-        if as_device(backend):
+        self._on_device = as_device(backend) is not None
+        if self._on_device:
             self._recurrent_limits = _GPU_RECURRENT_SEQUENCES, 4 * self._batch_frames
         self._use = use = time_use(nnet)
         if use.finite and max(use.left, use.right) <= MAX_CONTEXT:
@@ -161,7 +163,7 @@ class Inference:
         else:
             self.context = network_context(nnet)
         self._alignment = 1  # of utterances that are joined, in outputs; a GPU has no pairs
-        if use.finite and not as_device(backend):
+        if use.finite and not self._on_device:
             step = options.frame_subsampling_factor
             self._alignment = FramePairing(nnet, step).period // step
         self._engine = make_engine(nnet, backend, compiling, use.finite)
@@ -171,7 +173,7 @@ class Inference:
     ) -> Iterator[U]:
         """Each utterance with its `output`, in order. None among them is a pause in the input."""
         joined = self._use.finite and not online_ivectors
-        batcher = self._finite_batcher() if joined else self._chunker()
+        batcher = self._finite_batcher() if joined else self._chunker(online_ivectors)
         return self._engine.in_order(batcher, checked(self.nnet, utterances), threads)
 
     def _joiner(self) -> Joiner:
@@ -186,7 +188,7 @@ class Inference:
             self._joiner(), context, step, self.output_dim, FRAMES_PER_BATCH // 2, size
         )
 
-    def _chunker(self) -> Batcher:
+    def _chunker(self, online_ivectors: bool) -> Batcher:
         options, use, (left, right) = self.options, self._use, self.context
         step = options.frame_subsampling_factor
         unit = math.lcm(step, self.nnet.modulus)
@@ -207,7 +209,23 @@ class Inference:
         chunking = Chunking(frames // step, step, chunk_left, chunk_right, first_left, last_right)
         paddable = use.right <= right  # no output looks beyond the frames that it requires
         joiner = self._joiner() if use.finite else None
-        return Chunker(chunking, sequences, self.output_dim, paddable, joiner=joiner)
+        share = not online_ivectors and self._can_share_overlap(chunking)
+        return Chunker(
+            chunking, sequences, self.output_dim, paddable, joiner=joiner, share_overlap=share
+        )
+
+    def _can_share_overlap(self, chunking: Chunking) -> bool:
+        """Whether the layers below a recurrence may compute a frame once for both its chunks.
+
+        That takes a back end that leaves out unwanted rows, and the same pairs in every chunk.
+        """
+        nnet, frames = self.nnet, chunking.outputs * chunking.subsampling
+        overlap = chunking.left + chunking.right
+        if self._on_device or not self._use.recurrent or not frames // 16 <= overlap <= frames:
+            return False
+        below = (nnet.nodes[node].component for node in finite_nodes(nnet))
+        same_pairs = frames % FramePairing(nnet, chunking.subsampling).period_of(below) == 0
+        return same_pairs and any(each.finite for each in outer_inputs(nnet).values())
 
 
 def _chunk_contexts(required: int, reach: float, extra: int, extra_at_edge: int) -> tuple[int, int]:

@@ -78,9 +78,11 @@ class Planner:
         request: ComputationRequest,
         subsampling: int | None = None,
         edges: tuple[int, int] | None = None,
+        chunk_frames: int = 0,
     ) -> Plan:
         """With `subsampling`, the step between output times, a frame gets the same bits from all
         such plans. `edges` are the arguments of `with_clamped_edges`, if the input has no context.
+        `chunk_frames` is for the `Hoister`.
         """
         options = self.options
         digest = self._digest if cache_folder() else ""
@@ -91,11 +93,12 @@ class Planner:
             request.key(),
             subsampling,
             edges,
+            chunk_frames,
         )
         plan = None if self._debug else load_plan(key)
         if plan is None:
             start = time.perf_counter()
-            plan = self._compile(request, subsampling, edges)
+            plan = self._compile(request, subsampling, edges, chunk_frames)
             seconds = time.perf_counter() - start
             log.detail(1, f"Compiled {request.outputs[0].indexes.size} rows in {seconds:.3f} s")
             if seconds > _WORTH_STORING_S:
@@ -103,9 +106,15 @@ class Planner:
         return plan
 
     def _compile(
-        self, request: ComputationRequest, subsampling: int | None, edges: tuple[int, int] | None
+        self,
+        request: ComputationRequest,
+        subsampling: int | None,
+        edges: tuple[int, int] | None,
+        chunk_frames: int,
     ) -> Plan:
         from nnetkit.compiler.edges import with_clamped_edges
+        from nnetkit.compiler.recurrences import outer_inputs
+        from nnetkit.lowering.hoisting import Hoister
         from nnetkit.lowering.lower import lower
 
         options = self.options
@@ -113,5 +122,8 @@ class Planner:
         computation = optimized_computation(
             nnet, request, options.optimization, options.use_shortcut, self._debug
         )
-        pairing = FramePairing(self.nnet, subsampling) if subsampling else None
-        return lower(nnet, computation, pairing=pairing)
+        if not subsampling:
+            return lower(nnet, computation)
+        pairing = FramePairing(self.nnet, subsampling)
+        hoister = Hoister(outer_inputs(nnet), chunk_frames)
+        return lower(nnet, computation, pairing=pairing, hoister=hoister)

@@ -10,12 +10,14 @@ import numpy as np
 from nnetkit.backends.interface import Backend
 from nnetkit.base import indexes as ix
 from nnetkit.base.errors import NnetkitError, quoted
+from nnetkit.compiler.recurrences import outer_inputs
 from nnetkit.compiler.requests import check_simple, frames_request
 from nnetkit.compiler.time_use import time_use
 from nnetkit.computation.commands import CommandType
 from nnetkit.computation.computation import NnetComputation
 from nnetkit.computation.program import Program
 from nnetkit.computation.request import IoSpecification
+from nnetkit.lowering.hoisting import Hoister
 from nnetkit.lowering.lower import lower
 from nnetkit.lowering.pairs import FEWEST_ROWS_WORTH_PAIRING, FramePairing
 from nnetkit.plan.plan import Plan
@@ -101,7 +103,8 @@ class ProgramRunner:
         self._use = time_use(nnet)
         self._joins_utterances = sequences == 1 and "ivector" not in specs and self._use.finite
         self._pairing = self._frame_pairing()
-        self.plan = lower(nnet, _forward_part(program.computation), pairing=self._pairing)
+        forward, hoister = _forward_part(program.computation), Hoister(outer_inputs(nnet))
+        self.plan = lower(nnet, forward, pairing=self._pairing, hoister=hoister)
         self._planner = Planner(nnet, CompileOptions())
         self.engine = engine_on(backend, self._plan_for, sequence_major=self._sequence_major)
 

@@ -39,6 +39,9 @@ class Chunker:
     With `fixed`, a batch has the full length and number of sequences, unless its chunks are short
     and cannot be padded. A `joiner` takes the chunks that are so short that they cost less end to
     end than padded.
+
+    With `share_overlap`, a plan may take the end of a chunk's input from the start of the next
+    sequence. Where that is not the utterance's next chunk, a sequence without outputs stands in.
     """
 
     def __init__(
@@ -49,9 +52,11 @@ class Chunker:
         paddable: bool,
         fixed: bool = False,
         joiner: Joiner | None = None,
+        share_overlap: bool = False,
     ) -> None:
         self._chunking, self._sequences, self._output_dim = chunking, sequences, output_dim
         self._paddable, self._fixed, self._joiner = paddable, fixed, joiner
+        self._share_overlap = share_overlap
         self._lines: WaitingLines[_ChunkKind, Piece] = WaitingLines()
         self._chunks_seen = 0  # the clock by which chunks wait
 
@@ -73,9 +78,38 @@ class Chunker:
             else:
                 piece = Piece(utterance, first, count, first * step - left, 0, ivector)
                 kind = _ChunkKind(left, right, None if self._paddable else count)
-                if self._lines.join(kind, piece, now) == self._sequences:
-                    yield self._batch(kind, self._lines.take(kind))
+                yield from self._join(kind, piece)
             yield from self._release(now - _BATCHES_HELD * self._sequences)
+
+    def _join(self, kind: _ChunkKind, piece: Piece) -> Iterator[PieceBatch]:
+        if self._lines.join(kind, piece, self._chunks_seen) == self._sequences:
+            yield self._batch(kind, self._lines.take(kind))
+        elif not self._is_followed_in_line(piece) and (stand_in := self._stand_in(kind, piece)):
+            yield from self._join(kind, stand_in)
+
+    def _is_followed_in_line(self, piece: Piece) -> bool:
+        """Whether the utterance has a next chunk, and that is of the same kind."""
+        chunking = self._chunking
+        total = -(-len(piece.utterance.features) // chunking.subsampling)
+        later = total - piece.first_output - piece.outputs
+        last_is_alike = chunking.last_right == chunking.right and self._paddable
+        return later > (0 if last_is_alike else chunking.outputs)
+
+    def _chunk_frames(self, kind: _ChunkKind) -> int:
+        """The frames from one sequence to the next if they share their overlap, and else 0."""
+        chunking = self._chunking
+        in_the_middle = (kind.left, kind.right) == (chunking.left, chunking.right)
+        is_full = kind.outputs in (None, chunking.outputs)
+        shares = self._share_overlap and in_the_middle and is_full
+        return chunking.outputs * chunking.subsampling if shares else 0
+
+    def _stand_in(self, kind: _ChunkKind, piece: Piece) -> Piece | None:
+        """The frames that follow a piece, if its input reaches into those of the next sequence."""
+        frames = self._chunk_frames(kind)
+        last_input = (piece.outputs - 1) * self._chunking.subsampling + kind.right
+        if not (frames and piece.outputs and last_input >= frames - kind.left):
+            return None
+        return piece._replace(outputs=0, first_input=piece.first_input + frames)
 
     def flush(self) -> Iterator[PieceBatch]:
         yield from self._release(self._chunks_seen + 1)
@@ -92,9 +126,13 @@ class Chunker:
             sequences, outputs = self._sequences, full
         else:
             sequences = _halved(self._sequences, len(pieces))
+            if len(pieces) < sequences and (stand_in := self._stand_in(kind, pieces[-1])):
+                pieces.append(stand_in)
             outputs = kind.outputs or _halved(full, max(piece.outputs for piece in pieces))
         inputs = range(-kind.left, (outputs - 1) * step + kind.right + 1)
-        shape = BatchShape(inputs, range(0, outputs * step, step), sequences)
+        shape = BatchShape(
+            inputs, range(0, outputs * step, step), sequences, chunk_frames=self._chunk_frames(kind)
+        )
         placed = [each._replace(inputs=len(inputs), sequence=n) for n, each in enumerate(pieces)]
         return PieceBatch(shape, placed)
 

@@ -16,6 +16,9 @@ class BatchShape(NamedTuple):
     outputs: range
     sequences: int = 1
     pads_itself: bool = False  # the inputs hold no context, and the edge frames stand in for it
+    chunk_frames: int = (
+        0  # if not 0, each sequence goes on from the one before, so many frames later
+    )
 
 
 class Piece(NamedTuple):

@@ -19,6 +19,7 @@ from nnetkit.computation.computation import NnetComputation
 from nnetkit.computation.loop import segment_spans
 from nnetkit.computation.options import OptimizeOptions
 from nnetkit.computation.packed import PackedComputation
+from nnetkit.lowering.hoisting import Hoister
 from nnetkit.lowering.pairs import FramePairing
 from nnetkit.lowering.segment import lower_segment
 from nnetkit.optimize.context import PassContext
@@ -70,8 +71,10 @@ def long_step(loop: Segments, layout: StreamLayout, chunks: int) -> Plan | None:
     given = {part.matrix for part in after}
     taken.update(matrix for matrix in given if first[matrix] < segment)
     pairing = FramePairing.without_pairs(layout.subsampling)
-    commands = _last_segment(computation)
-    plan = lower_segment(nnet, computation, commands, sorted(taken), sorted(given), pairing)
+    commands, hoister = _last_segment(computation), Hoister(loop.outer_inputs)
+    plan = lower_segment(
+        nnet, computation, commands, sorted(taken), sorted(given), pairing, hoister
+    )
 
     missing = rows_read(plan, sorted(taken))
     for part in after:

@@ -13,9 +13,11 @@ import numpy as np
 
 from nnetkit.base import indexes as ix
 from nnetkit.base.arrays import BoolArray
+from nnetkit.compiler.recurrences import outer_inputs
 from nnetkit.computation.commands import CommandType
 from nnetkit.computation.loop import first_time, loop_of, states_by_segment
 from nnetkit.computation.program import Program
+from nnetkit.lowering.hoisting import Hoister
 from nnetkit.lowering.pairs import FEWEST_ROWS_WORTH_PAIRING, FramePairing
 from nnetkit.lowering.segment import lower_segment, state_name
 from nnetkit.plan.plan import Plan
@@ -67,6 +69,7 @@ class Segments:
         )
         self.sequences = sequences
         self.nnet, self.computation = program.model.nnet, program.computation
+        self.outer_inputs = outer_inputs(self.nnet)
         self.loop = loop_of(self.computation)
         self.taken = states_by_segment(self.nnet, self.computation, self.loop)
         self.plan = cache(self._plan)
@@ -81,8 +84,9 @@ class Segments:
 
     def _plan(self, segment: int) -> Plan:
         commands, given = self.loop.segments[segment], list(self.following(segment)[1].values())
+        taken, hoister = self.taken[segment], Hoister(self.outer_inputs)
         return lower_segment(
-            self.nnet, self.computation, commands, self.taken[segment], given, self._pairing
+            self.nnet, self.computation, commands, taken, given, self._pairing, hoister
         )
 
     def step(self, segment: int, states: Callable[[int], list[CarriedRows]] | None = None) -> Plan:
