@@ -1,6 +1,6 @@
 /* Cuts a product into tiles, in an order that keeps the weights in the second-level cache. */
 
-enum { MAX_BLOCK_ROWS = 40 * TILE_ROWS, STREAMING_ROWS = 48 };
+enum { MAX_BLOCK_ROWS = 40 * TILE_ROWS, STREAMING_ROWS = 48, THIN_DEPTH = 192 };
 
 /* A segment of the left operand. Its first row is for the first row of the Multiplication. */
 typedef struct {
@@ -144,8 +144,11 @@ static void multiply(const Multiplication *m) {
   const int block_rows = (int)even_part(m->height, MAX_BLOCK_ROWS, TILE_ROWS);
   /* A panel too deep for the cache takes several passes. */
   const int64_t block_words = even_part(m->depth, room / PANEL, UNROLL);
-  /* Inputs that stay in the cache meet one panel at a time. Others meet as many as fit. */
-  const int one_panel = block_words < m->depth || m->height * m->depth <= m->cache / 4;
+  /* Inputs that stay in the cache meet one panel at a time. Others meet as many as fit. So do many
+   * thin rows, whose tiles are over so soon that finding the rows again for each panel counts. */
+  const int many_thin_rows = m->row_count > 4 * STREAMING_ROWS && m->depth <= THIN_DEPTH;
+  const int inputs_stay = m->height * m->depth <= m->cache / 4;
+  const int one_panel = block_words < m->depth || (inputs_stay && !many_thin_rows);
   const int64_t block_cols =
       PANEL * (one_panel ? 1 : even_part(parts(cols, PANEL), room / (PANEL * block_words), 1));
   Block b;

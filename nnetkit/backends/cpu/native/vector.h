@@ -175,3 +175,13 @@ INLINE float lane_max(vec x) {
     x = larger(INTERLEAVE(x, x, LOW_HALVES), INTERLEAVE(x, x, HIGH_HALVES));
   return x[0];
 }
+
+INLINE int any_bit(ivec x) {
+#if LANES == 16
+  return _mm512_test_epi32_mask((x86_ints)x, (x86_ints)x) != 0;
+#elif LANES == 8
+  return !_mm256_testz_si256((x86_ints)x, (x86_ints)x);
+#else
+  return (x[0] | x[1] | x[2] | x[3]) != 0;
+#endif
+}
