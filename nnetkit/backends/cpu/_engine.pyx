@@ -41,7 +41,7 @@ cdef extern from "engine.h" nogil:
         View operands "in"[7]
         Index index, pairs
         const Segment *segments
-        int32_t segment_count, packed, lag, combined, number, joined
+        int32_t segment_count, packed, lag, number, joined
         const Multiplier *multiplier
 
     ctypedef struct NativeTeam "Team":
@@ -58,12 +58,9 @@ cdef extern from "engine.h" nogil:
         int64_t helper_scratch_size
 
     ctypedef struct Pairing:
-        int64_t combined_size(const Step *) nogil
-        void combine(const Step *, const float *, float *) nogil
+        pass
 
     ctypedef struct Multiplier:
-        int64_t packed_size(const Step *) nogil
-        void pack(const Step *, const Context *, float *) nogil
         const Pairing *pairing
 
     ctypedef struct Kernels:
@@ -79,6 +76,8 @@ cdef extern from "engine.h" nogil:
 
     int64_t product_depth(const Step *)
     int has_pairs(const Step *)
+    int64_t size_when_packed(const Step *)
+    void pack_for_step(const Step *, const Context *, float *)
 
 
 cdef extern from "cpu.c" nogil:
@@ -443,28 +442,25 @@ cdef class NativePlan:
         return 0
 
     cdef int share_packing(self, Step *step, weights, tuple columns) except -1:
-        """Choose a parameter's number format, and the bases that hold it packed for all runs."""
+        """Choose a parameter's number format, and the base that holds it packed for all runs."""
         buffer = self.buffers[weights[0]]
         if not (step.variant or buffer[3] in self.keep_float):
             if product_depth(step) <= MAX_NARROW_DEPTH:
                 step.multiplier = self.narrow_build.multiplier
-        if step.multiplier == self.build.multiplier:
-            columns = None  # float weights are packed whole
-        key = (buffer, weights[1:], step.variant, columns)
         self.find_pairs(step)
-        step.packed = self.packing(step, key, step.multiplier.packed_size(step))
         if has_pairs(step):
             starts = [step.segments[n].weight_col for n in range(step.segment_count)]
-            key = (key, step.segments[0].view.cols, *starts)
-            step.combined = self.packing(step, key, step.multiplier.pairing.combined_size(step))
-        return 0
-
-    cdef int packing(self, Step *step, tuple key, int64_t size) except -1:
+            columns = ("pairs", step.segments[0].view.cols, *starts)
+        elif step.multiplier == self.build.multiplier:
+            columns = None  # float weights are packed whole
+        key = (buffer, weights[1:], step.variant, columns)
         if key not in self.packings:
             base = self.packings[key] = 1 + len(self.externals) + len(self.weights)
             self.packing_steps[base] = step - self.steps
-            self.weights.append((base, key, size, step.operands[<int>WEIGHTS].base))
-        return self.packings[key]
+            source = step.operands[<int>WEIGHTS].base
+            self.weights.append((base, key, size_when_packed(step), source))
+        step.packed = self.packings[key]
+        return 0
 
     def bind(self, int base, array):
         """Point a base at a contiguous float32 array of the right size, or at None."""
@@ -479,14 +475,10 @@ cdef class NativePlan:
         self.context.zeros = <float *>address(zeros)
 
     def pack(self, int base):
-        """Fill a base that `weights` lists from its buffer. All before it must be filled."""
+        """Fill a base that `weights` lists from its buffer."""
         cdef const Step *step = self.steps + <Py_ssize_t>self.packing_steps[base]
-        cdef float **bases = self.context.bases
         with nogil:
-            if base == step.packed:
-                step.multiplier.pack(step, &self.context, bases[base])
-            else:
-                step.multiplier.pairing.combine(step, bases[step.packed], bases[base])
+            pack_for_step(step, &self.context, self.context.bases[base])
 
     def run(self, Py_ssize_t section, double[::1] seconds=None, wanted=None, Team team=None):
         """`wanted` is a view of the arena without blocks, and which of its rows must be right."""

@@ -61,6 +61,10 @@ USE_TARGET(TARGET)
 #include "outer.h"
 #include "winograd.h"
 
+#include "pair_tile.h"
+
+#include "pair_product.h"
+
 #define PAIRING &pairing
 
 static int64_t kernel_scratch_size(const Step *step, int64_t cache) {

@@ -59,7 +59,6 @@ typedef struct {
   int32_t packed; /* the base that holds packed weights; 0 if they are packed in each run */
   Index pairs;    /* the RowPairs that the plan has fixed, if any */
   int32_t lag;    /* else, if not 0, how far apart the rows are that may be computed in pairs */
-  int32_t combined; /* the base that holds the extra weights of pairs */
   int32_t number;   /* in its section, from 1 */
   int32_t joined;   /* if not 0, how many steps from this one on are taken strip by strip */
   int32_t continues, pauses; /* of a sum's strip: whether it adds to totals, and only leaves them */
@@ -92,13 +91,14 @@ typedef struct {
 
 enum { NO_ROW = -1 };
 
-/* A way to compute two rows of a splice together, with fewer multiplications. */
+/* A way to compute two rows of a splice together, with fewer multiplications. A step that has
+ * pairs computes all its rows this way, from weights that are packed for it. */
 typedef struct {
-  int64_t (*combined_size)(const Step *);
+  int64_t (*packed_size)(const Step *);
   int64_t (*scratch_size)(const Step *, int64_t cache);
-  void (*combine)(const Step *, const float *packed, float *combined);
-  void (*multiply)(const Step *, const Context *, const float *packed, const float *combined,
-                   const RowPair *pairs, int32_t count);
+  void (*pack)(const Step *, const Context *, float *packed);
+  void (*multiply)(const Step *, const Context *, const float *packed, const RowPair *pairs,
+                   int32_t count);
 } Pairing;
 
 typedef void Kernel(const Step *, const Context *);
@@ -161,5 +161,15 @@ static inline int is_splice(const Step *step) {
 }
 
 static inline int has_pairs(const Step *step) { return step->pairs.values || step->lag; }
+
+static inline int64_t size_when_packed(const Step *step) {
+  const Multiplier *multiplier = step->multiplier;
+  return (has_pairs(step) ? multiplier->pairing->packed_size : multiplier->packed_size)(step);
+}
+
+static inline void pack_for_step(const Step *step, const Context *context, float *packed) {
+  const Multiplier *multiplier = step->multiplier;
+  (has_pairs(step) ? multiplier->pairing->pack : multiplier->pack)(step, context, packed);
+}
 
 #endif

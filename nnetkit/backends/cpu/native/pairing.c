@@ -1,14 +1,14 @@
 /* Sorts the rows of a splice into the pairs that winograd.h computes together.
  *
- * A row's last bits depend on whether it is the first of a pair, the second, or computed plainly.
- * In inference the plan fixes that for every row (Step.pairs), so that results are repeatable. In
- * training, where a result depends on its minibatch anyway, rows pair up as they come (Step.lag).
+ * A row's last bits depend on whether it is the first of a pair or the second. In inference the
+ * plan fixes that for every row (Step.pairs), so that results are repeatable. In training, where a
+ * result depends on its minibatch anyway, rows pair up as they come (Step.lag).
  */
 #include "engine.h"
 
 /* Below these sizes, the extra weights and passes cost more than pairs save. lowering/pairs.py
  * has the same widths. */
-enum { FEWEST_PAIRS = 24, NARROWEST_FRAME = 48, NARROWEST_OUTPUT = 17 };
+enum { FEWEST_PAIRS = 24, NARROWEST_FRAME = 40, NARROWEST_OUTPUT = 17 };
 
 /* Where a row starts in its base, or -1 for a row of zeros. */
 static int64_t start_of(const Segment *segment, int32_t row) {
@@ -52,13 +52,10 @@ static int32_t take_pairs_by_lag(const Step *step, int32_t *pending, RowPair *pa
       pairs[count++] = (RowPair){row, row + lag};
     }
   }
-  if (count >= FEWEST_PAIRS / 2) return count;
-  while (count--) pending[pairs[count].first] = pending[pairs[count].second] = 1;
-  return 0;
+  return count;
 }
 
-/* A row whose partner is absent or unwanted keeps its place in a pair of its own. Lone rows of a
- * kind stand together, so that their tiles can skip the other place's product. */
+/* A second row whose partner is absent or unwanted keeps its place, in a pair of its own. */
 static int32_t take_fixed_pairs(const Step *step, int32_t *pending, RowPair *pairs) {
   const RowPair *fixed = (const RowPair *)step->pairs.values, *end = fixed + step->pairs.length / 2;
   int32_t count = 0;
@@ -70,12 +67,6 @@ static int32_t take_fixed_pairs(const Step *step, int32_t *pending, RowPair *pai
     }
   }
   for (const RowPair *p = fixed; p < end; p++) {
-    if (p->first != NO_ROW && pending[p->first]) {
-      pending[p->first] = 0;
-      pairs[count++] = (RowPair){p->first, NO_ROW};
-    }
-  }
-  for (const RowPair *p = fixed; p < end; p++) {
     if (p->second != NO_ROW && pending[p->second]) {
       pending[p->second] = 0;
       pairs[count++] = (RowPair){NO_ROW, p->second};
@@ -84,7 +75,11 @@ static int32_t take_fixed_pairs(const Step *step, int32_t *pending, RowPair *pai
   return count;
 }
 
+/* Lists every pending row. Lone rows of a kind stand together, so that their tiles can skip the
+ * other place's product. */
 static int32_t take_pairs(const Step *step, int32_t *pending, RowPair *pairs) {
-  if (step->pairs.values) return take_fixed_pairs(step, pending, pairs);
-  return step->lag ? take_pairs_by_lag(step, pending, pairs) : 0;
+  int32_t count = (step->pairs.values ? take_fixed_pairs : take_pairs_by_lag)(step, pending, pairs);
+  for (int32_t row = 0; row < step->out.height; row++)
+    if (pending[row]) pairs[count++] = (RowPair){row, NO_ROW};
+  return count;
 }

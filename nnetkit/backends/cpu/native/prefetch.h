@@ -34,11 +34,6 @@ INLINE void expect(Upcoming *upcoming, const Matrix *m, int row, int64_t height,
   upcoming->chunks += height * parts(cols, PANEL);
 }
 
-INLINE void expect_row(Upcoming *upcoming, const float *row, int64_t cols) {
-  const Matrix one = plain_matrix((float *)row, 1, (int)cols, 0);
-  expect(upcoming, &one, 0, 1, 0, cols);
-}
-
 /* Appends up to `quota` chunks to `list`, and returns its new end. */
 INLINE const float **list_upcoming(Upcoming *upcoming, int64_t quota, const float **list) {
   const float *next = upcoming->next, *row_end = upcoming->row_end;

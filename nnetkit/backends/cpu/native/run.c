@@ -18,40 +18,34 @@ int64_t nnetkit_scratch_size(const Kernels *kernels, const Step *step, int64_t c
   if (sums_columns(step)) return band_count(step) * kernels->scratch_size(step, cache);
   if (step->kind != PRODUCT) return kernels->scratch_size(step, cache);
   const Multiplier *multiplier = step->multiplier;
-  int64_t size = multiplier->scratch_size(step, cache);
-  if (has_pairs(step) && multiplier->pairing->scratch_size(step, cache) > size)
-    size = multiplier->pairing->scratch_size(step, cache);
-  if (!step->packed) size += multiplier->packed_size(step);
-  if (!step->packed && has_pairs(step)) size += multiplier->pairing->combined_size(step);
-  return size + row_lists_size(step);
+  const int64_t size =
+      (has_pairs(step) ? multiplier->pairing->scratch_size : multiplier->scratch_size)(step, cache);
+  return row_lists_size(step) + (step->packed ? 0 : size_when_packed(step)) + size;
 }
 
 static void run_product(const Kernels *kernels, const Step *step, const Context *context) {
-  const Multiplier *multiplier = step->multiplier;
   int32_t *rows = (int32_t *)context->scratch;
   RowPair *pairs = (RowPair *)(rows + step->out.height);
-  float *packed = context->bases[step->packed], *combined = context->bases[step->combined];
+  float *packed = context->bases[step->packed];
   Context rest = *context;
   rest.scratch += row_lists_size(step);
   if (!step->packed) {
     packed = rest.scratch;
-    rest.scratch += multiplier->packed_size(step);
-    multiplier->pack(step, &rest, packed);
+    rest.scratch += size_when_packed(step);
+    pack_for_step(step, &rest, packed);
   }
-  if (!step->packed && has_pairs(step)) {
-    combined = rest.scratch;
-    rest.scratch += multiplier->pairing->combined_size(step);
-    multiplier->pairing->combine(step, packed, combined);
-  }
-  ProductJob job = {step, packed, combined, pairs, {NULL, step->out.height}};
-  if (context->marks || has_pairs(step) || context->team) {
+  ProductJob job = {step, packed, pairs, {NULL, step->out.height}};
+  if (has_pairs(step)) {
     for (int32_t row = 0; row < step->out.height; row++)
       rows[row] = is_wanted(step, context->marks, row);
     const int32_t pair_count = take_pairs(step, rows, pairs);
     if (pair_count) share_pairs(&job, pair_count, &rest);
+    return;
+  }
+  if (context->marks || context->team) {
     job.singles.count = 0;
     for (int32_t row = 0; row < step->out.height; row++)
-      if (rows[row]) rows[job.singles.count++] = row;
+      if (is_wanted(step, context->marks, row)) rows[job.singles.count++] = row;
     if (job.singles.count < step->out.height || context->team) job.singles.rows = rows;
   }
   if (job.singles.count) share_singles(&job, kernels, &rest);

@@ -137,17 +137,17 @@ static void share_step(const Kernels *kernels, const Step *step, const Context *
   }
 }
 
-/* A product with its weights packed, and its rows sorted into pairs and singles. */
+/* A product with its weights packed, and its rows listed as pairs or as singles. */
 typedef struct {
   const Step *step;
-  const float *packed, *combined;
+  const float *packed;
   const RowPair *pairs;
   RowList singles;
 } ProductJob;
 
 static void multiply_pairs(const void *job, Range pairs, const Context *context) {
   const ProductJob *whole = job;
-  whole->step->multiplier->pairing->multiply(whole->step, context, whole->packed, whole->combined,
+  whole->step->multiplier->pairing->multiply(whole->step, context, whole->packed,
                                              whole->pairs + pairs.start, pairs.count);
 }
 

@@ -164,6 +164,15 @@ INLINE void finish(Sums sums, int height, int vectors, const Tile *t) {
   }
 }
 
+INLINE void finish_or_suspend(Sums sums, int height, int vectors, const Tile *t) {
+  float *to = t->suspend;
+  if (to) {
+    EACH_SUM store(to + i * PANEL + v * LANES, sums[i][v]);
+  } else {
+    finish(sums, height, vectors, t);
+  }
+}
+
 /* At least a line. More are asked for only by a few rows, which will soon need them, so those go to
  * the first-level cache. A falling order upsets the core's own fetching. */
 INLINE void fetch(const char *from, int64_t bytes) {
@@ -198,12 +207,7 @@ INLINE void compute_tile(int height, int vectors, const Tile *t) {
     for (; k < run->depth; k++, weights += vectors * LANES)
       add_word(sums, height, vectors, rows, k, weights);
   }
-  if (t->suspend) {
-    float *to = t->suspend;
-    EACH_SUM store(to + i * PANEL + v * LANES, sums[i][v]);
-  } else {
-    finish(sums, height, vectors, t);
-  }
+  finish_or_suspend(sums, height, vectors, t);
 }
 
 #if TALLEST_TILE == 7
@@ -216,19 +220,21 @@ INLINE void compute_tile(int height, int vectors, const Tile *t) {
 #define HEIGHTS(X, v) X(1, v) X(2, v) X(3, v)
 #endif
 #if TILE_VECTORS == 4
-#define TILE_SHAPES(X) HEIGHTS(X, 1) HEIGHTS(X, 2) HEIGHTS(X, 3) HEIGHTS(X, 4)
+#define TILE_WIDTHS(X) X(1) X(2) X(3) X(4)
 #elif TILE_VECTORS == 3
-#define TILE_SHAPES(X) HEIGHTS(X, 1) HEIGHTS(X, 2) HEIGHTS(X, 3)
+#define TILE_WIDTHS(X) X(1) X(2) X(3)
 #else
-#define TILE_SHAPES(X) HEIGHTS(X, 1) HEIGHTS(X, 2)
+#define TILE_WIDTHS(X) X(1) X(2)
 #endif
 
 #define DEFINE_TILE(h, v) \
   static void tile_##h##x##v(const Tile *t) { compute_tile(h, v, t); }
 #define LIST_TILE(h, v) [h - 1][v - 1] = tile_##h##x##v,
+#define DEFINE_TILES(v) HEIGHTS(DEFINE_TILE, v)
+#define LIST_TILES(v) HEIGHTS(LIST_TILE, v)
 
-TILE_SHAPES(DEFINE_TILE)
-static void (*const TILES[TALLEST_TILE][TILE_VECTORS])(const Tile *) = {TILE_SHAPES(LIST_TILE)};
+TILE_WIDTHS(DEFINE_TILES)
+static void (*const TILES[TALLEST_TILE][TILE_VECTORS])(const Tile *) = {TILE_WIDTHS(LIST_TILES)};
 
 static const float *padded_copy(float *to, const float *row, int64_t col, int width) {
   if (!row) return NULL;
