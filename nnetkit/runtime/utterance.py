@@ -7,6 +7,7 @@ import numpy as np
 from nnetkit.base.arrays import FloatArray
 from nnetkit.base.devices import namespace
 from nnetkit.base.errors import NnetkitError
+from nnetkit.runtime.outputs import RecycledOutputs
 
 _IVECTOR_SLACK_FRAMES = 50  # online i-vectors may end this much too soon, as in Kaldi
 
@@ -20,6 +21,7 @@ class UtteranceIo:
 
     known_finite = False
     pooled = False  # if so, a GPU makes `output` one row: a count, sums, and sums of squares
+    lender: RecycledOutputs | None = None  # of the memory for `output`, if it is to be given back
 
     def __init__(
         self,
@@ -49,7 +51,10 @@ class UtteranceIo:
         return chosen
 
     def expect(self, frames: int, dim: int) -> None:
-        self.output = namespace(self.features).empty((frames, dim), np.float32)
+        if self.lender:
+            self.output = self.lender.lend(frames, dim)
+        else:
+            self.output = namespace(self.features).empty((frames, dim), np.float32)
         self.missing = frames
 
     def receive(self, first: int, rows: FloatArray) -> None:

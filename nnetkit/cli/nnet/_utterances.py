@@ -20,6 +20,7 @@ from nnetkit.nnet.loading import load_model_to_run
 from nnetkit.nnet.model_file import StoredModel
 from nnetkit.runtime.backends import DeviceOptions, chosen_backend
 from nnetkit.runtime.inference import ChunkOptions, Inference
+from nnetkit.runtime.outputs import RecycledOutputs
 from nnetkit.runtime.planner import CompileOptions
 from nnetkit.runtime.utterance import UtteranceIo
 
@@ -71,6 +72,7 @@ class UtteranceSource(ExitStack):
     def __init__(self, rspecifier: str, options: IvectorTableOptions) -> None:
         super().__init__()
         self.frames = self.skipped = 0
+        self.lender: RecycledOutputs | None = None  # for a reader that gives outputs back
         self._start = time.perf_counter()
         self._period = options.online_ivector_period if options.online_ivectors else 0
         self._ivectors: RandomAccessReader[FloatArray] | None = None
@@ -100,7 +102,9 @@ class UtteranceSource(ExitStack):
             else:
                 self.frames += len(features)
                 rows = None if ivectors is None else np.atleast_2d(ivectors)
-                yield UtteranceIo(key, features, rows, self._period)
+                utterance = UtteranceIo(key, features, rows, self._period)
+                utterance.lender = self.lender
+                yield utterance
             paused = self._features.stalls(0 if paused else _PAUSE_S)
             if paused:
                 yield None
@@ -148,7 +152,9 @@ def write_scores(
     priors: FloatArray | None,
     options: ScoreOptions,
 ) -> None:
+    """`done` takes its utterances from `source`, and must not have begun."""
     count = 0
+    source.lender = lender = RecycledOutputs()
     with TableWriter(wspecifier, MATRIX) as writer, np.errstate(all="ignore"):
         for utterance in done:
             scores = utterance.output
@@ -159,5 +165,6 @@ def write_scores(
             if options.apply_exp:
                 np.exp(scores, out=scores)
             writer.write(utterance.key, scores)
+            lender.give_back(scores)
             count += 1
         source.report(count)

@@ -40,6 +40,7 @@ class Joiner:
         self._capacity = capacity if fixed else self._usable
         self._pieces: list[Piece] = []
         self._opened_at = 0  # the caller's `now` when the first of them came
+        self._has_filled = False  # whether a full batch has run, so that its plan is loaded
 
     def _input_frames(self, outputs: int) -> int:
         return self._left + (outputs - 1) * self._step + self._right + 1
@@ -83,6 +84,7 @@ class Joiner:
             self._pieces.append(piece)
             done += count
             if self._next_row() >= self._usable:
+                self._has_filled = True
                 yield self._batch(self._capacity)
 
     def release(self, before: int) -> Iterator[PieceBatch]:
@@ -94,7 +96,9 @@ class Joiner:
         if self._pieces:
             last = self._pieces[-1]
             fitting = rounded_up(max(last.output_row + last.outputs, _FEWEST_OUTPUTS), 4)
-            yield self._batch(self._capacity if self._fixed else min(fitting, self._capacity))
+            # Products leave out the rows that nobody wants, so those cost less than another plan.
+            is_full_size = self._fixed or (self._has_filled and 8 * fitting >= self._capacity)
+            yield self._batch(self._capacity if is_full_size else min(fitting, self._capacity))
 
     def _batch(self, outputs: int) -> PieceBatch:
         pieces, self._pieces = self._pieces, []
