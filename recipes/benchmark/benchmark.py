@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 from statistics import median_low
 
+import deployed_jobs
 import numpy as np
 import timing
 import workload
@@ -20,17 +21,17 @@ import nnetkit
 _BAR_WIDTH = 30
 
 
-def filled(command: str, data: str, out: str) -> str:
-    ivectors = workload.online_ivectors(data) if "{ivectors}" in command else ""
-    features, check = workload.features(data), ".check" * (data == "check")
+def filled(command: str, job: Job, data: str, out: str) -> str:
+    ivectors = workload.online_ivectors(data, job.dims[1]) if "{ivectors}" in command else ""
+    features, check = workload.features(data, job.dims[0]), ".check" * (data == "check")
     return command.format(features=features, ivectors=ivectors, check=check, out=out)
 
 
 def output_of(command: str, job: Job) -> list[tuple[str, np.ndarray]]:
     if job.kind != "model":
-        timing.run(filled(command, "check", "ark:check.out"))
+        timing.run(filled(command, job, "check", "ark:check.out"))
         return list(nnetkit.TableReader("check.out", job.kind))
-    timing.run(filled(command, "check", "check.out"))
+    timing.run(filled(command, job, "check", "check.out"))
     before, after = (nnetkit.load(each).get_weights() for each in ("tdnnf.raw", "check.out"))
     free = [name for name in before if ".affine." in name]  # the others are constrained
     return [("the update", np.concatenate([(after[k] - before[k]).ravel() for k in free]))]
@@ -55,7 +56,7 @@ def measure(job: Job, rounds: int, clock: str) -> dict[str, timing.Cost]:
     nowhere = "/dev/null" if job.kind == "model" else "ark:/dev/null"
     for _ in range(rounds):
         for label, command in job.sides.items():
-            cost = timing.run(filled(command, job.data, nowhere))
+            cost = timing.run(filled(command, job, job.data, nowhere))
             costs[label].append(cost._replace(seconds=cost.cpu_seconds) if clock == "cpu" else cost)
     return {label: median_low(each) for label, each in costs.items()}
 
@@ -70,7 +71,7 @@ def report(job: Job, costs: dict[str, timing.Cost], peak: float) -> None:
 
 
 def main() -> None:
-    listed = "\n".join(f"  {name:<18}{make.__doc__}" for name, make in JOBS.items())
+    listed = "\n".join(f"  {name:<22}{make.__doc__}" for name, make in JOBS.items())
     parser = argparse.ArgumentParser(
         "run.sh", epilog=f"jobs:\n{listed}", formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -82,7 +83,11 @@ def main() -> None:
     parser.add_argument(
         "--dir", type=Path, default=Path(__file__).parent / "exp", help="work folder"
     )
+    parser.add_argument(
+        "--model", type=Path, metavar="FOLDER", help="a chain model with i-vectors, for deployed*"
+    )
     options = parser.parse_args()
+    deployed_jobs.folder = options.model and options.model.resolve()
     if options.rounds < 1 or not JOBS.keys() >= set(options.jobs):
         parser.error(f"--rounds must be positive, and the jobs are {', '.join(JOBS)}")
     options.dir.mkdir(parents=True, exist_ok=True)

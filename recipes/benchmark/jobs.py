@@ -32,6 +32,7 @@ class Job(NamedTuple):
     unlike: tuple[str, ...] = ()
     kind: str = "matrix"  # of the output; "model" is a trained network in the file {out}
     afterwards: str = ""  # a command that prints more figures
+    dims: tuple[int, int] = 40, 100  # of the features and the i-vectors
 
 
 JOBS: dict[str, Callable[[], Job]] = {}
@@ -180,6 +181,15 @@ def bf16() -> Job:
 def _on_two_threads(data: str) -> Job:
     two = _ours("tdnnf", f"{CHAIN} --num-threads=2")
     return Job({"nnetkit": two, "nnetkit, one thread": _ours("tdnnf")}, data, tolerance=0)
+
+
+@job
+def threads() -> Job:
+    """Two threads on ten minutes of speech, and two processes on five each"""
+    half = _ours("tdnnf").replace("{features}", workload.features("five_minutes"))
+    made = _on_two_threads("speech")
+    made.sides["two processes"] = f"sh -c '{half} & {half} && wait $!'"
+    return made._replace(unlike=("two processes",))
 
 
 @job

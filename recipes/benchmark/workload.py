@@ -25,16 +25,18 @@ CONF = Path(__file__).resolve().parents[2] / "conf"
 IVECTOR_PERIOD = 10
 
 
-def speech_lengths() -> list[int]:
-    """Ten minutes in utterances of 2 to 15 seconds."""
+def speech_lengths(frames: int) -> list[int]:
+    """At least so many frames, in utterances of 2 to 15 seconds."""
     rng, lengths = np.random.default_rng(0), [0]
-    while sum(lengths) < 60_000:
+    while sum(lengths) < frames:
         lengths.append(int(rng.integers(200, 1500)))
     return lengths[1:]
 
 
 LENGTHS = {
-    "speech": speech_lengths(),
+    "speech": speech_lengths(60_000),
+    "five_minutes": speech_lengths(30_000),
+    "two_minutes": speech_lengths(12_000),
     "check": [120, 333, 407],
     "short": [50] * 3000,
     "one": [300],
@@ -56,27 +58,30 @@ def once(path: str, make: Callable[[], object]) -> str:
     return path
 
 
-def features(name: str) -> str:
+def features(name: str, dim: int = 40) -> str:
     """Random frames, since the values do not affect the speed."""
+    path = f"{name}.{dim}.ark"
 
     def make() -> None:
         rng = np.random.default_rng(1)
-        with nnetkit.TableWriter(f"{name}.ark") as writer:
+        with nnetkit.TableWriter(path) as writer:
             for number, frames in enumerate(LENGTHS[name]):
-                writer.write(f"u{number:05}", rng.standard_normal((frames, 40), np.float32))
+                writer.write(f"u{number:05}", rng.standard_normal((frames, dim), np.float32))
 
-    return "ark:" + once(f"{name}.ark", make)
+    return "ark:" + once(path, make)
 
 
-def online_ivectors(name: str) -> str:
+def online_ivectors(name: str, dim: int = 100) -> str:
+    path = f"{name}.{dim}.ivectors"
+
     def make() -> None:
         rng = np.random.default_rng(2)
-        with nnetkit.TableWriter(f"{name}.ivectors") as writer:
+        with nnetkit.TableWriter(path) as writer:
             for number, frames in enumerate(LENGTHS[name]):
                 rows = math.ceil(frames / IVECTOR_PERIOD)
-                writer.write(f"u{number:05}", rng.standard_normal((rows, 100), np.float32))
+                writer.write(f"u{number:05}", rng.standard_normal((rows, dim), np.float32))
 
-    return "ark:" + once(f"{name}.ivectors", make)
+    return "ark:" + once(path, make)
 
 
 def audio() -> str:
@@ -131,8 +136,12 @@ def acoustic_model() -> str:
 
 
 def needed_gflop(name: str, data: str, subsampling: int) -> float:
+    return gflop_of_file(model(name), data, subsampling)
+
+
+def gflop_of_file(path: str, data: str, subsampling: int) -> float:
     """The products that the outputs need, with each utterance as one chunk."""
-    nnet = load_model(model(name)).nnet
+    nnet = load_model(path).nnet
     nnet.set_test_mode(True)
 
     def count(outputs: int) -> int:
