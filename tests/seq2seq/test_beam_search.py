@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nnetkit import seq2seq as s2s
-from nnetkit.seq2seq.run._continuations import best_continuations
+from nnetkit.runtime.steps._beam import best_continuations
 from nnetkit.seq2seq.run.best_words import best_words
 from tests.support.decoders import TinyModel, sequences
 

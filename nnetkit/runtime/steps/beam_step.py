@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from nnetkit.base.arrays import IntArray
-from nnetkit.base.devices import put
+from nnetkit.base.arrays import FloatArray, IntArray
+from nnetkit.base.devices import on_device, put
 from nnetkit.plan.plan import Plan
 from nnetkit.plan.primitives import Attend, read_views
 from nnetkit.plan.views import Role, View
 from nnetkit.runtime.backends import draw_noise
 from nnetkit.runtime.plan_cache import LoadedPlan
+from nnetkit.runtime.steps._beam import take_rows
 from nnetkit.runtime.steps.padded_runs import FORWARD, Matrices, put_padded, widths_of
 from nnetkit.runtime.steps.step_plan import StepPlan, unchanged_inputs
 from nnetkit.runtime.steps.workspace import RowNetwork, Workspace
@@ -56,8 +57,13 @@ class BeamStep:
             rows = self._repeated.pop(name)
             put(self._inputs[name][: len(rows)], rows)
 
-    def run(self, changing: Matrices, samples: IntArray, seed: int) -> Matrices:
-        """`samples` says which sample each row belongs to. The outputs last until the next run."""
+    def run(
+        self, changing: Matrices, picks: dict[str, IntArray], samples: IntArray, seed: int
+    ) -> Matrices:
+        """`samples` says which sample each row belongs to. The outputs last until the next run.
+
+        An input that `picks` names is made of those rows of its matrix.
+        """
         rows = min(self._max_rows, -(-len(samples) // _ROW_UNIT) * _ROW_UNIT)
         if rows not in self._by_rows:
             whole = self._by_rows[self._max_rows].plan
@@ -65,14 +71,25 @@ class BeamStep:
         plan, executable = self._by_rows[rows]
         section = plan.sections[FORWARD]
 
-        inputs = changing | {name: each[samples] for name, each in self._repeated.items()}
+        inputs, picks = changing | self._repeated, picks | dict.fromkeys(self._repeated, samples)
         if self._memories:
             inputs[_SAMPLE_NUMBERS] = samples[:, None]
         for name, values in inputs.items():
-            put_padded(self._inputs[name][:rows], values)
+            if name in picks:
+                _put_picked(self._inputs[name][:rows], values, picks[name])
+            else:
+                put_padded(self._inputs[name][:rows], values)
         draw_noise(executable, section, seed)
         executable.run(FORWARD)
         return {name: matrix[: len(samples)] for name, matrix in self._outputs.items()}
+
+
+def _put_picked(target: FloatArray, matrix: FloatArray, rows: IntArray) -> None:
+    if on_device(target) or matrix.dtype != target.dtype or matrix.strides[1] != matrix.itemsize:
+        put_padded(target, matrix[rows])
+    else:
+        take_rows(target[: len(rows)], matrix, rows)
+        target[len(rows) :] = 0
 
 
 def _share_memories(plan: Plan, static_inputs: Collection[str]) -> list[str]:

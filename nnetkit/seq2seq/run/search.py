@@ -6,7 +6,7 @@ A ray is sampleNMT's word for one of a sample's `beam_width` hypotheses.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from nnetkit.base.arrays import FloatArray, IntArray
 from nnetkit.base.devices import on_device, to_host
 from nnetkit.runtime.sizes import rounded_up
+from nnetkit.runtime.steps._beam import best_continuations
 from nnetkit.runtime.steps.beam_step import BeamStep
 from nnetkit.runtime.steps.workspace import Workspace
 from nnetkit.seq2seq.errors import SequenceError
@@ -23,7 +24,6 @@ from nnetkit.seq2seq.graph.nodes import Function, SeqNode, WeightedLayer
 from nnetkit.seq2seq.graph.subgraph import Subgraph
 from nnetkit.seq2seq.graph.values import Value
 from nnetkit.seq2seq.policy import BeamSearchPolicy, Hypothesis
-from nnetkit.seq2seq.run._continuations import best_continuations
 from nnetkit.seq2seq.run.best_words import best_words
 from nnetkit.seq2seq.run.computations import Computation, Values, rows_for_batch
 from nnetkit.seq2seq.run.word_tables import with_word_tables
@@ -48,7 +48,16 @@ class _Step:
     def __init__(self, workspace: Workspace, name: str, graph: Subgraph) -> None:
         self.graph, self._step = graph, BeamStep(workspace, graph.network(workspace, name))
 
-    def run(self, rows: Rows, samples: IntArray, max_rows: int, step: int, seed: int) -> Rows:
+    def run(
+        self,
+        rows: Rows,
+        samples: IntArray,
+        max_rows: int,
+        step: int,
+        seed: int,
+        picks: Mapping[SeqNode, IntArray],
+    ) -> Rows:
+        """`picks` gives the rows to take of those inputs that do not have the step's own."""
         inputs = self.graph.inputs.items()
         changing = {name: rows[node] for name, node in inputs if node.in_step}
         if step == 0:
@@ -56,7 +65,8 @@ class _Step:
             self._step.start_batch(max_rows, changing, static)
         for _, node in inputs:
             self.graph.check_ids(node, rows[node])
-        results = self._step.run(changing, samples, seed + step)
+        picked = {name: picks[node] for name, node in inputs if node in picks}
+        results = self._step.run(changing, picked, samples, seed + step)
         return {node: results[name] for name, node in self.graph.outputs.items()}
 
 
@@ -125,15 +135,13 @@ class SearchComputation(Computation):
         parents = {state.current: given[state.first] for state in self._inherited}
         parent_of_ray = np.arange(count)  # a row of the matrices in `parents`
         static = {node: self._workspace.to_backend(rows) for node, rows in given.items()}
-        per_ray_inputs = self._per_ray.graph.inputs.values()
 
         for step in itertools.count():
             if self._per_parent.graph.outputs:
                 each_parent = np.arange(parent_of_ray.max() + 1)
-                parents |= self._per_parent.run(parents, each_parent, max_rows, step, seed)
-            inherited = {x: parents[x][parent_of_ray] for x in per_ray_inputs if x in parents}
-            inputs = static | inherited | chosen
-            outputs = self._per_ray.run(inputs, rays.samples, max_rows, step, seed)
+                parents |= self._per_parent.run(parents, each_parent, max_rows, step, seed, {})
+            inputs, picks = static | parents | chosen, dict.fromkeys(parents, parent_of_ray)
+            outputs = self._per_ray.run(inputs, rays.samples, max_rows, step, seed, picks)
             if search.stop:
                 going_on = rays.samples[to_host(outputs[search.stop])[:, 0] <= 0]
                 rays.scores[~np.isin(rays.samples, going_on)] = -np.inf

@@ -29,6 +29,13 @@ INLINE vec exponential(vec x) {
   return (fraction + 1) * power_of_two(n >> 1) * power_of_two(n - (n >> 1));
 }
 
+/* The same for x <= 0, where one factor is enough. The power is zero from -87.7 down. */
+INLINE vec exponential_up_to_one(vec x) {
+  ivec n;
+  vec fraction = exp_fraction(larger(splat(-88), x), &n), scale = power_of_two(n);
+  return mul_add(fraction, scale, scale);
+}
+
 INLINE vec sigmoid(vec x) {
   ivec n;
   vec fraction = exp_fraction(clamp(-x, -30, 88), &n), scale = power_of_two(n);

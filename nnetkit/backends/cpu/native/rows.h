@@ -62,17 +62,27 @@ INLINE vec load_or(const float *from, int n, float filler) {
   return n == LANES ? load(from) : choose(first_lanes(n), load_n(from, n), splat(filler));
 }
 
+INLINE float row_max(const float *row, int cols) {
+  vec even = splat(-INFINITY), odd = even; /* two chains, as each step waits for the last */
+  int64_t col = 0;
+  for (; col + 2 * LANES <= cols; col += 2 * LANES)
+    even = larger(even, load(row + col)), odd = larger(odd, load(row + col + LANES));
+  EACH_VECTOR(cols - col, even = larger(even, load_or(row + col + j, n, -INFINITY)));
+  return lane_max(larger(even, odd));
+}
+
 static void run_softmax(const Step *step, const Context *context) {
   const Matrix out = matrix_of(&step->out, context), source = matrix_of(&step->in[0], context);
   const int cols = out.cols, take_log = step->variant;
   for (int row = 0; row < out.height; row++) {
     const float *from = row_of(&source, row);
     float *to = row_of(&out, row);
-    vec highest = splat(-INFINITY), sum = splat(0);
-    EACH_VECTOR(cols, highest = larger(highest, load_or(from + j, n, -INFINITY)));
-    const float top = lane_max(highest);
+    const float *next = row_of(&source, row + 1 < out.height ? row + 1 : row);
+    const float top = row_max(from, cols);
+    vec sum = splat(0);
     EACH_VECTOR(cols, {
-      vec term = exponential(load_or(from + j, n, -INFINITY) - top);
+      __builtin_prefetch(next + j); /* the other passes are too short to hide a wait */
+      vec term = exponential_up_to_one(load_or(from + j, n, -INFINITY) - top);
       sum += term;
       if (!take_log) store_n(to + j, term, n);
     });

@@ -1,8 +1,9 @@
-"""Each sample's best continuations, found in one pass over its rays' log-probabilities."""
+"""The inner loops of a beam search: choosing continuations, and handing rows to the new rays."""
 
 from cython cimport floating
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
+from libc.string cimport memcpy
 
 import numpy as np
 
@@ -15,6 +16,19 @@ cdef struct Best:  # one sample's continuations so far, best first
     int64_t *rows
     int64_t *columns
     Py_ssize_t count
+
+
+def take_rows(floating[:, :] out, const floating[:, :] source, const int64_t[::1] rows):
+    """out[:] = source[rows], without the copy in between that NumPy makes."""
+    cdef Py_ssize_t row, cols = out.shape[1]
+    if (out.shape[0], cols) != (len(rows), source.shape[1]):
+        raise ValueError("the shapes differ")
+    if cols > 1 and not out.strides[1] == source.strides[1] == sizeof(floating):
+        raise ValueError("a row is not contiguous")
+    for row in range(out.shape[0]):
+        if not 0 <= rows[row] < source.shape[0]:
+            raise IndexError(f"there is no row {rows[row]}")
+        memcpy(&out[row, 0], &source[rows[row], 0], cols * sizeof(floating))
 
 
 def best_continuations(
@@ -31,13 +45,17 @@ def best_continuations(
     cdef Py_ssize_t row, words = log_probs.shape[1]
     if not log_probs.shape[0] == len(samples) == len(ray_scores) or beam < 1:
         raise ValueError("each row needs a sample and a score")
-    if np.min(samples) < 0 or (words > 1 and log_probs.strides[1] != sizeof(floating)):
-        raise ValueError("a sample is negative, or a row is not contiguous")
-    shape = np.max(samples) + 1, beam
+    if words > 1 and log_probs.strides[1] != sizeof(floating):
+        raise ValueError("a row is not contiguous")
+    cdef int64_t sample, count = 0
+    for row in range(log_probs.shape[0]):
+        if samples[row] < 0:
+            raise IndexError(f"there is no sample {samples[row]}")
+        count = max(count, samples[row] + 1)
+    shape = count, beam
     found = np.full(shape, -np.inf), np.zeros(shape, np.int64), np.zeros(shape, np.int64)
     cdef double[:, ::1] scores = found[0]
     cdef int64_t[:, ::1] rows = found[1], columns = found[2]
-    cdef int64_t sample
     cdef bint has_nan = False
     with nogil:
         for row in range(log_probs.shape[0]):
@@ -54,22 +72,27 @@ cdef bint add_ray(
 ) noexcept nogil:
     """Returns whether it met a NaN. Few blocks hold a word that beats the last of the best."""
     cdef Py_ssize_t start = 0, word, end
-    cdef floating needed
-    cdef int may_enter
+    cdef floating needed = <floating>(best.scores[best.count - 1] - score)
     while start < words and score > -INFINITY:
-        end, may_enter = min(start + BLOCK, words), 0
-        needed = <floating>(best.scores[best.count - 1] - score)
-        for word in range(start, end):
-            may_enter |= not log_probs[word] < needed  # NaN counts too
-        if may_enter:
+        end = min(start + BLOCK, words)
+        if end - start < BLOCK or count_below(log_probs + start, needed) < BLOCK:
             for word in range(start, end):
                 if log_probs[word] < needed:
                     continue
                 if log_probs[word] != log_probs[word]:
                     return True
                 insert(best, score + log_probs[word], row, word)
+                needed = <floating>(best.scores[best.count - 1] - score)
         start = end
     return False
+
+
+cdef inline int count_below(const floating *block, floating limit) noexcept nogil:
+    """A NaN is not below."""
+    cdef int word, count = 0
+    for word in range(BLOCK):
+        count += block[word] < limit
+    return count
 
 
 cdef inline void insert(Best best, double score, int64_t row, int64_t column) noexcept nogil:
