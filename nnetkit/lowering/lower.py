@@ -9,6 +9,7 @@ from nnetkit.lowering.arena import place
 from nnetkit.lowering.epilogues import fuse_epilogues
 from nnetkit.lowering.forwarding import forward_copies
 from nnetkit.lowering.hoisting import Hoister
+from nnetkit.lowering.ivectors import multiply_repeated_rows_once
 from nnetkit.lowering.liveness import remove_dead_writes
 from nnetkit.lowering.pairs import FramePairing
 from nnetkit.lowering.splitting import split_buffers
@@ -60,4 +61,5 @@ def improve(buffers: list[Buffer], sections: list[Section], hoister: Hoister | N
         hoister.hoist(buffers, sections[0])
     for section, dying in zip(sections, remove_dead_writes(buffers, sections)):
         fuse_epilogues(section, dying)
+        multiply_repeated_rows_once(buffers, section)
     split_buffers(buffers, sections)

@@ -16,12 +16,13 @@ import numpy as np
 
 from nnetkit.base import indexes as ix
 from nnetkit.base.arrays import BoolArray, IntArray
+from nnetkit.lowering.ivectors import without_ivector
 from nnetkit.nnet.descriptors import NodeRef, Offset, Part, operands
 from nnetkit.nnet.network import Nnet, NodeKind
 from nnetkit.plan.primitives import Product, ProductSegment, Rows
 
 # In narrower products, mixing the inputs costs more than pairs save.
-_NARROWEST_FRAME, _NARROWEST_OUTPUT = 48, 17
+_NARROWEST_FRAME, _NARROWEST_OUTPUT = 40, 17
 # Plans that can choose pair only products this tall, since pairs read half as many weights more.
 FEWEST_ROWS_WORTH_PAIRING = 48
 # Utterances start at multiples of twice each spacing, so only spacings that divide this pair up.
@@ -41,17 +42,27 @@ class FramePairing:
 
     They repeat every `period` frames, which is a multiple of `subsampling`. Products of fewer
     than `fewest_rows` frames are left without pairs.
+
+    `ivector_dims` has the components whose input ends with an i-vector. That gets a product of its
+    own (see ivectors.py), and the frames before it may pair up. Plans for small chunks, which give
+    `fewest_rows`, leave those components as they are.
     """
 
     def __init__(self, nnet: Nnet, subsampling: int, fewest_rows: int = 0) -> None:
         self._fewest_rows = fewest_rows
         self._splices: dict[int, _Splice] = {}  # by component
+        self.ivector_dims: dict[int, int] = {}
         nodes_of: dict[int, list[int]] = {}
         for number, node in enumerate(nnet.nodes):
             if node.kind is NodeKind.COMPONENT:
                 nodes_of.setdefault(node.component, []).append(number)
         phases = _phases_in_use(nnet, subsampling)
         for component, nodes in nodes_of.items():
+            ivector_dims = {_ivector_dim(nnet, node) for node in nodes}
+            if len(ivector_dims) > 1 or (fewest_rows and any(ivector_dims)):
+                continue
+            if ivector_dim := ivector_dims.pop():
+                self.ivector_dims[component] = ivector_dim
             shapes = {_frames_and_spacing(nnet, node) for node in nodes}
             shape = shapes.pop()
             if shape and not shapes:
@@ -125,6 +136,14 @@ def _one_for_each_frame(
     return segments
 
 
+def _ivector_dim(nnet: Nnet, node: int) -> int:
+    """That of the i-vector at the end of a plain product's input, or 0."""
+    component = nnet.component_at(node)
+    if "weights" not in component.parameter_names or hasattr(component, "time_offsets"):
+        return 0
+    return without_ivector(nnet, nnet.nodes[node - 1].descriptor)[1]
+
+
 def _frames_and_spacing(nnet: Nnet, node: int) -> tuple[int, int] | None:
     """None unless the component at this node reads two or three evenly spaced frames of a node."""
     component = nnet.component_at(node)
@@ -132,8 +151,11 @@ def _frames_and_spacing(nnet: Nnet, node: int) -> tuple[int, int] | None:
         return None
     offsets = list(getattr(component, "time_offsets", ()))
     if not offsets:
-        reads = list(map(_plain_read, nnet.nodes[node - 1].descriptor))
+        frames, _ = without_ivector(nnet, nnet.nodes[node - 1].descriptor)
+        reads = list(map(_plain_read, frames))
         if len({read and read[0] for read in reads}) > 1:
+            return None
+        if any(read and nnet.node_dim(read[0].node) < _NARROWEST_FRAME for read in reads):
             return None
         offsets = [read[1] for read in reads if read]
     spacings = set(np.diff(offsets).tolist())

@@ -11,6 +11,7 @@ from nnetkit.computation.commands import CommandType as Type
 from nnetkit.computation.computation import NnetComputation
 from nnetkit.lowering import rows
 from nnetkit.lowering.hoisting import Hoister
+from nnetkit.lowering.ivectors import split_off_ivector
 from nnetkit.lowering.pairs import FramePairing
 from nnetkit.nnet.component import Backward, Component, Property
 from nnetkit.nnet.network import Nnet
@@ -100,13 +101,25 @@ class CommandTranslator:
         b, y = self.builder, self._view(target)
         x = self._view(source) if source else b.temporary(0, component.input_dim)
         memo = component.forward(b, x, y, precomputed)
-        self._fix_pairs(command)
         if self._hoister and self._hoister.splits(command.arg1) and not precomputed:
+            self._fix_pairs(command)
             self._hoister.split(b, command.arg1, self._row_indexes(source))
+        else:
+            self._split_off_ivector(command.arg1)
+            self._fix_pairs(command)
         if memo_number > 0:
             self._memos[memo_number] = memo
         if stores_stats:
             component.store_stats(b, None if x == y else x, y, memo)
+
+    def _split_off_ivector(self, component: int) -> None:
+        """Make two of the product that the component has just ended with, if it takes one."""
+        dim = self._pairing.ivector_dims.get(component) if self._pairing else None
+        section = self.builder.sections[-1]
+        if dim and section.primitives and type(product := section.primitives[-1]) is Product:
+            del section.primitives[-1], section.labels[-1]
+            for each in split_off_ivector(product, dim):
+                self.builder.emit(each)
 
     def _fix_pairs(self, command: Command) -> None:
         """Give its pairs to the product that a propagate command has just ended with."""

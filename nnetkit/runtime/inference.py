@@ -121,7 +121,8 @@ def _plan(planner: Planner, for_joined: Planner | None, shape: BatchShape) -> Pl
     step = shape.outputs.step
     if shape.pads_itself:
         return planner.plan(request, step, edges=(len(shape.inputs), step))
-    if for_joined and len(request.inputs) > 1:
+    # Pieces are joined only in a batch of one sequence.
+    if for_joined and len(request.inputs) > 1 and shape.sequences == 1:
         request.inputs[1].indexes = ix.grid(shape.inputs, shape.sequences)
         return for_joined.plan(request, step)
     return planner.plan(request, step, chunk_frames=shape.chunk_frames)
@@ -211,7 +212,14 @@ class Inference:
         joiner = self._joiner() if use.finite else None
         share = not online_ivectors and self._can_share_overlap(chunking)
         return Chunker(
-            chunking, sequences, self.output_dim, paddable, joiner=joiner, share_overlap=share
+            chunking,
+            sequences,
+            self.output_dim,
+            paddable,
+            joiner=joiner,
+            share_overlap=share,
+            # Where a batch is one long chunk, short ones would each need a plan of their own.
+            free_padding=use.finite and not self._on_device and sequences > 1,
         )
 
     def _can_share_overlap(self, chunking: Chunking) -> bool:

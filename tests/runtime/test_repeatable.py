@@ -36,7 +36,8 @@ LAYERS = {
         relu-layer name=c dim=50 input=Append(1,0)
         relu-layer name=d dim=50 input=Append(-3,0,3)""",
     "ivector": f"""relu-layer name=a dim=64 input=Append(-1,0,1,ReplaceIndex(ivector,t,0))
-        tdnnf-layer name=b {_TDNNF} time-stride=1""",
+        relu-layer name=b dim=64 input=Append(-1,0,1,ReplaceIndex(ivector,t,0))
+        tdnnf-layer name=c {_TDNNF} time-stride=1""",
     "cnn": f"""relu-layer name=a dim=80
         conv-relu-batchnorm-layer name=b {_CONV}
         conv-relu-layer name=c {_CONV}""",
