@@ -12,6 +12,7 @@ from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.base.forks import keep_from_children
 
 _BUFFER_BYTES = 1 << 16
+_WIDE_PIPE_BYTES = 1 << 18
 _SHOWN_LENGTH = 400
 _BROKEN_PIPE_STATUSES = (-signal.SIGPIPE, 128 + signal.SIGPIPE)
 
@@ -26,6 +27,19 @@ def _in_shell(command: str, piped: str, buffer_bytes: int = -1) -> Any:
 
     streams: dict[str, Any] = {piped: subprocess.PIPE}
     return subprocess.Popen(command, buffer_bytes, shell=True, **streams)
+
+
+def widen_pipe(stream: BinaryIO) -> None:
+    """Lets the command at its other end work on while we compute a batch. It leaves files alone.
+
+    Few pipes get this, since Linux gives those of one user only 64 MB in all.
+    """
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError, ValueError):
+            if fcntl.fcntl(stream, fcntl.F_GETPIPE_SZ) < _WIDE_PIPE_BYTES:
+                fcntl.fcntl(stream, fcntl.F_SETPIPE_SZ, _WIDE_PIPE_BYTES)
 
 
 def _failure(command: str, status: int) -> NnetkitError:

@@ -15,6 +15,7 @@ from nnetkit.io._small_values import key_as_bytes
 from nnetkit.io.archives import archive_entries, encode_key
 from nnetkit.io.files import input_name, is_regular_file, open_input, open_output, output_name
 from nnetkit.io.holders import TOKEN, ObjectHolder
+from nnetkit.io.pipes import widen_pipe
 from nnetkit.io.publishing import publish_withheld
 from nnetkit.io.scripts import ScriptLine, ValueLoader, script_index, script_lines
 from nnetkit.io.specifiers import parse_rspecifier, parse_wspecifier
@@ -67,6 +68,10 @@ class TableReader(_Table, Generic[T]):
 
     def __next__(self) -> tuple[str, T]:
         return next(self._entries)
+
+    def expect_bursts(self) -> None:
+        """Entries will be taken many at a time, with pauses between."""
+        widen_pipe(self._stream)
 
     def stalls(self, seconds: float) -> bool:
         """Whether the input is a pipe that sends nothing for this long."""
@@ -226,6 +231,11 @@ class TableWriter(_Table, Generic[T]):
             self._flush = is_awaited if specifier.flush is None else specifier.flush
             resources.push(self._flush_script)
             self._resources = resources.pop_all()
+
+    def expect_bursts(self) -> None:
+        """Entries will be written many at a time, with pauses between."""
+        if self._archive:
+            widen_pipe(self._archive)
 
     def _flush_script(self, failure: Any, *_: Any) -> None:
         """A full disk must show before the archive takes its name."""

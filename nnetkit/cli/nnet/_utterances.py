@@ -82,6 +82,7 @@ class UtteranceSource(ExitStack):
             raise UsageError("--online-ivectors needs --online-ivector-period, which is often 10")
         with ExitStack() as opened:
             self._features = opened.enter_context(TableReader(rspecifier, MATRIX))
+            self._features.expect_bursts()
             if options.ivectors:
                 self._ivectors = RandomAccessReader(options.ivectors, VECTOR, options.utt2spk)
             elif options.online_ivectors:
@@ -156,6 +157,7 @@ def write_scores(
     count = 0
     source.lender = lender = RecycledOutputs()
     with TableWriter(wspecifier, MATRIX) as writer, np.errstate(all="ignore"):
+        writer.expect_bursts()
         for utterance in done:
             scores = utterance.output
             if priors is not None:
