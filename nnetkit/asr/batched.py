@@ -13,6 +13,7 @@ from nnetkit.asr.results import Segment
 from nnetkit.asr.segmenter import Segmenter
 from nnetkit.base.arrays import FloatArray
 from nnetkit.features.pipeline import OnlineFeatures
+from nnetkit.runtime.inference import screen_together
 from nnetkit.runtime.utterance import UtteranceIo
 
 _WINDOW_FRAMES = 6000  # whose scores are in memory at once
@@ -95,5 +96,7 @@ def advance_batched(
     while ready := [each for each in ready if each._load_window()]:
         model, windows = ready[0]._model, [each._input() for each in ready]
         with_frames = [each for each in windows if len(each.features)]
+        if with_frames:
+            screen_together(with_frames)
         list(model.inference.compute(with_frames, model.pipeline.extractor is not None, threads))
         list(map_(BatchedRecognizer._search, ready, windows))

@@ -40,6 +40,7 @@ class GraphDecoder:
     frame_shift: float
     is_silence: BoolArray  # for each transition id
     is_silence_for_ivectors: BoolArray
+    times_words: bool = True  # if not, a result may put each word where the graph gave its label
 
     def with_graph(self, graph: Graph) -> GraphDecoder:
         """For another language model over the same words. The folder's rescoring would undo it."""
@@ -114,6 +115,9 @@ class GraphWordSearch:
             if not (path.is_complete or self._decoder.options.do_endpointing):
                 empty = empty._replace(problem="reached no final state, so it has a partial path")
         lattice = self._lattice(at_end) if self._with_lattice else None
+        if lattice is None and at_end and not self._decoder.times_words:
+            at_labels = map(TimedWord, path.words, path.word_frames, path.word_frames)
+            return empty._replace(words=self._named(list(at_labels)))
         if lattice is None:
             return empty._replace(words=self._named(self._timed(path)))
         words = self._named(self._rated_words(lattice, path), with_confidences=True)

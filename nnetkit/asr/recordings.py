@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import BinaryIO
@@ -10,6 +11,7 @@ import numpy as np
 
 from nnetkit.asr.samples import MonoSamples, checked_rate
 from nnetkit.base import log
+from nnetkit.base.arrays import FloatArray
 from nnetkit.io.audio import Wave, audio_pieces, is_audio_file
 from nnetkit.io.buffer import InputBuffer
 from nnetkit.io.files import input_name, open_input
@@ -40,14 +42,18 @@ def _in_blocks(pieces: Iterable[Wave]) -> Iterator[Wave]:
     for samples, rate in pieces:
         held.append(samples)
         count += samples.shape[1]
-        size = int(np.ceil(BLOCK_SECONDS * rate))
+        size = math.ceil(BLOCK_SECONDS * rate)
         if count >= size:
-            joined = held[0] if len(held) == 1 else np.concatenate(held, axis=1)
+            joined = _joined(held)
             whole = count - count % size
             for start in range(0, whole, size):
                 yield Wave(joined[:, start : start + size], rate)
             held, count = [joined[:, whole:]], count - whole
-    yield Wave(np.concatenate(held, axis=1) if held else np.zeros((1, 0), np.float32), rate)
+    yield Wave(_joined(held) if held else np.zeros((1, 0), np.float32), rate)
+
+
+def _joined(pieces: list[FloatArray]) -> FloatArray:
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axis=1)
 
 
 def pieces_of_file(rxfilename: str, allow_commands: bool = True) -> Iterator[Wave]:

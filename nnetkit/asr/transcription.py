@@ -15,6 +15,7 @@ from nnetkit.asr.model import SpeechModel
 from nnetkit.asr.recordings import BLOCK_SECONDS, Recording
 from nnetkit.asr.results import Segment, Transcript
 from nnetkit.asr.segmenter import Segmenter, WordDecoder
+from nnetkit.asr.turns import Turns
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, located
 from nnetkit.base.threads import map_in_order
@@ -40,76 +41,82 @@ class Transcriber(NamedTuple):
     alternatives: int = 0
     threads: int = 1
     decoder: WordDecoder | None = None  # in place of the model's own
+    mono_decoder: WordDecoder | None = None  # in place of that, for a recording of one channel
 
     def transcribe(self, recordings: Iterable[Recording]) -> Iterator[Transcript | NnetkitError]:
         """In order. A recording that cannot be used gives its error, and harms no other."""
-        batches, stop = self._batches(recordings), threading.Event()
+        stop, turns = threading.Event(), Turns()
+        batches = self._batches(iter(recordings), turns)
         if self.threads > 1:
-            return self._in_threads(batches, stop)
-        return (result for batch in batches for result in self._run(batch, stop))
+            return self._in_threads(batches, stop, turns)
+        return (result for batch in batches for result in self._run(batch, stop, turns))
 
     def _in_threads(
-        self, batches: Iterator[list[Recording]], stop: threading.Event
+        self, batches: Iterator[list[Recording]], stop: threading.Event, turns: Turns
     ) -> Iterator[Transcript | NnetkitError]:
         """Each thread takes a batch. If there is only one, they share it, unless it is short."""
         first = list(islice(batches, 2))
         if len(first) == 1 and sum(each.first_seconds for each in first[0]) < _WORTH_SHARING_S:
-            yield from self._run(first[0], stop)
+            yield from self._run(first[0], stop, turns)
             return
         if len(first) == 1:
             from concurrent.futures import ThreadPoolExecutor
 
             with ThreadPoolExecutor(self.threads) as pool:
-                yield from self._run(first[0], stop, pool.map, self.threads)
+                yield from self._run(first[0], stop, turns, pool.map)
             return
-        run = partial(self._run, stop=stop)
+        run = partial(self._run, stop=stop, turns=turns)
         with closing(map_in_order(run, chain(first, batches), self.threads, stop.set)) as done:
             yield from chain.from_iterable(done)
 
-    def _batches(self, recordings: Iterable[Recording]) -> Iterator[list[Recording]]:
-        model = self.model
-        full = _BATCH_RUNS * frames_per_batch(model.backend) * model.pipeline.frame_shift
-        batch: list[Recording] = []
-        seconds, noted_rates = 0.0, {model.pipeline.rate}
-        for number, recording in enumerate(recordings):
-            most = _BATCH_RECORDINGS
-            if model.files_run_as_streams:
-                most = 1 if number < _SINGLE_STREAMS else _BATCH_STREAMS
+    def _batches(self, recordings: Iterator[Recording], turns: Turns) -> Iterator[list[Recording]]:
+        taken, noted_rates = 0, {self.model.pipeline.rate}
+        while batch := turns.run("reading", self._next_batch(recordings, taken, noted_rates)):
+            taken += len(batch)
+            yield batch
+
+    def _next_batch(
+        self, recordings: Iterator[Recording], taken: int, noted_rates: set[float]
+    ) -> Iterator[Recording]:
+        model, most = self.model, _BATCH_RECORDINGS
+        if model.files_run_as_streams:
+            most = 1 if taken < _SINGLE_STREAMS else _BATCH_STREAMS
+        seconds_left = _BATCH_RUNS * frames_per_batch(model.backend) * model.pipeline.frame_shift
+        for recording in islice(recordings, most):
             if recording.rate not in noted_rates and recording.first_seconds:
                 noted_rates.add(recording.rate)
                 note_resampling(recording.source, recording.rate, model.pipeline.rate)
-            batch.append(recording)
-            seconds += recording.first_seconds
-            if recording.is_long or seconds >= full or len(batch) == most:
-                yield batch
-                batch, seconds = [], 0.0
-        if batch:
-            yield batch
+            yield recording
+            seconds_left -= recording.first_seconds
+            if recording.is_long or seconds_left <= 0:
+                return
 
     def _run(
         self,
         batch: list[Recording],
         stop: threading.Event,
-        map_: Callable[..., Iterable[Any]] = map,
-        threads: int = 1,
+        turns: Turns,
+        shared_map: Callable[..., Iterable[Any]] | None = None,
     ) -> list[Transcript | NnetkitError]:
+        """With `shared_map`, all the threads work on this batch."""
         unfinished = everyone = [_InProgress(self, recording) for recording in batch]
         while unfinished and not stop.is_set():
-            for each in unfinished:
-                each.feed_block()
+            turns.map(_InProgress.feed_block, unfinished)
             tracks: list[Any] = [track for each in unfinished for track in each.tracks.values()]
             if self.model.files_run_as_streams:
                 from nnetkit.asr.recognizer import advance
 
-                advance(tracks, map_)
+                advance(tracks, shared_map or map)
             else:
-                advance_batched(tracks, map_, threads)
+                advance_batched(tracks, shared_map or turns.map, self.threads if shared_map else 1)
             unfinished = [each for each in unfinished if not each.has_ended]
         return [each.error or each.transcript() for each in everyone]
 
-    def new_track(self, rate: float, start_time: float) -> Recognizer | BatchedRecognizer:
+    def new_track(
+        self, rate: float, start_time: float, is_mono: bool = False
+    ) -> Recognizer | BatchedRecognizer:
         model, endpointing = self.model, self.model.options.do_endpointing
-        decoder = self.decoder or model.decoder
+        decoder = (self.mono_decoder if is_mono else None) or self.decoder or model.decoder
         asked: dict[str, Any] = {"confidences": self.confidences, "alternatives": self.alternatives}
         if model.files_run_as_streams:
             from nnetkit.asr.recognizer import Recognizer
@@ -164,7 +171,10 @@ class _InProgress:
         self.has_ended = block.duration < BLOCK_SECONDS
         for channel, samples in split.items():
             if channel not in self.tracks:
-                self.tracks[channel] = self._transcriber.new_track(block.rate, self._seconds)
+                is_mono = len(block.samples) == 1
+                self.tracks[channel] = self._transcriber.new_track(
+                    block.rate, self._seconds, is_mono
+                )
             self.tracks[channel].feed(samples)
             if self.has_ended:
                 self.tracks[channel].feed_end()

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nnetkit.asr.folder import FolderOptions
@@ -86,8 +86,11 @@ def main(
         from nnetkit.cli.decode._live import transcribe_live
 
         transcribe_live(transcriber, output, options.sample_rate or model.pipeline.rate)
-    else:
-        _transcribe_files(transcriber, sources, output)
+        return
+    if kind == "text" and isinstance(timed := decoder or model.decoder, GraphDecoder):
+        # Plain text needs the times of words only to interleave channels.
+        transcriber = transcriber._replace(mono_decoder=replace(timed, times_words=False))
+    _transcribe_files(transcriber, sources, output)
 
 
 def _check(options: Options, output: OutputOptions, sources: Sequence[str]) -> None:
