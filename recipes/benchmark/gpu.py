@@ -1,98 +1,50 @@
-"""Tests the GPU back end on a device, and times it beside PyTorch twins in the same precision."""
+"""Builds nnetkit, tests its GPU back end, and times that beside PyTorch twins and cuBLAS.
+
+Each step is a process with a time limit. One that fails does not stop the others.
+"""
 
 from __future__ import annotations
 
 import argparse
 import os
-import subprocess
+import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from shutil import which
 
-import gpu_checks
-import gpu_jobs
-import numpy as np
-import workload
-from gpu_jobs import Result, Setting
-
-from nnetkit.backends.cuda.device import existing_device
-from nnetkit.backends.interface import GPU_BATCH_FRAMES
-from nnetkit.base.errors import NnetkitError
+from gpu_steps import Step, run_steps
 
 HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
 
-_JOBS = ("tdnnf", "lstm", "xvector", "training")
+_JOBS = ("tdnnf", "training", "lstm", "xvector")
 _PARTS = ("tests", "cases", *_JOBS)
-# Of the RMS of the output.
-_TOLERANCES = {"fp32": 1e-3, "tf32": 1e-2, "fp16": 3e-2, "bf16": 0.15}
-_LEAST_SHARE_OF_CUBLAS = 0.6
-
-
-def python_with_torch(named: str | None, device: str) -> str:
-    """PyTorch pins its own CUDA libraries, so it is installed in an environment of its own."""
-    python = named or (sys.executable if find_spec("torch") else "torch/bin/python")
-    if python == "torch/bin/python" and not Path("torch/installed").exists():
-        print(f"Installing PyTorch into {Path('torch').absolute()}", file=sys.stderr)
-        install = [python, "-m", "pip", "install", "--quiet", "numpy", "torch"]
-        for command in ([sys.executable, "-m", "venv", "torch"], install):
-            if subprocess.run(command).returncode:
-                raise NnetkitError("PyTorch cannot be installed; set TORCH_PYTHON to one with it")
-        Path("torch/installed").touch()
-    trial = [python, "-c", f"import numpy, torch; torch.ones(1, device='{device}')"]
-    if not which(python) or subprocess.run(trial, capture_output=True).returncode:
-        raise NnetkitError(f"{python} has no PyTorch that works on {device}; set TORCH_PYTHON")
-    return python
-
-
-def run_twin(job: str, ours: Result, setting: Setting, python: str) -> tuple[np.ndarray, float]:
-    np.savez("twin-in.npz", **ours.for_twin)
-    words = job, "twin-in.npz", "twin-out.npz", *map(str, setting[:3])
-    if subprocess.run([python, HERE / "gpu_twins.py", *words]).returncode:
-        raise NnetkitError("its twin failed")
-    with np.load("twin-out.npz") as results:
-        return results["output"], float(results["seconds"])
-
-
-def measure(job: str, setting: Setting, python: str) -> Iterator[str]:
-    """Check that both sides compute the same, and print their times. Yields the missed targets."""
-    ours = gpu_jobs.run(job, setting)
-    output, seconds = run_twin(job, ours, setting, python)
-    difference = np.linalg.norm(output - ours.output) / np.linalg.norm(ours.output)
-    if not difference <= _TOLERANCES[setting.precision]:
-        raise NnetkitError(f"the twin's output differs by {difference:.2g}")
-    times = f"{1000 * ours.seconds:10.2f} {1000 * seconds:10.2f} {seconds / ours.seconds:7.2f}x"
-    print(f"{job:<10}{times} {difference:11.1e}")
-    if ours.seconds > seconds:
-        yield "it is slower than its twin"
-    if job == "training":
-        natural = gpu_jobs.training(setting, "sgd").seconds
-        print(f"  with natural gradient, which has no twin: {1000 * natural:.2f} ms")
-    if job == "tdnnf" and setting.device == "cuda":
-        rate = workload.needed_gflop(job, setting.data, 3) / ours.seconds
-        frames = min(GPU_BATCH_FRAMES, sum(workload.LENGTHS[setting.data])) // 3 * 3
-        share = rate / gpu_jobs.cublas_gflops(setting, frames)
-        print(f"  {rate:.0f} GFLOP/s, {share:.0%} of cuBLAS's rate on its shapes")
-        if share < _LEAST_SHARE_OF_CUBLAS:
-            yield f"it is below {_LEAST_SHARE_OF_CUBLAS:.0%} of cuBLAS's rate"
+_PRECISIONS = ("fp32", "tf32", "fp16", "bf16")
+_BUILD = 'cd "$0" && "$1" setup.py --quiet build_ext --inplace && "$1" -m compileall -q nnetkit'
 
 
 def parsed(words: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser("run.sh --gpu", description=__doc__, allow_abbrev=False)
-    add, shared = parser.add_argument, gpu_checks.ROOT.parent / "shared"
+    add, cores = parser.add_argument, len(os.sched_getaffinity(0))
     add("parts", nargs="*", metavar="PART", help=f"of {', '.join(_PARTS)}; by default all")
-    add("--precision", choices=_TOLERANCES, default="fp32", help="training has the first two")
+    add("--precision", choices=_PRECISIONS, default="fp32", help="training has the first two")
     add("--rounds", type=int, default=10, help="the best of so many counts")
-    add("--jobs", type=int, default=min(os.cpu_count() or 1, 8), help="cases that run at a time")
+    add("--jobs", type=int, default=min(cores, 12), help="tests or cases that run at a time")
+    add("--minutes", type=float, default=9, help="the time limit of all steps together")
     add("--toy", action="store_true", help="small inputs, to check the twins; sets no target")
     add("--device", choices=["cuda", "cpu"], default="cuda", help="cpu needs no GPU")
-    add("--shared", type=Path, default=shared, help="holds kaldi-cases and tools")
+    add("--shared", type=Path, default=ROOT.parent / "shared", help="holds kaldi-cases and tools")
     add("--dir", type=Path, default=HERE / "exp", help="work folder")
+    add("--out", type=Path, help="for the logs and the summary; by default DIR/gpu-results")
     options = parser.parse_intermixed_args(words)
+    options.out = (options.out or options.dir / "gpu-results").absolute()
     options.shared, on_cpu = options.shared.absolute(), options.device == "cpu"
-    if min(options.rounds, options.jobs) < 1 or (on_cpu and options.precision != "fp32"):
-        parser.error("--rounds and --jobs must be positive, and the CPU takes only fp32")
+    if not min(options.rounds, options.jobs, options.minutes) > 0:
+        parser.error("--rounds, --jobs and --minutes must be positive")
+    if on_cpu and options.precision != "fp32":
+        parser.error("the CPU takes only fp32")
     obstacles = dict.fromkeys(("tests", "cases") if on_cpu else (), "it needs --device=cuda")
     if not (options.shared / "kaldi-cases").is_dir():
         obstacles.setdefault("cases", f"{options.shared} has no kaldi-cases; see --shared")
@@ -101,51 +53,56 @@ def parsed(words: Sequence[str] | None) -> argparse.Namespace:
     for part in options.parts:
         if part not in _PARTS or part in obstacles:
             parser.error(f"{part} cannot run: {obstacles.get(part, 'there is no such part')}")
-    for part, reason in () if options.parts else obstacles.items():
-        print(f"Skipping {part}: {reason}")
+    options.skipped = {} if options.parts else obstacles
     options.parts = [p for p in _PARTS if p in (options.parts or _PARTS) and p not in obstacles]
     return options
 
 
-def failures(options: argparse.Namespace) -> Iterator[str]:
-    """A part that fails does not stop the others, so one run shows all that is wrong."""
-    on_gpu, named = options.device == "cuda", os.environ.get("TORCH_PYTHON")
-    named = named and os.path.abspath(which(named) or named)
-    if on_gpu:
-        existing_device(None)
-        if which("nvidia-smi"):
-            subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv"])
-    options.dir.mkdir(parents=True, exist_ok=True)
-    os.chdir(options.dir)
-    os.environ.setdefault("NNETKIT_CACHE", os.path.abspath("plans"))
-    if "tests" in options.parts and not gpu_checks.suite_passes():
-        yield "tests: some failed"
-    if "cases" in options.parts and not gpu_checks.cases_pass(options.shared, options.jobs):
-        yield "cases: some failed"
-    if not (jobs := [job for job in _JOBS if job in options.parts]):
-        return
-    python = python_with_torch(named, options.device)
-    sizes = ("check", 2) if options.toy else ("speech", 64)
-    setting = Setting(options.device, options.precision, options.rounds, *sizes)
-    print(f"{setting.precision} on {setting.device}, best of {setting.rounds}")
-    print(f"{'':<10}{'ours, ms':>10} {'twin, ms':>10} {'vs ours':>8} {'difference':>11}")
-    for job in jobs:
-        try:
-            missed = list(measure(job, setting, python))
-            yield from (f"{job}: {each}" for each in missed if on_gpu and not options.toy)
-        except NnetkitError as error:
-            yield f"{job}: {error}"
+def steps_for(options: argparse.Namespace) -> list[Step]:
+    """The build has far more time than it should need, since all the others rest on it."""
+    python, checks = sys.executable, (sys.executable, HERE / "gpu_checks.py")
+    steps = []
+    if find_spec("Cython"):  # or else pip has built the checkout
+        steps.append(Step("build", ["sh", "-c", _BUILD, ROOT, python], 300, "setup.log"))
+    steps.append(Step("machine", [*checks, "machine", options.device], 30, "setup.log"))
+    if "tests" in options.parts:
+        steps.append(Step("tests", [*checks, "tests", str(options.jobs)], 110, "tests.log"))
+    if "cases" in options.parts:
+        command = [*checks, "cases", str(options.jobs), options.shared]
+        steps.append(Step("cases", command, 110, "cases.log"))
+    setting = options.device, options.precision, str(options.rounds), *["toy"] * options.toy
+    for job in (job for job in _JOBS if job in options.parts):
+        command = [python, HERE / "gpu_measure.py", job, *setting]
+        steps.append(Step(job, command, 40, "benchmark.log"))
+    return steps
+
+
+def _prepare_environment() -> None:
+    """The steps use this checkout, and its tools start whichever python3 is on PATH."""
+    twins_python = os.environ.get("TORCH_PYTHON") or sys.executable
+    os.environ["TORCH_PYTHON"] = os.path.abspath(which(twins_python) or twins_python)
+    os.environ["PYTHONUNBUFFERED"] = "1"  # a step that is stopped keeps what it has printed
+    for name, first in (
+        ("PATH", [ROOT / "bin", Path(sys.executable).parent]),
+        ("PYTHONPATH", [ROOT]),
+    ):
+        folders = [*first, *filter(None, os.environ.get(name, "").split(os.pathsep))]
+        os.environ[name] = os.pathsep.join(map(os.path.abspath, folders))
 
 
 def main(words: Sequence[str] | None = None) -> int:
-    found: list[str] = []
+    options = parsed(words)
+    _prepare_environment()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that the step under way ends too
     try:
-        found += failures(parsed(words))
-    except (NnetkitError, OSError) as error:
-        found.append(str(error))
-    for each in found:
-        print(f"ERROR (benchmark) {each}", file=sys.stderr)
-    return int(bool(found))
+        options.dir.mkdir(parents=True, exist_ok=True)
+        os.chdir(options.dir)
+        os.environ.setdefault("NNETKIT_CACHE", os.path.abspath("plans"))
+        failed = run_steps(steps_for(options), options.skipped, options.out, 60 * options.minutes)
+    except OSError as error:
+        sys.exit(f"ERROR (benchmark) {error}")
+    print(f"The logs and this summary are in {options.out}")
+    return int(bool(failed))
 
 
 if __name__ == "__main__":

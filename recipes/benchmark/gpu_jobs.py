@@ -162,3 +162,14 @@ def cublas_gflops(setting: Setting, frames: int) -> float:
     calls = [step for each in executable.runner(0).steps for step in each if isinstance(step, Gemm)]
     seconds = best_seconds(SectionRunner([calls], executable.arena.workspace).run, setting)
     return sum(map(flops, plan.sections[0].primitives)) / seconds / 1e9
+
+
+def square_gflops(setting: Setting, size: int) -> float:
+    """The rate of cuBLAS on square matrices of float32, which is near the device's peak."""
+    import cupy
+
+    from nnetkit.backends.cuda.full_float import full_float_products
+
+    matrix = cupy.asarray(np.random.default_rng(9).standard_normal((size, size), np.float32))
+    with full_float_products(cupy):
+        return 2 * size**3 / best_seconds(lambda: matrix @ matrix, setting) / 1e9

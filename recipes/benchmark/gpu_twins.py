@@ -1,9 +1,9 @@
-"""The benchmark's networks in PyTorch, and the training of the TDNN-F. gpu.py runs this file.
+"""The benchmark's networks in PyTorch, and the training of the TDNN-F. gpu_measure.py runs it.
 
     gpu_twins.py JOB INPUT.npz OUTPUT.npz DEVICE PRECISION ROUNDS
 
 It needs only NumPy and PyTorch. Activations are frames x sequences x columns, and a layer gives
-only the frames that later ones need. On a GPU, inference is one CUDA graph.
+only the frames that later ones need. On a GPU, inference is also timed as one CUDA graph.
 """
 
 from __future__ import annotations
@@ -126,14 +126,13 @@ def infer(job: str, tensors: dict[str, Tensor], device: str, precision: str, rou
     def run() -> Tensor:
         return getattr(twin, job)(tensors["features"][tensors["index"]])
 
-    output, replay = run(), run
+    output, seconds = run(), {"eager": best_seconds(run, rounds, device)}
     if device == "cuda":
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):
             output = run()
-        replay = graph.replay
-    seconds = best_seconds(replay, rounds, device)
-    return {"seconds": seconds, "output": output.flatten(0, 1)[tensors["rows"]].float().cpu()}
+        seconds["graph"] = best_seconds(graph.replay, rounds, device)
+    return {**seconds, "output": output.flatten(0, 1)[tensors["rows"]].float().cpu()}
 
 
 def train(tensors: dict[str, Tensor], device: str, rounds: int) -> dict:
@@ -152,7 +151,7 @@ def train(tensors: dict[str, Tensor], device: str, rounds: int) -> dict:
         optimizer.step()
         scores.append(-loss.item() / len(logits))
 
-    return {"seconds": best_seconds(step, rounds, device), "output": scores[:2]}
+    return {"eager": best_seconds(step, rounds, device), "output": scores[:2]}
 
 
 def main() -> None:

@@ -8,39 +8,47 @@ here=$(cd "$(dirname "$0")" && pwd)
 
 python=${PYTHON:-python3}
 
-imports() {
-  PYTHONPATH=$nnetkit_root${PYTHONPATH:+:$PYTHONPATH} "$python" -c "import $1" 2>/dev/null
-}
-
-can_run_checkout() {
-  if imports 'Cython, setuptools'; then # only what has changed is built
-    (cd "$nnetkit_root" && "$python" setup.py --quiet build_ext --inplace >&2) || exit
-  fi
-  imports nnetkit.backends.cpu._engine
+# missing PYTHON MODULE...: prints those that it lacks. Importing them would take seconds.
+missing() {
+  "$1" -c 'import importlib.util as u, sys; print(*(m for m in sys.argv[1:] if not u.find_spec(m)))' "${@:2}"
 }
 
 # A Python that has all the packages is used as it is, so that no network is needed.
 prepare_for_gpu() {
-  local modules='numpy, yaml, tqdm, pytest' extras=test-core
-  if [[ ! " $* " =~ \ (--device[=\ ]cpu|--help|-h)\  ]]; then
-    modules+=', cupy' extras+=,gpu
-    if ! imports cupy && ! imports 'ctypes; ctypes.CDLL("libcuda.so.1")'; then
+  local modules=(numpy yaml tqdm pytest Cython setuptools) extras=test-core lacking
+  if [[ ! " $* " =~ \ --device[=\ ]cpu\  ]]; then
+    modules+=(cupy) extras+=,gpu
+    if [ -n "$(missing "$python" cupy)" ] &&
+      ! "$python" -c 'import ctypes; ctypes.CDLL("libcuda.so.1")' 2>/dev/null; then
       echo "ERROR (benchmark) there is no NVIDIA driver (libcuda.so.1); check nvidia-smi" >&2
       exit 1
     fi
   fi
-  if imports "$modules" && can_run_checkout; then
-    export PYTHONPATH=$nnetkit_root${PYTHONPATH:+:$PYTHONPATH}
-  else
-    install_nnetkit "$extras"
+  if [ -z "${TORCH_PYTHON:-}" ] && [ -z "$(missing "$python" torch)" ]; then
+    export TORCH_PYTHON=$python
+  fi
+  lacking=$(missing "$python" "${modules[@]}")
+  if [ -n "$lacking" ]; then
+    echo "$python lacks $lacking" >&2
+    if ! install_nnetkit "$extras"; then
+      echo "ERROR (benchmark) $lacking cannot be installed; see docs/gpu.md" >&2
+      exit 1
+    fi
     python=python
+  fi
+  # PyTorch pins its own CUDA libraries, so it gets an environment of its own.
+  if [ -z "${TORCH_PYTHON:-}" ]; then
+    export TORCH_PYTHON=$here/exp/torch/bin/python
+    [ -x "$TORCH_PYTHON" ] || "$python" -m venv "$here/exp/torch" || true
+    "$TORCH_PYTHON" -m pip install --quiet --retries=1 numpy torch ||
+      echo "WARNING (benchmark) PyTorch cannot be installed, so the twins will fail" >&2
   fi
 }
 
 if [ "${1:-}" = --gpu ]; then
   shift
-  prepare_for_gpu "$@"
-  exec "$python" -u "$here/gpu.py" "$@"
+  [[ " $* " =~ \ (--help|-h)\  ]] || prepare_for_gpu "$@"
+  exec "$python" "$here/gpu.py" "$@"
 fi
 
 install_nnetkit benchmark
