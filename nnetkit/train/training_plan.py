@@ -21,6 +21,7 @@ from nnetkit.lowering.arena import place_tightly
 from nnetkit.lowering.in_place import write_in_place
 from nnetkit.lowering.lower import improve
 from nnetkit.lowering.recompute import recompute_cheap_values
+from nnetkit.lowering.signs import drop_needless_signs
 from nnetkit.lowering.translate import CommandTranslator
 from nnetkit.nnet.component import Component, Property
 from nnetkit.nnet.network import Nnet
@@ -245,6 +246,7 @@ def lower_for_training(
         for gradient in builder.layer_gradients
         for number in range(gradient.section + 1, gradient.last_section + 1)
     }
+    drop_needless_signs(buffers, sections)
     recompute_cheap_values(buffers, sections, estimator_sections)
     write_in_place(buffers, sections, estimator_sections)
     plan = Plan(

@@ -19,6 +19,10 @@ mkdir -p "$stage/nnetkit" "$(dirname "$archive")"
 git -C "$root" ls-files -z --cached --others --exclude-standard |
   tar -C "$root" --null --ignore-failed-read --files-from=- -cf - | tar -C "$stage/nnetkit" -xf -
 
+# The small dependencies that a machine with CuPy and PyTorch may still lack. They run on any Python.
+"${PYTHON:-python3}" -m pip install --quiet --no-compile --no-deps --target="$stage/packages" \
+  tqdm webencodings
+
 if [ -d "$shared/kaldi-cases" ]; then
   mkdir "$stage/shared"
   tar -C "$shared" -chf - --mode=u+w tools/conformance kaldi-cases/{core,training,chain} |

@@ -15,7 +15,10 @@ missing() {
 
 # A Python that has all the packages is used as it is, so that no network is needed.
 prepare_for_gpu() {
-  local modules=(numpy yaml tqdm pytest Cython setuptools) extras=test-core lacking
+  local modules=(numpy yaml tqdm webencodings pytest Cython setuptools) extras=test-core lacking
+  if [ -d "$nnetkit_root/../packages/webencodings" ]; then # from pack.sh
+    export PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}$nnetkit_root/../packages
+  fi
   if [[ ! " $* " =~ \ --device[=\ ]cpu\  ]]; then
     modules+=(cupy) extras+=,gpu
     if [ -n "$(missing "$python" cupy)" ] &&
@@ -30,11 +33,11 @@ prepare_for_gpu() {
   lacking=$(missing "$python" "${modules[@]}")
   if [ -n "$lacking" ]; then
     echo "$python lacks $lacking" >&2
-    if ! install_nnetkit "$extras"; then
-      echo "ERROR (benchmark) $lacking cannot be installed; see docs/gpu.md" >&2
-      exit 1
+    if PIP_RETRIES=1 install_nnetkit "$extras"; then
+      python=python
+    else
+      echo "WARNING (benchmark) nothing can be installed, so steps that need $lacking will fail" >&2
     fi
-    python=python
   fi
   # PyTorch pins its own CUDA libraries, so it gets an environment of its own.
   if [ -z "${TORCH_PYTHON:-}" ]; then

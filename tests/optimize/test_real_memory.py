@@ -7,6 +7,7 @@ from nnetkit.compiler.requests import chunk_request
 from nnetkit.computation.commands import CommandType
 from nnetkit.computation.options import OptimizeOptions
 from nnetkit.lowering.lower import lower
+from nnetkit.plan.primitives import Compress
 from nnetkit.runtime.optimizing import optimize_for_running
 from nnetkit.train.training_plan import lower_for_training
 from nnetkit.xconfig.expand import expand_xconfig
@@ -40,6 +41,27 @@ def test_extended_matrices_take_no_more_of_the_arena(kind, training):
     nnet = stack_of(f"{kind}-layer name=layer{{n}} dim={DIM} input=Append(-1,0,1)")
     off, on = (plan_of(nnet, training, extend_matrices=switch) for switch in (False, True))
     assert on.arena_size <= off.arena_size
+
+
+@pytest.mark.parametrize("kind", ["relu-batchnorm", "relu"])
+def test_signs_are_not_kept_beside_a_value_that_waits(kind):
+    nnet = stack_of(f"{kind}-layer name=layer{{n}} dim={DIM} input=Append(-1,0,1)")
+    off, on = (
+        plan_of(nnet, True, memory_compression_level=level, extend_matrices=False)
+        for level in (0, 1)
+    )
+    assert on.arena_size == off.arena_size
+    assert not any(type(each) is Compress for each in on.sections[0].primitives)
+
+
+def test_signs_are_kept_where_they_save_memory():
+    nnet = stack_of(
+        f"linear-component name=in{{n}} dim={DIM}\nrelu-layer name=side{{n}} dim={DIM}\n"
+        f"relu-layer name=main{{n}} dim={DIM} input=in{{n}}\n"
+        "no-op-component name=sum{n} input=Sum(side{n}, main{n})"
+    )
+    off, on = (plan_of(nnet, True, memory_compression_level=level) for level in (0, 1))
+    assert on.arena_size < off.arena_size
 
 
 def test_a_splice_that_must_be_built_is_not_extended_if_that_takes_more_memory():
