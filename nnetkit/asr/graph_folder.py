@@ -32,8 +32,12 @@ def write_graph_folder(folder: Path, graph: Fst, inputs: GraphInputs) -> None:
         with open_output(str(folder / "HCLG.fst"), allow_commands=False) as stream:
             write_fst(stream, graph)
         for name, lines in _tables(inputs):
-            with open_output(str(folder / name), allow_commands=False) as stream:
-                stream.write(encode_text("".join(f"{line}\n" for line in lines)))
+            write_lines(folder / name, lines)
+
+
+def write_lines(path: Path, lines: Iterable[object]) -> None:
+    with open_output(str(path), allow_commands=False) as stream:
+        stream.write(encode_text("".join(f"{line}\n" for line in lines)))
 
 
 def _tables(inputs: GraphInputs) -> Iterator[tuple[str, Iterable[object]]]:

@@ -57,7 +57,7 @@ class Lexicon:
         """The grammar's input labels are this lexicon's words. It may be any FST."""
         if grammar.check().input > self._highest_word:
             self._check_words_are_known(grammar, source)
-        native = _search.ComposedGraph(self._native, _sorted_by_input(grammar))
+        native = _search.ComposedGraph(self._native, sorted_by_input(grammar))
         return Graph(native, self._source, self._is_epsilon, grammar.output_symbols, self)
 
     def _check_words_are_known(self, grammar: Fst, source: str) -> None:
@@ -108,7 +108,7 @@ def _reaching_every_word(hcl: Fst) -> ReachSets:
     return ReachSets(one_set, np.array([0, 1], np.int64), np.array([[1, _MAX_WORD]], np.int32), 1)
 
 
-def _sorted_by_input(grammar: Fst) -> Fst:
+def sorted_by_input(grammar: Fst) -> Fst:
     arcs, first_arcs = grammar.arcs(), grammar.states["first_arc"]
     labels = arcs["input"]
     if grammar.arc_step == ARC.itemsize:

@@ -7,11 +7,12 @@ from collections.abc import Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
-from nnetkit.fst.symbols import Symbols, read_binary_symbols
+from nnetkit.fst.symbols import Symbols, read_binary_symbols, write_binary_symbols
 from nnetkit.io.matrices import unexpected
 from nnetkit.io.tokens import Reader, Writer
 
 MAGIC = struct.pack("<i", 2125659606)
+ADD_ON_MAGIC = struct.pack("<i", 446681434)  # between the two headers of a lookahead FST
 
 _WHAT = "an FST"
 _FIELDS = struct.Struct("<iiQqqq")  # version, flags, properties, start, states, arcs
@@ -80,13 +81,15 @@ def read_header(reader: Reader) -> Header:
 
 
 def write_header(writer: Writer, header: Header) -> None:
-    """It writes no symbol tables."""
     writer.bytes(MAGIC)
     for name in (header.fst_type, header.arc_type):
         writer.bytes(struct.pack("<i", len(name)) + name.encode())
     flags = _IS_ALIGNED if header.is_aligned else 0
+    flags |= _HAS_OUTPUT_SYMBOLS if header.output_symbols else 0
     sizes = header.start, header.num_states, header.num_arcs
     writer.bytes(_FIELDS.pack(header.version, flags, header.properties, *sizes))
+    if header.output_symbols:
+        write_binary_symbols(writer, header.output_symbols)
 
 
 def _read_name(reader: Reader) -> str:

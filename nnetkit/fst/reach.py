@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,16 +11,18 @@ from nnetkit.base.mapping import release_pages
 from nnetkit.fst import _scan
 from nnetkit.fst.fst import ReachSets
 from nnetkit.fst.records import RecordLayout, read_records
-from nnetkit.io.tokens import Reader
+from nnetkit.io.tokens import Reader, Writer
 
 _WHAT = "the FST's lookahead data"
 _SET = RecordLayout(head=8, counter=8, item=8, tail=4)  # intervals, then the count of their labels
+# There is an add-on, it has no part for input labels, it has one for output labels, and that one
+# is not about input labels.
+_FLAGS = b"\1\0\1\0"
+_STATES_AT_ONCE = 1 << 16
 
 
 def read_reach_sets(reader: Reader, num_states: int) -> ReachSets:
-    # Flags: there is an add-on, it has no part for input labels, it has one for output labels,
-    # and that one is not about input labels.
-    if reader.take(4, _WHAT) != b"\1\0\1\0":
+    if reader.take(len(_FLAGS), _WHAT) != _FLAGS:
         raise reader.error(f"{_WHAT} is missing or damaged")
     if reader.take(1, _WHAT) != b"\0":  # the words' old numbers follow, which nothing needs
         reader.array(np.int64, struct.unpack("<q", reader.take(8, _WHAT))[0], _WHAT)
@@ -44,3 +47,18 @@ def read_reach_sets(reader: Reader, num_states: int) -> ReachSets:
     if (begins < 0).any() or (begins > ends).any() or overlaps.any():
         raise reader.error(f"{_WHAT} is damaged: its intervals are out of order")
     return ReachSets(set_of_state, set_starts, intervals, final_label)
+
+
+def write_reach_sets(writer: Writer, reach: ReachSets) -> None:
+    """The file has each state's set in full, and none of the words' old numbers."""
+    writer.bytes(_FLAGS + struct.pack("<?iq", False, reach.final_label, len(reach.set_of_state)))
+    labels_before = np.append(0, np.diff(reach.intervals).cumsum())
+    records = [
+        struct.pack("<q", end - start)
+        + reach.intervals[start:end].tobytes()
+        + struct.pack("<i", labels_before[end] - labels_before[start])
+        for start, end in pairwise(reach.set_starts.tolist())
+    ]
+    for first in range(0, len(reach.set_of_state), _STATES_AT_ONCE):
+        sets = reach.set_of_state[first : first + _STATES_AT_ONCE].tolist()
+        writer.bytes(b"".join([records[number] for number in sets]))

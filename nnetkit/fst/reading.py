@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +10,7 @@ from nnetkit.base.errors import NnetkitError, located, quoted
 from nnetkit.base.mapping import mapped_file
 from nnetkit.fst import _scan
 from nnetkit.fst.fst import ARC, STATE, Fst
-from nnetkit.fst.header import MAGIC, Header, read_header
+from nnetkit.fst.header import ADD_ON_MAGIC, MAGIC, Header, read_header
 from nnetkit.fst.ngram import read_ngram
 from nnetkit.fst.reach import read_reach_sets
 from nnetkit.fst.records import RecordLayout, read_records
@@ -35,7 +34,6 @@ _VERSIONS = {
     "ngram": (4,),
 }
 _VECTOR_STATE = RecordLayout(head=12, counter=8, item=ARC.itemsize, tail=0)  # final cost, arcs
-_ADD_ON_MAGIC = struct.pack("<i", 446681434)
 _ALIGNMENT = 16
 
 
@@ -123,7 +121,7 @@ def _skip_padding(reader: Reader, header: Header) -> None:
 
 def _read_lookahead(reader: Reader) -> Fst:
     """A const FST with a header of its own, and then the words that each state can reach."""
-    has_magic = reader.take(len(_ADD_ON_MAGIC), _WHAT) == _ADD_ON_MAGIC
+    has_magic = reader.take(len(ADD_ON_MAGIC), _WHAT) == ADD_ON_MAGIC
     if not has_magic or (header := _read_known_header(reader)).fst_type != "const":
         raise reader.error("the header of the lookahead FST is damaged")
     fst = _read_const(reader, header)

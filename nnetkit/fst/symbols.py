@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, ItemsView, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.fst.records import RecordLayout, Records, read_records
 from nnetkit.io.files import input_name
 from nnetkit.io.text import encode_text, read_lines
-from nnetkit.io.tokens import Reader
+from nnetkit.io.tokens import Reader, Writer
 
 _MAGIC = 2125658996
 _ENTRY = RecordLayout(head=4, counter=4, item=1, tail=8)  # the name's length, the name, its number
@@ -68,6 +68,16 @@ def read_binary_symbols(reader: Reader) -> Symbols:
     )
 
 
+def write_binary_symbols(writer: Writer, table: Symbols) -> None:
+    title, next_number = encode_text(table.source), max(table.names, default=0) + 1
+    parts = [struct.pack("<iI", _MAGIC, len(title)), title]
+    parts.append(struct.pack("<qQ", next_number, len(table.names)))
+    for number, name in table.names.items():
+        text = encode_text(name)
+        parts.append(struct.pack(f"<I{len(text)}sq", len(text), text, number))
+    writer.bytes(b"".join(parts))
+
+
 class _StoredNames(Mapping[int, str]):
     """Decodes a name when it is asked for: a dict of half a million words takes long to make."""
 
@@ -113,6 +123,18 @@ class _StoredNames(Mapping[int, str]):
             if self._name(entry) == wanted:
                 return int(self._entries.values_at(bounds[[entry + 1]] - _ENTRY.tail, "<i8")[0])
         return None
+
+    def items(self) -> ItemsView[int, str]:
+        """Far faster than asking for each."""
+        data, bounds, (numbers, entries) = (
+            self._entries.data.tobytes(),
+            self._entries.bounds,
+            self._index,
+        )
+        starts, ends = bounds[entries] + _ENTRY.head, bounds[entries + 1] - _ENTRY.tail
+        spans = zip(starts.tolist(), ends.tolist())
+        names = (data[start:end].decode("utf-8", "surrogateescape") for start, end in spans)
+        return dict(zip(numbers.tolist(), names)).items()
 
     def __iter__(self) -> Iterator[int]:
         return iter(self._index[0].tolist())

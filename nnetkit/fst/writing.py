@@ -7,20 +7,38 @@ from typing import BinaryIO
 import numpy as np
 
 from nnetkit.fst.fst import ARC, Fst
-from nnetkit.fst.header import FstProperty, Header, write_header
+from nnetkit.fst.header import ADD_ON_MAGIC, FstProperty, Header, write_header
+from nnetkit.fst.reach import write_reach_sets
 from nnetkit.io.tokens import Writer
 
 _VECTOR_STATE = np.dtype([("final_cost", "<f4"), ("num_arcs", "<i8")])
 
 
 def write_fst(stream: BinaryIO, fst: Fst) -> None:
-    """As `const`, which Kaldi's decoders read and ours maps."""
+    """As `const`, which Kaldi's decoders read and ours maps, or with reach sets as lookahead."""
     arcs, states = fst.arcs(), fst.states.copy()
     states["first_arc"] = states["num_arcs"].cumsum() - states["num_arcs"]
-    header = Header("const", "standard", FstProperty.bits({}), fst.start, len(states), len(arcs))
-    write_header(Writer(stream, True), header)
+    # Composition asks whether the arcs are sorted, and would otherwise have to find out.
+    may_fall = np.zeros(len(arcs) + 1, bool)
+    may_fall[states["first_arc"]] = True
+    sides = {FstProperty.INPUT_SORTED: arcs["input"], FstProperty.OUTPUT_SORTED: arcs["output"]}
+    properties = FstProperty.bits(
+        {fact: ((side[1:] >= side[:-1]) | may_fall[1:-1]).all() for fact, side in sides.items()}
+    )
+    writer = Writer(stream, True)
+    if fst.reach:
+        write_header(
+            writer, Header("olabel_lookahead", "standard", properties, -1, 0, 0, version=1)
+        )
+        writer.bytes(ADD_ON_MAGIC)
+    sizes = fst.start, len(states), len(arcs)
+    write_header(
+        writer, Header("const", "standard", properties, *sizes, output_symbols=fst.output_symbols)
+    )
     stream.write(states.data)
     stream.write(arcs.data)
+    if fst.reach:
+        write_reach_sets(writer, fst.reach)
 
 
 def write_vector_fst(writer: Writer, fst: Fst) -> None:

@@ -7,6 +7,7 @@ a transcript's, or a phone language model.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -18,35 +19,44 @@ from nnetkit.graph.hmms import Hmm, HmmSet
 _Phone = tuple[int, int]  # its number, and the output of its arc
 _Step = tuple[_Phone | None, int, float, int]  # or no phone; an output, the cost, the target
 
-_BEYOND = (0, 0)  # the context before the first phone and after the last
+_UNSPOKEN = -1  # in place of the output of a phone that is only context
+_BEYOND = (0, _UNSPOKEN)  # before the first phone and after the last
 
 
-def with_hmms(hmms: HmmSet, phones: Fst) -> Fst:
-    """From phones to transition ids as inputs. A phone's output goes with its first frame."""
+def with_hmms(hmms: HmmSet, phones: Fst, lefts: Sequence[int] = (0,)) -> Fst:
+    """From phones to transition ids as inputs. A phone's output goes with its first frame.
+
+    State n is the start for speech that follows the phone `lefts[n]`.
+    """
     steps, final_costs = _padded_steps(phones, padding=hmms.width - 1 - hmms.center)
     unknown = np.setdiff1d(phones.arcs()["input"], [0, *hmms.model.topology.entry_of_phone])
     if unknown.size:
         raise NnetkitError(f"phone {unknown[0]} is not among the phones of the model")
     builder = _HmmBuilder()
     # A state is a node of the phone graph with the last phones on the way there.
-    start = (phones.start, (_BEYOND,) * (hmms.width - 1))
-    states, pending = {start: 0}, [start]
+    nothing = (_BEYOND,) * (hmms.width - 1)
+    pending = [
+        (builder.new_state() if number else 0, phones.start, (*nothing, (left, _UNSPOKEN))[1:])
+        for number, left in enumerate(lefts)
+    ]
+    states = {(node, history): state for state, node, history in pending}
+    ends = {}
     while pending:
-        node, history = current = pending.pop()
+        state, node, history = pending.pop()
+        ends[state] = final_costs[node]
         for phone, output, cost, target in steps[node]:
             window = (*history, phone) if phone else ()
             following = (target, window[1:] if phone else history)
             if following not in states:
                 states[following] = builder.new_state()
-                pending.append(following)
+                pending.append((states[following], *following))
             # The phone at the center is the one to speak, as its right context is now known.
             spoken = window[hmms.center] if phone else _BEYOND
-            if spoken == _BEYOND:
-                builder.add_arc(states[current], states[following], 0, output, cost)
+            if spoken[1] == _UNSPOKEN:
+                builder.add_arc(state, states[following], 0, output, cost)
             else:
                 hmm = hmms.of_window([number for number, _ in window])
-                builder.add_hmm(hmm, states[current], states[following], spoken[1], cost)
-    ends = {state: final_costs[node] for (node, _), state in states.items()}
+                builder.add_hmm(hmm, state, states[following], spoken[1], cost)
     return hmms.with_self_loops(builder.finish(list(ends), list(ends.values())))
 
 

@@ -7,14 +7,25 @@ without them.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from nnetkit.base.errors import NnetkitError
 from nnetkit.fst.fst import ARC, Fst
 from nnetkit.hmm.transitions import TransitionModel
-from nnetkit.hmm.tree import Tree
+
+
+class PdfMap(Protocol):
+    """A model's tree, or what stands in for it."""
+
+    @property
+    def width(self) -> int: ...
+
+    @property
+    def center(self) -> int: ...
+
+    def pdf(self, window: Sequence[int], pdf_class: int) -> int | None: ...
 
 
 class HmmArc(NamedTuple):
@@ -42,7 +53,7 @@ class HmmSet:
     def __init__(
         self,
         model: TransitionModel,
-        tree: Tree | None,
+        tree: PdfMap | None,
         transition_scale: float,
         self_loop_scale: float,
     ) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import string
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from nnetkit.base.errors import NnetkitError, quoted, suggestion
 from nnetkit.fst.symbols import Symbols
@@ -38,6 +38,11 @@ class PhoneSet:
     def base_of(self, phone: int) -> str:
         name = self.names[phone]
         return name if self.position_of(phone) == "nonword" else name[:-2]
+
+    def forms_of(self, phone: int) -> list[int]:
+        """The phone at all its positions."""
+        base = self.base_of(phone) if phone in self.names else None
+        return [each for each in self.names if self.base_of(each) == base]
 
     def find_base(self, typed: str) -> str | None:
         """CMUdict's AH0 is AH to a model that knows no stress."""
@@ -78,3 +83,19 @@ class PhoneSet:
             return [pause]
         bases = {name for n, name in self.names.items() if self.position_of(n) == "nonword"}
         return sorted(n for n in self.names if n == pause or self.base_of(n) in bases)
+
+
+def numbered_phones(positions: Mapping[int, str], source: str) -> PhoneSet:
+    """Names for the phones of word_boundary.int: p11 is the one whose forms start at number 11.
+
+    Kaldi numbers a phone's forms in a row, so the next phone starts where a position repeats.
+    """
+    suffixes = {position: suffix for suffix, position in POSITION_OF_SUFFIX.items()}
+    names, base = {}, ""
+    seen: set[str] = set()
+    for phone, position in sorted(positions.items()):
+        if not seen or position in seen or position == "nonword":
+            base, seen = f"p{phone}", set()
+        seen.add(position)
+        names[phone] = base + suffixes.get(position, "")
+    return PhoneSet(Symbols(names, f"the phones of {source}"))

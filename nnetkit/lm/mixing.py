@@ -10,9 +10,11 @@ from nnetkit.base.errors import NnetkitError
 from nnetkit.fst.fst import ARC, Fst
 from nnetkit.lm.ngrams import MAX_ORDER
 
+_MOST_BACKOFFS = MAX_ORDER + 3
+
 
 def with_addition(base: Fst, addition: Fst, share: float) -> Fst:
-    """Both are acceptors that back off by epsilons. Every path of `base` keeps its cost.
+    """Both back off by arcs without an output. Every path of `base` keeps its cost.
 
     The base's unigrams back off once more, with the probability `share`, to those of the addition.
     Where the addition would back off to its own unigrams, it returns to the base's. So added words
@@ -32,14 +34,15 @@ def with_addition(base: Fst, addition: Fst, share: float) -> Fst:
 
 
 def _unigram_state(model: Fst) -> int:
-    """Where backing off ends."""
+    """The last final state on the way of backing off. Any beyond it are of earlier additions."""
     arcs = model.arcs()
+    may_end = model.states["final_cost"] < np.inf
     backs_off = arcs["output"] == 0
     shorter_history = np.full(len(model.states), -1)
     shorter_history[model.sources()[backs_off]] = arcs["target"][backs_off]
-    state = model.start
-    for _ in range(MAX_ORDER + 1):
-        if shorter_history[state] < 0:
-            return state
-        state = int(shorter_history[state])
-    raise NnetkitError("the language model backs off without end")
+    states = [model.start]
+    while shorter_history[states[-1]] >= 0:
+        states.append(int(shorter_history[states[-1]]))
+        if len(states) > _MOST_BACKOFFS:
+            raise NnetkitError("the language model backs off without end")
+    return next((state for state in reversed(states) if may_end[state]), states[-1])

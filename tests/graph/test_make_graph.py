@@ -74,18 +74,24 @@ def test_what_the_folder_lacks_is_named(error_of):
 
 
 @pytest.mark.parametrize("relabeled", [False, True])
-def test_a_lookahead_folder_keeps_its_language_model(tool, error_of, relabeled):
+def test_a_lookahead_folder_keeps_its_language_model(tool, relabeled):
     lookahead_layout(Path("vosk"), relabeled)
     Path("more").write_text("wail H SIL L SIL H\n")
     Path("new").write_text("wail\n")
     words = ["nnet-make-graph", "--extra-lexicon=more", "--add=new", "--add-share=1", "vosk", "g"]
-    assert "vosk lacks lexicon.txt" in error_of(*words)
-    Path("vosk/lexicon.txt").write_text("low L\nhigh H\n")
     toy.write_text(Path("vosk/graph/phones.txt"), toy.PHONES.replace("_S", ""))
     tool(*words)
     write_wav("a.wav", tones("low high low high low"), 8000)
-    found = tool("nnet-transcribe", "--graph=g/HCLG.fst", "vosk", "a.wav").stdout
+    found = tool("nnet-transcribe", "--graph=g/HCLr.fst", "vosk", "a.wav").stdout
     assert found.split() == ["a", "low", "wail", "low"]
+
+
+def test_words_are_added_to_the_language_model_of_a_whole_graph(tool):
+    toy.write_graph(Path("m/G.fst"), text="0 0 1 1 3\n0 0 2 2 9\n0\n")
+    Path("more").write_text("top H\n")
+    tool("nnet-make-graph", "--extra-lexicon=more", "m", "g")
+    found = tool("nnet-transcribe", "--graph=g/HCLG.fst", "m", "a.wav").stdout
+    assert found.split() == ["a", "low", "top", "top"]
 
 
 def test_a_folder_without_a_language_model_cannot_be_added_to(error_of):
@@ -98,6 +104,8 @@ def test_an_addition_changes_no_cost_of_the_base():
     assert cost_of(mixed, [1, 2]) == pytest.approx(cost_of(base, [1, 2]))
     assert cost_of(base, [1, 3, 4, 2]) == np.inf
     assert cost_of(mixed, [1, 3, 4, 2]) < cost_of(mixed, [1, 4, 3, 2]) < np.inf
+    again = with_addition(mixed, phrase_fst([[5, 6]]), 0.1)
+    assert cost_of(again, [1, 5, 6, 2]) == pytest.approx(cost_of(mixed, [1, 3, 4, 2]))
 
 
 def cost_of(fst, words, state=None):

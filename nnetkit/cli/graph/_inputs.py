@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from nnetkit.asr.folder import ModelFolder
 from nnetkit.asr.graph_folder import GraphInputs
 from nnetkit.asr.kaldi_files import stated_subsampling_factor
@@ -14,16 +16,19 @@ from nnetkit.base.options import option
 from nnetkit.fst.fst import Fst
 from nnetkit.fst.reading import load_fst
 from nnetkit.fst.symbols import read_symbols
-from nnetkit.graph.hmms import HmmSet, needs_tree
+from nnetkit.graph.hmms import HmmSet, PdfMap, needs_tree
 from nnetkit.graph.lexicon import read_lexicon
 from nnetkit.graph.lexicon_fst import Pause
-from nnetkit.graph.phones import PhoneSet
+from nnetkit.graph.phones import PhoneSet, numbered_phones
 from nnetkit.hmm.transitions import TransitionModel, read_transition_model
 from nnetkit.hmm.tree import Tree
 from nnetkit.io.files import commands_off
 from nnetkit.io.text import read_text
 from nnetkit.io.tokens import read_object
-from nnetkit.lm.grammar import KnownWords, renumbered
+from nnetkit.lattice.word_files import read_word_boundaries
+from nnetkit.lm.grammar import KnownWords, grammar_fst, renumbered
+from nnetkit.lm.mixing import with_addition
+from nnetkit.lm.phrases import phrase_fst
 
 _LEXICONS = ("lexiconp.txt", "lexicon.txt")
 
@@ -39,6 +44,30 @@ class InputOptions:
     transition_scale: float = option(1.0, "Weight of the HMMs' transitions, but for self-loops")
     self_loop_scale: float = option(-1.0, "Weight of those; -1 is 1 for a chain model, else 0.1")
 
+    def check(self) -> None:
+        if not 0 <= self.sil_prob < 1:
+            raise UsageError("--sil-prob must be at least 0 and less than 1")
+        if not (0 <= self.transition_scale < 1e6 and -1 <= self.self_loop_scale < 1e6):
+            raise UsageError("--transition-scale and --self-loop-scale cannot be negative")
+
+
+@dataclass
+class GrammarOptions:
+    lm: str = option("", "The language model: an ARPA file, or sentences or phrases, one a line")
+    add: str = option("", "Sentences or phrases to add to that, or to the folder's own Gr.fst")
+    add_share: float = option(0.1, "The probability of those, beside the model's unigrams")
+    skip_missing_words: bool = option(False, "Leave out words that the lexicon lacks, and warn")
+
+    def addition(self, words: KnownWords, base: Fst, new_words: list[int]) -> Fst | None:
+        """A model of the sentences. A new word that would be in no model is a phrase in it."""
+        sentences = grammar_fst(self.add, words) if self.add else None
+        used = [each.arcs()["output"] for each in (base, sentences) if each]
+        unused = np.setdiff1d(new_words, np.concatenate(used)).tolist() if new_words else []
+        if not unused:
+            return sentences
+        phrases = phrase_fst([word] for word in unused)
+        return with_addition(sentences, phrases, 1) if sentences else phrases
+
 
 def _first(folder: ModelFolder, *names: str) -> str | None:
     """All graphs of a model have the same phones, so any of them may tell."""
@@ -53,15 +82,31 @@ def uses_lookahead_graph(folder: ModelFolder, options: InputOptions) -> bool:
     has_own = _first(folder, *_LEXICONS) and (options.tree or _first(folder, "tree"))
     if options.lexicon or options.extra_lexicon or has_own:
         return False
-    graph = folder.options.graph or _first(folder, "HCLG.fst", "HCLr.fst")
-    return Path(graph or "").name in ("HCLr.fst", "HCL.fst")
+    return lookahead_file(folder) is not None
+
+
+def lookahead_file(folder: ModelFolder) -> Path | None:
+    """The folder's HCLr.fst, if that is what it decodes with."""
+    graph = Path(folder.options.graph or _first(folder, "HCLG.fst", "HCLr.fst") or "")
+    return graph if graph.name in ("HCLr.fst", "HCL.fst") else None
+
+
+def has_lexicon(folder: ModelFolder, options: InputOptions) -> bool:
+    return bool(options.lexicon or _first(folder, *_LEXICONS))
 
 
 def phone_names(folder: ModelFolder, options: InputOptions) -> dict[int, str]:
     """Without the marks of position. It is empty if no file tells."""
     if not (path := options.phones or _first(folder, "phones.txt")):
         return {}
-    phones = PhoneSet(read_symbols(path, allow_commands=False))
+    model = read_model(folder)
+    try:
+        phones = _read_phones(path, model, folder)
+    except NnetkitError as problem:
+        if options.phones:
+            raise
+        log.warn(f"{problem}. So phones go by their numbers")
+        return {}
     return {number: phones.base_of(number) for number in phones.names}
 
 
@@ -85,46 +130,86 @@ def read_own_language_model(path: str, folder: ModelFolder, words: KnownWords) -
 
 
 def load_inputs(folder: ModelFolder, options: InputOptions) -> GraphInputs:
-    if not 0 <= options.sil_prob < 1:
-        raise UsageError("--sil-prob must be at least 0 and less than 1")
-    if not (0 <= options.transition_scale < 1e6 and -1 <= options.self_loop_scale < 1e6):
-        raise UsageError("--transition-scale and --self-loop-scale cannot be negative")
+    options.check()
+    model = read_model(folder)
+    phones_file = options.phones or _first(folder, "phones.txt")
+    lexicon_file = options.lexicon or _first(folder, *_LEXICONS)
+    if not (options.tree or _first(folder, "tree")) and needs_tree(model):
+        folder.missing.append("tree, which gives each phone's pdfs (--tree names one)")
+    if not phones_file:
+        folder.missing.append("phones.txt (--phones names one)")
+    if not lexicon_file:
+        folder.missing.append("lexicon.txt (--lexicon names one)")
+    folder.check_complete()
+    assert phones_file and lexicon_file
+    hmms = hmm_set(folder, options, model, own_tree(folder, options, model))
+    phones = _read_phones(phones_file, model, folder)
+    lexicon = read_lexicon([lexicon_file, *filter(None, [options.extra_lexicon])], phones)
+    pause = pause_of(folder, options, phones)
+    log.info(
+        f"Using {len(lexicon.words)} words of {lexicon.source}, the silence phone "
+        f"{quoted(phones.names[pause.phone])} and "
+        f"--self-loop-scale={_self_loop_scale(folder, options, model):g}"
+    )
+    return GraphInputs(hmms, phones, lexicon, pause)
+
+
+def read_model(folder: ModelFolder) -> TransitionModel:
     if not folder.model:
         folder.check_complete()
     with commands_off():  # nothing in a model's folder may run a command
-        model = read_transition_model(str(folder.model))
-        tree_file = options.tree or _first(folder, "tree")
-        phones_file = options.phones or _first(folder, "phones.txt")
-        lexicon_file = options.lexicon or _first(folder, *_LEXICONS)
-        if not tree_file and needs_tree(model):
-            folder.missing.append("tree, which gives each phone's pdfs (--tree names one)")
-        if not phones_file:
-            folder.missing.append("phones.txt (--phones names one)")
-        if not lexicon_file:
-            folder.missing.append("lexicon.txt (--lexicon names one)")
-        folder.check_complete()
-        tree = read_tree(tree_file, model, str(folder.model)) if tree_file else None
-    assert phones_file and lexicon_file
-    phones = PhoneSet(read_symbols(phones_file, allow_commands=False))
+        return read_transition_model(str(folder.model))
+
+
+def own_tree(folder: ModelFolder, options: InputOptions, model: TransitionModel) -> Tree | None:
+    path = options.tree or _first(folder, "tree")
+    with commands_off():
+        return read_tree(path, model, str(folder.model)) if path else None
+
+
+def deployed_phones(folder: ModelFolder, options: InputOptions, model: TransitionModel) -> PhoneSet:
+    """Many deployed folders lack phones.txt or have another model's, and numbers must serve."""
+    path = options.phones or _first(folder, "phones.txt")
+    boundaries = _first(folder, "phones/word_boundary.int", "word_boundary.int")
+    positions = read_word_boundaries(boundaries, allow_commands=False) if boundaries else {}
+    try:
+        if not path:
+            raise NnetkitError(f"{folder.root} lacks phones.txt (--phones names one)")
+        return _read_phones(path, model, folder)
+    except NnetkitError as problem:
+        if options.phones or positions.keys() != model.topology.entry_of_phone.keys():
+            raise
+        log.warn(f"{problem}. So phones go by their numbers, as nnet-pronounce shows them")
+        return numbered_phones(positions, str(boundaries))
+
+
+def _read_phones(path: str, model: TransitionModel, folder: ModelFolder) -> PhoneSet:
+    phones = PhoneSet(read_symbols(path, allow_commands=False))
     if differing := phones.names.keys() ^ model.topology.entry_of_phone.keys():
         raise NnetkitError(
-            f"{phones_file} does not belong to {folder.model}: only one of them has a phone "
+            f"{path} does not belong to {folder.model}: only one of them has a phone "
             f"number {min(differing)}"
         )
-    lexicon = read_lexicon([lexicon_file, *filter(None, [options.extra_lexicon])], phones)
+    return phones
 
+
+def pause_of(folder: ModelFolder, options: InputOptions, phones: PhoneSet) -> Pause:
     stated = _first(folder, "phones/optional_silence.txt")
-    pause = phones.pause(options.silence_phone or (read_text(stated).strip() if stated else ""))
-    self_loop_scale = options.self_loop_scale
-    if self_loop_scale < 0:
-        factor = stated_subsampling_factor(folder.model_folder) or 1
-        self_loop_scale = 1.0 if factor > 1 or not model.topology.is_hmm else 0.1
-    log.info(
-        f"Using {len(lexicon.words)} words of {lexicon.source}, the silence phone "
-        f"{quoted(phones.names[pause])} and --self-loop-scale={self_loop_scale:g}"
-    )
-    hmms = HmmSet(model, tree, options.transition_scale, self_loop_scale)
-    return GraphInputs(hmms, phones, lexicon, Pause(pause, options.sil_prob))
+    name = options.silence_phone or (read_text(stated).strip() if stated else "")
+    return Pause(phones.pause(name), options.sil_prob)
+
+
+def hmm_set(
+    folder: ModelFolder, options: InputOptions, model: TransitionModel, tree: PdfMap | None
+) -> HmmSet:
+    return HmmSet(model, tree, options.transition_scale, _self_loop_scale(folder, options, model))
+
+
+def _self_loop_scale(folder: ModelFolder, options: InputOptions, model: TransitionModel) -> float:
+    if options.self_loop_scale >= 0:
+        return options.self_loop_scale
+    factor = stated_subsampling_factor(folder.model_folder) or 1
+    return 1.0 if factor > 1 or not model.topology.is_hmm else 0.1
 
 
 def read_tree(path: str, model: TransitionModel, model_name: str) -> Tree:
