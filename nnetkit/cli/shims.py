@@ -25,8 +25,8 @@ def _kaldi_names(name: str) -> list[str]:
     """As the tool declares them. Importing every tool to ask it would take ten times as long."""
     with open(tool_source(name), encoding="utf-8") as file:
         source = file.read()
-    declared = re.search(r'\bkaldi_name="(.+?)"', source)
-    variants = re.search(r"\bkaldi_variants=\((.*?)\)", source, re.DOTALL)
+    declared = re.search(r'kaldi_name="(.+?)"', source)
+    variants = re.search(r"kaldi_variants=\((.*?)\)", source, re.DOTALL)
     endings = re.findall(r'"(.+?)"', variants[1]) if variants else []
     return [declared[1] + ending for ending in ("", *endings)] if declared else []
 

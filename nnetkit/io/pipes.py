@@ -34,7 +34,7 @@ def widen_pipe(stream: BinaryIO) -> None:
 
     Few pipes get this, since Linux gives those of one user only 64 MB in all.
     """
-    if sys.platform == "linux":
+    if sys.platform == "linux" and not stream.seekable():
         import fcntl
 
         with suppress(OSError, ValueError):

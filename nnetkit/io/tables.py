@@ -75,9 +75,11 @@ class TableReader(_Table, Generic[T]):
 
     def stalls(self, seconds: float) -> bool:
         """Whether the input is a pipe that sends nothing for this long."""
-        import select
-
         try:
+            if self._stream.seekable():
+                return False
+            import select
+
             return not select.select([self._stream], [], [], seconds)[0]
         except (OSError, ValueError):  # it is closed, or has no descriptor
             return False

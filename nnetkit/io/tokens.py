@@ -90,7 +90,11 @@ class Reader(InputBuffer):
 
     def expect(self, *tokens: str) -> None:
         for token in tokens:
-            word, wanted = self.peek_word(), encode_text(token)
+            wanted = encode_text(token)
+            if self._data.startswith(wanted + b" ", self._at):  # as in every binary file
+                self._at += len(wanted) + 1
+                continue
+            word = self.peek_word()
             if word != wanted:
                 if wanted.startswith(word) and len(self.peek(len(wanted))) == len(word):
                     raise self.ended(f"the token {token}")

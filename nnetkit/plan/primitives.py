@@ -5,8 +5,7 @@ Shapes are those that views present (`height` x `cols`). With `accumulate` the r
 the primitive says that it may.
 """
 
-from __future__ import annotations
-
+# No postponed annotations here: NamedTuple would compile each of them at every start.
 from collections.abc import Mapping
 from enum import IntEnum
 from typing import Any, NamedTuple

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,7 +22,6 @@ from nnetkit.compiler.time_use import finite_nodes, time_use, with_ivector_perio
 from nnetkit.lowering.pairs import FramePairing
 from nnetkit.nnet.network import Nnet
 from nnetkit.plan.plan import Plan
-from nnetkit.runtime.batching.chunking import Chunker, Chunking
 from nnetkit.runtime.batching.joining import Joiner
 from nnetkit.runtime.batching.pieces import Batcher, BatchShape
 from nnetkit.runtime.batching.short_utterances import ShortBatcher
@@ -29,6 +29,9 @@ from nnetkit.runtime.device_engine import engine_on
 from nnetkit.runtime.engine import Engine, U
 from nnetkit.runtime.planner import CompileOptions, Planner
 from nnetkit.runtime.utterance import UtteranceIo
+
+if TYPE_CHECKING:
+    from nnetkit.runtime.batching.chunking import Chunking
 
 # Input frames in one batch: enough to make context a small loss, and few enough to stay in cache.
 FRAMES_PER_BATCH = 1536
@@ -190,6 +193,8 @@ class Inference:
         )
 
     def _chunker(self, online_ivectors: bool) -> Batcher:
+        from nnetkit.runtime.batching.chunking import Chunker, Chunking
+
         options, use, (left, right) = self.options, self._use, self.context
         step = options.frame_subsampling_factor
         unit = math.lcm(step, self.nnet.modulus)
