@@ -1,4 +1,4 @@
-"""Makes Kaldi data folders from CMU's AN4: `train`, and `test` or `dev` to score."""
+"""Makes a lexicon and Kaldi data folders from CMU's AN4: `train`, and `test` or `dev` to score."""
 
 import argparse
 import re
@@ -49,6 +49,21 @@ def write_folder(folder: Path, utterances: list[Utterance]) -> None:
         (folder / name).write_text("".join(lines))
 
 
+def write_lexicon(dictionary: Path, lexicon: Path) -> None:
+    """The dictionary, but a word that sounds like an earlier one ends in a phone of its own.
+
+    AN4's language model gives all words the same probability, so it cannot choose between the
+    letter O and the digit OH. With two phones, the network learns to, from the speech around them.
+    """
+    lines, word_of_phones = [], {}
+    for line in dictionary.read_text("utf-8-sig", "replace").splitlines():
+        if fields := line.split():
+            word, phones = fields[0].partition("(")[0], " ".join(fields[1:])
+            is_homophone = word_of_phones.setdefault(phones, word) != word
+            lines.append(f"{word} {phones}-{word}\n" if is_homophone else f"{word} {phones}\n")
+    lexicon.write_text("".join(lines))
+
+
 def prepare(corpus: Path, out: Path, scored: str) -> None:
     train = read_part(corpus, "train", "an4_clstk")
     if scored == "test":
@@ -59,6 +74,7 @@ def prepare(corpus: Path, out: Path, scored: str) -> None:
         train = [each for each in train if each.speaker not in speakers]
     write_folder(out / "train", train)
     write_folder(out / scored, held_out)
+    write_lexicon(corpus / "etc/an4.dic", out / "lexicon.txt")
 
 
 def main() -> None:

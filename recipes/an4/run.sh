@@ -29,7 +29,7 @@ fi
 
 if runs 1; then
   nnet-train-recipe --cmd="$train_cmd" --nj="$nj" \
-    --lexicon="$corpus/etc/an4.dic" --lm="$corpus/etc/an4.lm" $train_options \
+    --lexicon="$dir/data/lexicon.txt" --lm="$corpus/etc/an4.lm" $train_options \
     "${config:-$nnetkit_root/conf/an4.yaml}" "$dir/data/train" "$dir/model"
 fi
 

@@ -138,12 +138,13 @@ def test_an4_chooses_settings_on_speakers_of_the_training_set(shell, chain_optio
         lines.append(f"<s> {word.upper()} </s> ({name})\n")
     etc.mkdir()
     (etc / "an4_train.transcription").write_text("".join(lines))
-    (etc / "an4.dic").write_text(LEXICON.upper())
+    (etc / "an4.dic").write_text(LEXICON.upper() + "LO(2)   L OW\n")
     (etc / "an4.lm").write_text("LOW\nMID\nHIGH\n")
     an4 = f"'{ROOT}/recipes/an4/run.sh' --corpus an4 {chain_options}"
     assert "an4_test.transcription is missing" in shell(an4, 1).stderr
     said = shell(f"{an4} --score-on dev --train-options --train.epochs=10").stdout
     assert " / 12," in said and error_rate(said) < 10
+    assert (tmp_path / "out/data/lexicon.txt").read_text() == LEXICON.upper() + "LO L OW-LO\n"
     assert "s0" not in (tmp_path / "out/data/train/utt2spk").read_text()
 
 
