@@ -5,23 +5,23 @@ features:
   type: fbank
   config: chain_fbank.conf
 chain:
-  min-biphone-count: 60
+  min-biphone-count: 40
   phone-lm-text: word-loop
   phone-lm-order: 2
 train:
-  epochs: 20
-  minibatch-frames: 4000
+  epochs: 30
+  minibatch-frames: 3000
   join-frames: 360
   initial-rate: 0.004
-  final-rate: 0.0005
+  final-rate: 0.0007
   warmup: 0.02
   dropout-schedule: 0,0@0.1,0.25@0.5,0
-  average-epochs: 4
+  average-epochs: 8
 augment:
   stretch: 0.15
   trim: 0.03
-  warp: 0.1
+  warp: 0.12
   gain: 8
-  tilt: 4
+  tilt: 6
   time-mask: 0.04
-  frequency-mask: 0.15
+  frequency-mask: 0.2

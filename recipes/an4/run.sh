@@ -11,7 +11,7 @@ stop_stage=2    # the last stage to run
 score_on=test   # dev is for choosing settings: it holds out a fifth of the training speakers
 config=         # the experiment, instead of conf/an4.yaml
 train_options=  # more options for the trainer, as "--train.epochs=20"
-nj=2            # jobs for features and decoding
+nj=0            # jobs for features and decoding; 0 is one for each core
 . "$here/../common/parse_options.sh"
 [ $# -eq 0 ] || fail "unexpected argument '$1'; --help lists the options"
 plain_paths corpus dir config
