@@ -6,7 +6,7 @@ features:
   config: chain_fbank.conf
 chain:
   min-biphone-count: 40
-  phone-lm-text: word-loop
+  phone-lm-text: word-loop  # as flat as the language model that decodes
   phone-lm-order: 2
   skip-missing-words: true  # the language model has five words that the dictionary lacks
 train:

@@ -8,14 +8,14 @@ chain:
   min-biphone-count: 200
   phone-lm-order: 2
 train:
-  epochs: 25
+  epochs: 15
   join-frames: 300
   minibatch-frames: 3600
   initial-rate: 0.004
   final-rate: 0.0004
   warmup: 0.03
   dropout-schedule: 0,0@0.1,0.25@0.5,0
-  average-epochs: 5
+  average-epochs: 4
   valid-share: 0
 augment:
   stretch: 0.2

@@ -46,7 +46,7 @@ RUN_IF = {
     "|".join(KALDI_PROGRAMS): KALDI,
     r"\.onnx": find_spec("onnx"),
     r"\.safetensors": find_spec("safetensors"),
-    "nnet-make-graph|GRAPH_DIR": find_spec("kaldifst"),
+    "nnet-make-graph|GRAPH_DIR|exp/lfmmi": find_spec("kaldifst"),
     "nnet-plot-metrics": find_spec("matplotlib"),
     "NNETKIT_ISA=avx2": "avx2" in available_isas(),
 }
