@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from nnetkit.lowering.regions import Box, bounding_box, box_of, fills_box, intersect, without
 from nnetkit.plan.plan import Section
-from nnetkit.plan.primitives import Map, Op, overwrites, read_views, written_views
+from nnetkit.plan.primitives import Map, Op, Primitive, overwrites, read_views, written_views
 from nnetkit.plan.views import Buffer, Role, View
 
 _MAX_BOXES = 32  # more are merged into one, which errs towards live and keeps time linear
+_COST_OF_A_STEP = 1 << 14  # in values that could be filled in that time
 
 
 class _Live:
@@ -42,7 +43,9 @@ def remove_dead_writes(buffers: list[Buffer], sections: list[Section]) -> list[l
     for section in reversed(sections):
         for view in section.outputs.values():
             live.read(view)
-        primitives, labels, last_reads = [], [], []
+        primitives: list[Primitive] = []
+        labels: list[str] = []
+        last_reads: list[list[View]] = []
         for primitive, label in zip(reversed(section.primitives), reversed(section.labels)):
             out, written = primitive.out, written_views(primitive)
             if not out.height:
@@ -52,7 +55,10 @@ def remove_dead_writes(buffers: list[Buffer], sections: list[Section]) -> list[l
                 if not needed:
                     continue
                 if type(primitive) is Map and primitive.op is Op.COPY:
-                    primitive = _cropped(primitive, bounding_box(needed))
+                    primitive, *more = _needed_parts(primitive, needed)
+                    primitives += more  # fills, in which nothing dies
+                    labels += [label] * len(more)
+                    last_reads += [[] for _ in more]
             if overwrites(primitive) and fills_box(out):
                 live.overwrite(out)
             operands = [view for view in read_views(primitive) if temporary[view.buffer]]
@@ -64,6 +70,16 @@ def remove_dead_writes(buffers: list[Buffer], sections: list[Section]) -> list[l
         section.primitives, section.labels = primitives[::-1], labels[::-1]
         dying.append(last_reads[::-1])
     return dying[::-1]
+
+
+def _needed_parts(copy: Map, needed: list[Box]) -> list[Map]:
+    """One around all boxes, but several for a large fill whose middle is overwritten."""
+    whole = _cropped(copy, bounding_box(needed))
+    if len(needed) == 1 or type(copy.operands[0]) is View or copy.accumulate:
+        return [whole]
+    parts = [_cropped(copy, box) for box in sorted(set(needed))]
+    cost = sum(each.out.height * each.out.cols + _COST_OF_A_STEP for each in parts)
+    return parts if cost < whole.out.height * whole.out.cols else [whole]
 
 
 def _cropped(copy: Map, box: Box) -> Map:

@@ -25,7 +25,7 @@ from nnetkit.plan.views import Buffer, Role
 _CHEAP = (Map, Gather, LstmCell)  # their time is that of reading and writing memory
 # A value that is dropped may rest on others that are, as in a stack of bypasses. They are then
 # computed together, so a long chain would only move the peak into the backward pass.
-_LONGEST_CHAIN = 3
+_LONGEST_CHAIN = 2
 _LONGEST_DETOUR = 3  # through values that the backward pass does not read itself
 
 

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 from nnetkit.computation.commands import Command, CommandType
 from nnetkit.computation.computation import NnetComputation
+from nnetkit.lowering.accumulating import add_in_products
 from nnetkit.lowering.arena import place_tightly
 from nnetkit.lowering.in_place import write_in_place
 from nnetkit.lowering.lower import improve
@@ -27,7 +28,7 @@ from nnetkit.nnet.component import Component, Property
 from nnetkit.nnet.network import Nnet
 from nnetkit.plan.builder import Builder
 from nnetkit.plan.plan import Plan, Section
-from nnetkit.plan.primitives import Op, Outer
+from nnetkit.plan.primitives import Op, Outer, Reduce, written_views
 from nnetkit.plan.views import Role, View
 from nnetkit.train.members import Key, members
 
@@ -147,23 +148,38 @@ class _PausingBuilder(Builder):
         parts = [parts] if isinstance(parts, View) else list(parts)
         gradients = {weights: self._outer(out_deriv, parts)}
         if bias:
-            gradients[bias] = self.sum(self.temporary(1, out_deriv.cols), 0, out_deriv)
+            gradients[bias] = self._sum_early(out_deriv)
+        deriv_squares = self._sum_early(out_deriv, out_deriv) if self._samples_frames else None
         section = self._end_section(*gradients.values())
         estimators = {}
         if self._samples_frames:
             member = self._members[self._member]
-            for side, samples, has_bias, rank in (
-                ("in", parts, bool(bias), member.rank_in),
-                ("out", [out_deriv], False, member.rank_out),
+            for side, samples, has_bias, rank, squares in (
+                ("in", parts, bool(bias), member.rank_in, None),
+                ("out", [out_deriv], False, member.rank_out, deriv_squares),
             ):
                 dim = sum(part.cols for part in samples) + has_bias
                 if dim > 1:  # a single column has no directions to tell apart
                     rank = max(1, min(rank, dim - 1))
-                    estimators[side] = self._estimator_sections(samples, dim, has_bias, rank)
+                    estimators[side] = self._estimator_sections(
+                        samples, dim, has_bias, rank, squares
+                    )
         tensors, values = tuple(gradients), tuple(gradients.values())
         self.layer_gradients.append(
             LayerGradient(section, self._member, tensors, values, estimators)
         )
+
+    def _sum_early(self, a: View, b: View | None = None) -> View:
+        """A sum down columns, next to the step that wrote them, to share its pass over memory."""
+        section, out = self.sections[-1], self.temporary(1, a.cols)
+        position = len(section.primitives)
+        while position and not any(
+            map(a.overlaps, written_views(section.primitives[position - 1]))
+        ):
+            position -= 1
+        section.primitives.insert(position, Reduce(out, 0, a, b))
+        section.labels.insert(position, self.label)
+        return out
 
     def _outer(self, a: View, parts: Sequence[View]) -> View:
         """a.T @ [parts side by side]."""
@@ -175,17 +191,16 @@ class _PausingBuilder(Builder):
         return out
 
     def _estimator_sections(
-        self, parts: Sequence[View], dim: int, has_bias: bool, rank: int
+        self, parts: Sequence[View], dim: int, has_bias: bool, rank: int, squares: View | None
     ) -> EstimatorSections:
-        """The samples are the rows of the parts, side by side."""
+        """The samples are the rows of the parts, side by side. Their `squares` may be summed."""
         rows, first_buffer = parts[0].height, len(self.buffers)
         basis = self.temporary(rank, dim - has_bias)
         bias_basis = self.temporary(1, rank) if has_bias else None
         projection = self.product(self.temporary(rows, rank), parts, basis, bias=bias_basis)
         projection_squares = self.sum(self.temporary(1, rank), 0, projection, projection)
-        sample_squares = self.temporary(1, basis.cols)
-        col = 0
-        for part in parts:
+        sample_squares, col = squares or self.temporary(1, basis.cols), 0
+        for part in [] if squares else parts:
             self.sum(sample_squares.col_range(col, part.cols), 0, part, part)
             col += part.cols
         project_section = self._end_section(sample_squares, projection_squares)
@@ -197,6 +212,7 @@ class _PausingBuilder(Builder):
             View(number, 0, buffer.rows, 0, buffer.cols)
             for number, buffer in enumerate(self.buffers[first_buffer:], first_buffer)
         ]
+        own_buffers.append(sample_squares)
         self.sections[project_section].inputs |= _named(own_buffers)
         return EstimatorSections(
             project_section,
@@ -246,6 +262,7 @@ def lower_for_training(
         for gradient in builder.layer_gradients
         for number in range(gradient.section + 1, gradient.last_section + 1)
     }
+    add_in_products(buffers, sections)
     drop_needless_signs(buffers, sections)
     recompute_cheap_values(buffers, sections, estimator_sections)
     write_in_place(buffers, sections, estimator_sections)

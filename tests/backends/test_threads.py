@@ -28,6 +28,19 @@ def products(case):
     cases.splice(case, 700, 100, 70, case.pick([2, 3]))
     cases.outer(case, 300, 330, 40)
     cases.outer(case, 300, 40, 330)
+    cases.outer(case, 2100, 30, 45)  # in bands of rows
+
+
+def spliced_outers(case, height, a_cols, b_cols, lag):
+    """The weight gradient of two frames, which takes rows in pairs. Returns its view."""
+    step, alpha = case.pick([1, 3]), case.alpha()
+    a = case.given(case.normal(height, a_cols))
+    b = case.given(case.normal((height + lag) * step, b_cols))
+    out = case.given(case.normal(a_cols, 2 * b_cols))
+    for frame in range(2):
+        rows = b.row_range(frame * lag * step, height, step)
+        case.emit(prim.Outer(out.col_range(frame * b_cols, b_cols), a, rows, alpha))
+    return out
 
 
 @pytest.mark.parametrize("isa", available_isas())
@@ -35,6 +48,16 @@ def test_products(isa):
     case = cases.Case(3)
     for _ in range(4):
         products(case)
+    case.assert_near_reference(assert_same_with_any_threads(case, isa))
+
+
+@pytest.mark.parametrize("isa", available_isas())
+def test_weight_gradients_in_pairs(isa):
+    case = cases.Case(5)
+    for height, lag in [(300, 1), (333, 10), (384, 64)]:
+        spliced_outers(case, height, 300, 50, lag)
+        spliced_outers(case, height, 50, 300, lag)
+    spliced_outers(case, 2200, 60, 49, 7)  # in bands too
     case.assert_near_reference(assert_same_with_any_threads(case, isa))
 
 

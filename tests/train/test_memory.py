@@ -7,7 +7,7 @@ from nnetkit.backends.cpu.backend import CpuBackend
 from nnetkit.base import indexes as ix
 from nnetkit.computation.options import OptimizeOptions
 from nnetkit.computation.request import ComputationRequest, IoSpecification
-from nnetkit.lowering import arena
+from nnetkit.lowering import arena, liveness
 from nnetkit.nnet.components import lstm
 from nnetkit.plan.checker import check_plan
 from nnetkit.runtime.backends import draw_noise
@@ -54,10 +54,12 @@ def run(nnet, request):
 def share_of_plain_arena(nnet, request, monkeypatch):
     monkeypatch.setattr(arena, "_WORTH_A_SECOND_TRY", 0)
     monkeypatch.setattr(lstm, "_ROWS_AT_ONCE", 50)
+    monkeypatch.setattr(liveness, "_COST_OF_A_STEP", 0)
     size, results = run(nnet, request)
     monkeypatch.setattr(training_plan, "place_tightly", arena.place)
     monkeypatch.setattr(lstm, "_ROWS_AT_ONCE", 1 << 20)
-    for name in ("recompute_cheap_values", "write_in_place"):
+    monkeypatch.setattr(liveness, "_COST_OF_A_STEP", 1 << 30)
+    for name in ("recompute_cheap_values", "write_in_place", "add_in_products"):
         monkeypatch.setattr(training_plan, name, lambda *_: None)
     plain_size, plain_results = run(nnet, request)
     assert results == plain_results

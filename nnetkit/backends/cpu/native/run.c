@@ -7,7 +7,10 @@
 
 #include "sharing.c"
 
+#include "outer_sharing.c"
 #include "strips.c"
+
+#include "outer_pairs.c"
 
 /* For a list of single rows and one of pairs, in whole cache lines. */
 static int64_t row_lists_size(const Step *step) {
@@ -16,6 +19,7 @@ static int64_t row_lists_size(const Step *step) {
 
 int64_t nnetkit_scratch_size(const Kernels *kernels, const Step *step, int64_t cache) {
   if (sums_columns(step)) return band_count(step) * kernels->scratch_size(step, cache);
+  if (step->kind == OUTER) return shared_outer_scratch_size(kernels, step, cache);
   if (step->kind != PRODUCT) return kernels->scratch_size(step, cache);
   const Multiplier *multiplier = step->multiplier;
   const int64_t size =
@@ -57,21 +61,39 @@ static void run_step(const Kernels *kernels, const Step *step, const Context *co
   double start = seconds ? now() : 0;
   if (sums_columns(step))
     run_in_strips(kernels, step, 1, context, NULL);
+  else if (step->kind == OUTER)
+    share_outer(kernels, step, context);
   else
     (step->kind == PRODUCT ? run_product : share_step)(kernels, step, context);
   if (seconds) *seconds += now() - start;
+}
+
+/* Runs the first of these steps, with those that go together with it. Returns how many ran. */
+static int32_t run_group(const Kernels *kernels, const Step *steps, int64_t count,
+                         const Context *context, double *seconds) {
+  if (steps->joined) {
+    run_in_strips(kernels, steps, steps->joined, context, seconds);
+    return steps->joined;
+  }
+  const int32_t lag = count > 1 ? outer_lag(&steps[0], &steps[1]) : 0;
+  if (!lag) {
+    run_step(kernels, steps, context, seconds);
+    return 1;
+  }
+  const double start = seconds ? now() : 0;
+  run_outer_pair(kernels, steps, lag, context);
+  if (seconds) {
+    const double half = (now() - start) / 2;
+    seconds[0] += half, seconds[1] += half;
+  }
+  return 2;
 }
 
 void nnetkit_run(const Kernels *kernels, const Step *steps, int64_t count, const Context *context,
                  double *seconds) {
   uint64_t mode = float_mode();
   set_float_mode(mode | FLUSH_DENORMALS);
-  for (int64_t n = 0; n < count; n += steps[n].joined ? steps[n].joined : 1) {
-    double *own_seconds = seconds ? seconds + n : NULL;
-    if (steps[n].joined)
-      run_in_strips(kernels, &steps[n], steps[n].joined, context, own_seconds);
-    else
-      run_step(kernels, &steps[n], context, own_seconds);
-  }
+  for (int64_t n = 0; n < count;)
+    n += run_group(kernels, &steps[n], count - n, context, seconds ? seconds + n : NULL);
   set_float_mode(mode);
 }

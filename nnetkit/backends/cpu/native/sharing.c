@@ -7,8 +7,7 @@
 
 /* The least work that is worth handing to another thread: some ten microseconds. */
 enum { FEWEST_ELEMENTS = 1 << 15, FEWEST_MULTIPLY_ADDS = 1 << 20 };
-/* Each piece of a product reads all weights, and each piece of an Outer packs one whole operand. */
-enum { FEWEST_PRODUCT_ROWS = 96, FEWEST_OUTER_COLS = 32, OUTER_OVERHEAD = 4 };
+enum { FEWEST_PRODUCT_ROWS = 96 }; /* since each piece of a product reads all weights */
 enum { PRODUCT_ROW_UNIT = 6, COLUMN_UNIT = 16 };
 
 /* Operand -1 is the output. A set of operands has one bit for each. */
@@ -89,41 +88,17 @@ static void run_some_cols(const void *job, Range cols, const Context *context) {
     piece.cells_before = cols.start;
     piece.cells_after = piece.in[PEEPHOLES].cols - cols.start - cols.count;
   } else {
-    cut_cols(&piece, OUT | OPERAND(piece.kind == OUTER ? 1 : 0), cols);
+    cut_cols(&piece, OUT | OPERAND(0), cols);
   }
   whole->kernel(&piece, context);
 }
 
-/* The rows of an Outer's output are the columns of its first operand. */
-static void run_outer_rows(const void *job, Range rows, const Context *context) {
-  const StepJob *whole = job;
-  Step piece = *whole->step;
-  cut_rows(&piece, OUT, rows);
-  cut_cols(&piece, OPERAND(0), rows);
-  whole->kernel(&piece, context);
-}
-
-static void share_outer(const StepJob *job, const Kernels *kernels, const Context *context) {
-  const View *out = &job->step->out;
-  const int by_rows = out->height > out->cols && out->blocks == 1;
-  const int32_t size = by_rows ? out->height : out->cols, other = by_rows ? out->cols : out->height;
-  const int64_t unit = by_rows ? COLUMN_UNIT : kernels->panel;
-  const int64_t work = larger_of(1, (int64_t)other * job->step->in[0].height);
-  /* One piece for each thread, or more if packing the other operand again costs little. */
-  int64_t shortest = size / unit / (context->team->helper_count + 1) * unit;
-  if (shortest > OUTER_OVERHEAD * (int64_t)other) shortest = OUTER_OVERHEAD * (int64_t)other;
-  shortest = larger_of(shortest, larger_of(FEWEST_OUTER_COLS, FEWEST_MULTIPLY_ADDS / work));
-  share_out(context, by_rows ? run_outer_rows : run_some_cols, job, size, unit, shortest);
-}
-
-/* Any step but a product or a sum down columns. */
+/* Any step but a product, an Outer or a sum down columns. */
 static void share_step(const Kernels *kernels, const Step *step, const Context *context) {
   const StepJob job = {step, kernels->run[step->kind]};
   const View *out = &step->out, *source = &step->in[0];
   if (!context->team) {
     job.kernel(step, context);
-  } else if (step->kind == OUTER) {
-    share_outer(&job, kernels, context);
   } else if (step->kind == LSTM_CELL_BACKWARD) {
     const int64_t shortest = FEWEST_ELEMENTS / (5 * (int64_t)out->height);
     share_out(context, run_some_cols, &job, step->in[PEEPHOLES].cols, COLUMN_UNIT, shortest);
@@ -175,7 +150,7 @@ static void share_pairs(const ProductJob *job, int32_t count, const Context *con
   share_out(context, multiply_pairs, job, count, PRODUCT_ROW_UNIT, fewest_rows(job->step) / 2);
 }
 
-/* With a team, the singles must be listed. A few rows, as of a recurrence, share out the weights. */
+/* With a team, the singles must be listed. A few rows share out the weights instead. */
 static void share_singles(const ProductJob *job, const Kernels *kernels, const Context *context) {
   const Step *step = job->step;
   const int32_t count = job->singles.count;

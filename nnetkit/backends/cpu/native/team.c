@@ -82,11 +82,15 @@ static void wait_until(int (*condition)(Team *), Team *team, Bell *bell) {
   pthread_mutex_unlock(&team->lock);
 }
 
-static void ring(Team *team, Bell *bell) {
+/* Wakes up to `count` sleepers. */
+static void ring(Team *team, Bell *bell, int32_t count) {
   if (!bell->sleepers) return;
   pthread_mutex_lock(&team->lock); /* a thread that has counted itself is then asleep */
   pthread_mutex_unlock(&team->lock);
-  pthread_cond_broadcast(&bell->woken);
+  if (count >= bell->sleepers)
+    pthread_cond_broadcast(&bell->woken);
+  else
+    while (count--) pthread_cond_signal(&bell->woken);
 }
 
 /* The caller is thread 0. */
@@ -98,7 +102,7 @@ static void take_ranges(Team *team, int32_t thread) {
     own.thread = thread;
     if (thread) own.scratch = own.helper_scratch + (thread - 1) * own.helper_scratch_size;
     team->task(team->job, team->ranges[team->range_count - left], &own);
-    if (--team->unfinished == 0) ring(team, &team->work_done);
+    if (--team->unfinished == 0) ring(team, &team->work_done, 1);
   }
 }
 
@@ -131,7 +135,7 @@ Team *nnetkit_start_team(int32_t threads) {
 
 void nnetkit_end_team(Team *team) {
   team->disbanded = 1;
-  ring(team, &team->work_posted);
+  ring(team, &team->work_posted, team->helper_count);
   for (int32_t n = 0; n < team->helper_count; n++) pthread_join(team->helpers[n], NULL);
   pthread_cond_destroy(&team->work_posted.woken);
   pthread_cond_destroy(&team->work_done.woken);
@@ -139,7 +143,7 @@ void nnetkit_end_team(Team *team) {
   free(team);
 }
 
-/* Long ranges come first, and short ones last, so that all threads finish at about the same time. */
+/* Long ranges come first, and short ones last, so that all threads finish at about one time. */
 static void cut_ranges(Team *team, int64_t size, int64_t unit, int64_t fewest_units) {
   const int64_t threads = team->helper_count + 1, units = (size + unit - 1) / unit;
   team->range_count = 0;
@@ -173,7 +177,7 @@ static void share_out(const Context *context, Task *task, const void *job, int32
   cut_ranges(team, size, unit, fewest_units);
   team->unfinished = team->range_count;
   team->untaken = team->range_count;
-  ring(team, &team->work_posted);
+  ring(team, &team->work_posted, team->range_count - 1);
   take_ranges(team, 0);
   wait_until(is_done, team, &team->work_done);
 }
