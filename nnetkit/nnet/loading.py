@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from nnetkit.base.errors import NnetkitError
 from nnetkit.base.mapping import mapped_file
 from nnetkit.base.stock import own_or_stock
@@ -14,10 +12,6 @@ from nnetkit.nnet.config import apply_config, random_generator
 from nnetkit.nnet.model_file import StoredModel, read_model, write_model
 from nnetkit.nnet.network import Nnet
 from nnetkit.nnet.validation import warn_of_orphans
-from nnetkit.nnet.wrong_files import explaining_damage, not_a_model, starts_as_model
-
-if TYPE_CHECKING:
-    from nnetkit.hmm.transitions import TransitionModel
 
 MAX_CONFIG_BYTES = 1 << 24
 _USUAL_CONFIG_BYTES = 1 << 16  # a read allocates all that it asks for
@@ -36,21 +30,6 @@ def load_model_to_run(rxfilename: str) -> StoredModel:
         reader.mapping = mapped_file(stream)
         reader.header()
         return read_model(reader)
-
-
-def load_transitions(rxfilename: str) -> TransitionModel:
-    """The transition model at the head of any of Kaldi's acoustic models."""
-    from nnetkit.hmm.transitions import TransitionModel
-
-    with read_object(rxfilename) as reader:
-        if reader.peek_token() == "<Nnet3>":
-            raise NnetkitError(
-                f"{reader.source}: this is a raw network, without a transition model; give a .mdl"
-            )
-        if not starts_as_model(reader):
-            raise not_a_model(reader)
-        with explaining_damage(reader):
-            return TransitionModel.read(reader)
 
 
 def load_model_or_config(

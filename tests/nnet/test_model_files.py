@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from nnetkit.base.errors import NnetkitError
-from nnetkit.nnet.loading import load_model, load_model_or_config, load_transitions
+from nnetkit.nnet.loading import load_model, load_model_or_config
+from nnetkit.nnet.transition_file import load_transitions
 
 CONFIG = """input-node name=input dim=2
 component name=a type=AffineComponent input-dim=4 output-dim=5

@@ -9,7 +9,7 @@ from nnetkit.cli.decode._latgen import OUTPUTS, LatgenOptions, open_decoders, wr
 from nnetkit.cli.tool import tool
 from nnetkit.io.holders import MATRIX
 from nnetkit.io.tables import TableReader
-from nnetkit.nnet.loading import load_transitions
+from nnetkit.nnet.transition_file import load_transitions
 
 
 @dataclass

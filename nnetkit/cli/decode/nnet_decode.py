@@ -20,7 +20,7 @@ from nnetkit.hmm.transitions import TransitionModel
 from nnetkit.io.holders import INT_VECTOR, MATRIX, TOKEN_VECTOR
 from nnetkit.io.tables import TableReader, TableWriter
 from nnetkit.lattice.word_files import read_word_boundaries
-from nnetkit.nnet.loading import load_transitions
+from nnetkit.nnet.transition_file import load_transitions
 
 
 @dataclass

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from nnetkit.cli.tool import tool
-from nnetkit.nnet.loading import load_transitions
+from nnetkit.nnet.transition_file import load_transitions
 
 
 @tool(usage="<model>", example="am-info final.mdl", arguments=1)

@@ -3,7 +3,7 @@ from __future__ import annotations
 from nnetkit.cli.nnet._models import WriteOptions
 from nnetkit.cli.tool import tool
 from nnetkit.io.tokens import write_object
-from nnetkit.nnet.loading import load_transitions
+from nnetkit.nnet.transition_file import load_transitions
 
 
 @tool(

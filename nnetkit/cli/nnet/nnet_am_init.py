@@ -8,8 +8,9 @@ from nnetkit.hmm.transitions import TransitionModel
 from nnetkit.hmm.tree import Tree, new_transition_model
 from nnetkit.io.files import input_name
 from nnetkit.io.tokens import read_object
-from nnetkit.nnet.loading import load_model, load_transitions
+from nnetkit.nnet.loading import load_model
 from nnetkit.nnet.model_file import Acoustic
+from nnetkit.nnet.transition_file import load_transitions
 
 
 @tool(

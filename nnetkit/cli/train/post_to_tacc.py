@@ -11,7 +11,7 @@ from nnetkit.cli.tool import tool
 from nnetkit.hmm.estimation import count_transitions, pdf_counts
 from nnetkit.io.holders import POSTERIOR, VECTOR
 from nnetkit.io.tables import TableReader
-from nnetkit.nnet.loading import load_transitions
+from nnetkit.nnet.transition_file import load_transitions
 
 
 @dataclass
