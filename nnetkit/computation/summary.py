@@ -12,6 +12,8 @@ from nnetkit.computation.commands import CommandType, Compression
 from nnetkit.computation.computation import NnetComputation
 from nnetkit.computation.packed import Int64Array, PackedComputation
 
+NOT_MEASURED = -1
+
 _FLOAT_BYTES = 4
 
 
@@ -26,7 +28,7 @@ class Cost(NamedTuple):
 
     commands: int
     matrices: int
-    arena_bytes: int
+    arena_bytes: int  # or NOT_MEASURED
     peak_bytes: int
 
 
@@ -69,7 +71,8 @@ def describe_passes(effects: list[PassEffect], in_all: Gain | None) -> Iterator[
 
 def describe_change(before: Size | Cost, after: Size | Cost) -> str:
     return ", ".join(
-        f"{name.replace('_', ' ')} {old}" + (f" -> {new}" if new != old else "")
+        f"{name.replace('_', ' ')} "
+        + (f"{new}" if old in (new, NOT_MEASURED) else f"{old} -> {new}")
         for name, old, new in zip(before._fields, before, after)
     )
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 from contextlib import redirect_stderr
 from io import StringIO
 
+from nnetkit.compiler.recurrences import outer_inputs
 from nnetkit.computation.loop import is_looped
 from nnetkit.computation.program import Program
 from nnetkit.computation.summary import Cost, size_of
+from nnetkit.lowering.hoisting import Hoister
 from nnetkit.lowering.lower import lower
 from nnetkit.plan.plan import Plan
 
@@ -27,7 +29,9 @@ def plans_of(program: Program) -> list[Plan]:
             from nnetkit.train.training_plan import lower_for_training
 
             return [lower_for_training(nnet, computation, True, frozenset()).plan]
-        return [lower(nnet, computation)]
+        has_backward = any(spec.has_deriv for spec in program.request.outputs)
+        hoister = None if has_backward else Hoister(outer_inputs(nnet))
+        return [lower(nnet, computation, hoister=hoister)]
 
 
 def cost_of(program: Program, plans: list[Plan] | None = None) -> Cost:

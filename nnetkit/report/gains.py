@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from nnetkit.computation.options import OptimizeOptions
 from nnetkit.computation.program import Program
-from nnetkit.computation.summary import Gain, PassEffect
+from nnetkit.computation.summary import NOT_MEASURED, Cost, Gain, PassEffect, size_of
 from nnetkit.optimize.pipeline import PASSES
 from nnetkit.report.costs import cost_of
 from nnetkit.runtime.optimizing import EXTENDER, optimize_for_running
@@ -26,10 +26,10 @@ def optimize_and_compare(
     """Changes the computation. Returns each pass's effect, and the gain of all together."""
     nnet, last_time, start = program.model.nnet, program.last_output_time, copy(program.computation)
     effects = optimize_for_running(nnet, program.computation, options, last_time, check, True)
-    on = cost_of(program)
+    on, is_small = cost_of(program), len(start.commands) <= compare_up_to
 
     def compared(effect: PassEffect) -> PassEffect:
-        is_wanted = effect.name == EXTENDER or len(start.commands) <= compare_up_to
+        is_wanted = effect.name == EXTENDER or is_small
         if not (is_wanted and effect.changes and effect.name in _OPTIONAL):
             return effect
         other = replace(program, computation=copy(start))
@@ -41,7 +41,12 @@ def optimize_and_compare(
             notes = (f"made {more} more merge{'s' * (more != 1)} possible", *notes)
         return effect._replace(gain=Gain(cost_of(other), on), notes=notes)
 
-    return list(map(compared, effects)), Gain(cost_of(replace(program, computation=start)), on)
+    if is_small:
+        off = cost_of(replace(program, computation=start))
+    else:  # lowering it unoptimized would take longer than all the passes
+        size = size_of(start)
+        off = Cost(size.commands, size.matrices, NOT_MEASURED, size.peak_bytes)
+    return list(map(compared, effects)), Gain(off, on)
 
 
 def _merges(effects: list[PassEffect]) -> int:

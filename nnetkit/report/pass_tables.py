@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from nnetkit.computation.summary import Gain, PassEffect, Size
+from nnetkit.computation.summary import NOT_MEASURED, Gain, PassEffect, Size
 from nnetkit.report.drawing import printable
 from nnetkit.report.markup import Markup, element, with_unit
 
@@ -34,7 +34,9 @@ def gains_table(passes: Sequence[PassEffect], in_all: Gain | None) -> Markup:
 def _gain_cells(gain: Gain) -> Iterator[Markup]:
     for field, off, on in zip(gain.off._fields, *gain):
         old, new = (with_unit(n, "B") if field.endswith("bytes") else f"{n:,}" for n in (off, on))
-        if old == new:
+        if off == NOT_MEASURED:
+            yield element("td", new)
+        elif old == new:
             yield element("td", "the same", class_="idle")
         else:
             yield element("td", f"{old} → {new}", class_="up" if on > off else "down")

@@ -7,6 +7,8 @@ import pytest
 from nnetkit.computation.program import read_program
 from nnetkit.nnet.loading import save_model
 from nnetkit.nnet.model_file import StoredModel
+from nnetkit.runtime.backends import make_backend
+from nnetkit.runtime.program_runner import ProgramRunner
 from nnetkit.train.training_plan import lower_for_training
 from tests.optimize.test_extend_matrices import append_tdnn
 
@@ -54,6 +56,15 @@ def test_every_report_gives_the_arena_that_training_takes(tool, optimize):
     assert f"{used} arena bytes" in tool("nnet-check", "on").stderr
 
 
+@pytest.mark.parametrize("network", ["tdnnf", "lstm"])
+def test_stats_give_the_arena_that_nnet_run_takes(tool, model_file, network):
+    tool("nnet-compile", "--num-frames=30", "--num-sequences=4", model_file(network), "plain")
+    tool("nnet-optimize", "--compare-up-to=0", "plain", "on")
+    program = read_program("on")
+    runner = ProgramRunner(program, make_backend(program.model.nnet, "cpu", "fp32"))
+    assert stats(tool, "on")["arena-bytes"] == 4 * runner.plan.arena_size
+
+
 @pytest.mark.parametrize("form", [None, "passes", "html"])
 def test_the_extender_says_what_it_made_possible(tool, optimize, form):
     said = optimize("on")
@@ -67,7 +78,8 @@ def test_the_extender_says_what_it_made_possible(tool, optimize, form):
 
 
 def test_a_large_program_is_compared_for_the_extender_only(optimize):
-    optimize("on", "--compare-up-to=10")
+    log = optimize("on", "--compare-up-to=10")
+    assert f"arena bytes {read_program('on').gain.on.arena_bytes}, peak" in log.splitlines()[-1]
     assert list(gains("on")) == ["MatrixExtender"]
 
 
