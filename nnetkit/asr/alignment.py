@@ -17,8 +17,10 @@ from nnetkit.base.arrays import FloatArray, IntArray
 from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.base.options import option
 from nnetkit.decode.graph import Graph, whole_graph
+from nnetkit.decode.graph import Lexicon as Hcl
 from nnetkit.decode.search import BestPath, Decoder, SearchOptions
 from nnetkit.features.pipeline import OnlineFeatures
+from nnetkit.fst.reading import load_fst
 from nnetkit.graph.arcs import FstBuilder
 from nnetkit.graph.hmms import HmmSet
 from nnetkit.graph.lexicon import Lexicon
@@ -30,6 +32,8 @@ from nnetkit.lm.spellings import UNKNOWN_WORDS, is_punctuation, known_parts
 from nnetkit.runtime.utterance import UtteranceIo
 
 _SOURCE = "the transcript's graph"
+# In a whole HCLG, the beginning of any word stays possible until the graph gives its label.
+_MOST_ACTIVE, _MOST_ACTIVE_IN_RETRY = 5000, 100_000
 
 
 @dataclass
@@ -81,22 +85,26 @@ class LexiconGraphs:
         return [span for label, span in zip(path.words, spans) if label == WORD_START]
 
 
-class LookaheadGraphs:
-    """From the HCL of a deployed model, which needs neither its lexicon nor its tree."""
+class DecoderGraphs:
+    """From the decoding graph of a deployed model, which needs neither its lexicon nor its tree.
 
-    def __init__(self, decoder: GraphDecoder) -> None:
-        self._decoder = decoder
+    The search composes the transcript with the HCL of a lookahead graph, or else with a whole HCLG.
+    """
+
+    def __init__(self, model: SpeechModel) -> None:
+        assert isinstance(model.decoder, GraphDecoder)
+        self._decoder = decoder = model.decoder
+        graph, path = decoder.search.graph, str(model.folder.graph())
+        self._hcl = graph.lexicon or Hcl(load_fst(path, allow_commands=False), graph.source, ())
         self.transitions, self.source = decoder.transitions, "the model's vocabulary"
         self.find: Callable[[str], int | None] = decoder.vocabulary.find
-        decoder.timer.warn_if_rough()
 
     def graph(self, words: list[int]) -> Graph:
-        grammar, hcl = FstBuilder(), self._decoder.search.graph.lexicon
+        grammar = FstBuilder()
         labels = self._decoder.vocabulary.lexicon_labels(np.array(words, np.int32))
         for state, (label, word) in enumerate(zip(labels.tolist(), words)):
             grammar.add_arc(state, grammar.new_state(), label, word)
-        assert hcl
-        return hcl.with_grammar(grammar.finish([len(words)]), _SOURCE)
+        return self._hcl.with_grammar(grammar.finish([len(words)]), _SOURCE)
 
     def spans(self, path: BestPath) -> list[tuple[float, float]]:
         return [(word.start, word.end) for word in self._decoder.timer.of_path(path)]
@@ -121,11 +129,12 @@ class Aligner:
         options: AlignOptions,
     ) -> None:
         self._model, self._graphs, self._phone_names = model, graphs, phone_names
-        first = SearchOptions(model.options.search.acoustic_scale, options.beam)
+        first = SearchOptions(model.options.search.acoustic_scale, options.beam, _MOST_ACTIVE)
         first.check()
         self._searches = [first]
         if options.retry_beam > options.beam:
-            self._searches.append(replace(first, beam=options.retry_beam))
+            retry = replace(first, beam=options.retry_beam, max_active=_MOST_ACTIVE_IN_RETRY)
+            self._searches.append(retry)
         self.frame_shift = model.pipeline.frame_shift * model.options.frame_subsampling_factor
 
     def look_up(self, transcript: Sequence[str], place: str) -> list[TypedWord]:
@@ -140,6 +149,10 @@ class Aligner:
             log.warn(f"{place}: {problem}; aligned as the unknown word")
             words = [word._replace(parts=word.parts or [unknown]) for word in words]
         return words
+
+    def is_unknown(self, word: TypedWord) -> bool:
+        """Whether the model's word for all other speech stands in for it."""
+        return word.parts == [self._graphs.find(UNKNOWN_WORDS[0])]
 
     def align(self, words: list[TypedWord], network_output: FloatArray) -> Aligned:
         graphs, scores = self._graphs, self._model.log_likelihoods(network_output)

@@ -18,7 +18,7 @@ from nnetkit.io.conf_file import ConfFile, Setting
 NO_OPTIONS = ConfFile([], "")
 
 # The options of an extractor's config that name files, with the names that those usually have.
-_EXTRACTOR_FILES = {
+EXTRACTOR_FILES = {
     "lda-matrix": ("final.mat",),
     "global-cmvn-stats": ("global_cmvn.stats",),
     "cmvn-config": ("online_cmvn.conf",),
@@ -217,7 +217,7 @@ class ModelFolder:
         paths = [
             f"--{name}={self.relocated(stated, found)}"
             for name, stated in conf.values.items()
-            if name in _EXTRACTOR_FILES
+            if name in EXTRACTOR_FILES
         ]
         return ConfFile(conf.settings + options_of(Path(found), *paths).settings, found)
 
@@ -236,7 +236,7 @@ class ModelFolder:
         words = ["--max-count=100"] if folder.name == "ivector" else []
         if (folder / "online_cmvn_iextractor").exists():
             words.append("--online-cmvn-iextractor=true")
-        for option_name, names in _EXTRACTOR_FILES.items():
+        for option_name, names in EXTRACTOR_FILES.items():
             if path := self.find("", [folder], names):
                 words.append(f"--{option_name}={path}")
             else:

@@ -50,7 +50,7 @@ class _Spectral(NamedTuple):
 def load_pipeline(
     folder: ModelFolder, files: FeatureFiles, input_dim: int, ivector_dim: int
 ) -> FeaturePipeline:
-    spectral, tool_options, source = _fitting_features(files.configs, input_dim)
+    spectral, tool_options, source = fitting_features(files.configs, input_dim)
     online, by_recording = _load_cmvn(files.cmvn)
     if tool_options.subtract_mean and not (online or by_recording):
         by_recording = RecordingCmvnOptions()
@@ -79,7 +79,7 @@ def load_pipeline(
     return pipeline
 
 
-def _fitting_features(configs: list[FeatureConfig], input_dim: int) -> _Spectral:
+def fitting_features(configs: list[FeatureConfig], input_dim: int) -> _Spectral:
     """The first with the network's dimension; else the first that leaves room for pitch."""
     tried = []
     for kind, path in configs:

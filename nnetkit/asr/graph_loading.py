@@ -43,14 +43,14 @@ class GraphParts(NamedTuple):
         return cls(path, graph, words, folder.rescoring())
 
 
-def _grammar_beside(hcl: Path) -> Path:
+def grammar_beside(hcl: Path) -> Path:
     return hcl.with_name(hcl.name.replace("HCL", "G"))
 
 
 def _read(folder: ModelFolder, path: Path) -> Graph | None:
     if path.name not in ("HCLr.fst", "HCL.fst"):
         return read_graph(str(path), allow_commands=False)
-    others = [_grammar_beside(path), path.with_name("disambig_tid.int")]
+    others = [grammar_beside(path), path.with_name("disambig_tid.int")]
     if missing := [str(each) for each in others if not each.is_file()]:
         folder.missing += missing
         return None
@@ -84,7 +84,7 @@ def load_graph_decoder(
         Decoder(parts.graph, transitions.pdf_of_transition, search),
         transitions,
         words,
-        Vocabulary(words, _grammar_beside(Path(parts.path)) if parts.graph.lexicon else None),
+        Vocabulary(words, grammar_beside(Path(parts.path)) if parts.graph.lexicon else None),
         WordTimer(transitions, boundaries),
         _load_rescoring(parts.rescoring, words) if parts.rescoring else None,
         options,

@@ -115,11 +115,11 @@ class OnlineFolder(ModelFolder):
 
     def __init__(self, root: Path, options: FolderOptions, conf: str) -> None:
         super().__init__(root, options)
-        self._conf = ConfFile.read(conf)
-        self._stated = self._conf.fill(_OnlineFeatureOptions(), skip_unknown=True)
+        self.conf = ConfFile.read(conf)
+        self._stated = self.conf.fill(_OnlineFeatureOptions(), skip_unknown=True)
 
     def _here(self, stated: str) -> str:
-        return self.relocated(stated, self._conf.source)
+        return self.relocated(stated, self.conf.source)
 
     def _read(self, stated: str) -> ConfFile:
         path = self._here(stated)
@@ -128,15 +128,15 @@ class OnlineFolder(ModelFolder):
 
     def settings(self) -> list[ConfFile]:
         of_features = FlagSet(self._stated).flags
-        rest = [each for each in self._conf.settings if split_flag(each.word)[0] not in of_features]
+        rest = [each for each in self.conf.settings if split_flag(each.word)[0] not in of_features]
         defaults = options_of(self.root, "--lattice-beam=6")
-        return [defaults, *super().settings(), ConfFile(rest, self._conf.source)]
+        return [defaults, *super().settings(), ConfFile(rest, self.conf.source)]
 
     def own_feature_configs(self) -> list[FeatureConfig]:
         kind = self._stated.feature_type
         if kind not in ("mfcc", "fbank"):
             raise NnetkitError(
-                f"{self._conf.source}: the model takes {quoted(kind)} features, which nnetkit "
+                f"{self.conf.source}: the model takes {quoted(kind)} features, which nnetkit "
                 "does not compute; make them with Kaldi, and use nnet-compute and nnet-decode"
             )
         if stated := getattr(self._stated, f"{kind}_config"):
@@ -148,7 +148,7 @@ class OnlineFolder(ModelFolder):
         if not self._stated.add_pitch:
             return None
         stated = self._stated.online_pitch_config
-        return self._read(stated) if stated else options_of(Path(self._conf.source))
+        return self._read(stated) if stated else options_of(Path(self.conf.source))
 
     def cmvn(self) -> CmvnFiles | None:
         if not self._stated.cmvn_config:

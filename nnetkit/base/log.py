@@ -27,6 +27,17 @@ def verbosity() -> int:
     return _verbosity
 
 
+@contextmanager
+def quiet() -> Iterator[None]:
+    """In this block, log as with a --verbose that is one lower."""
+    global _verbosity
+    _verbosity -= 1
+    try:
+        yield
+    finally:
+        _verbosity += 1
+
+
 def _emit(label: str, message: str, origin: str = "") -> None:
     erase_progress = "\r\x1b[K" if _progress_shown else ""
     one_line = " ".join(message.splitlines())

@@ -11,8 +11,8 @@ from nnetkit.asr.alignment import (
     Aligned,
     Aligner,
     AlignOptions,
+    DecoderGraphs,
     LexiconGraphs,
-    LookaheadGraphs,
     TypedWord,
     network_input,
 )
@@ -98,11 +98,12 @@ def _load(
 ) -> tuple[SpeechModel, Aligner]:
     if isinstance(folder, CtcFolder):
         raise NnetkitError(f"{folder.root} holds a CTC model; alignment needs one with HMMs")
-    graphs: LexiconGraphs | LookaheadGraphs
+    graphs: LexiconGraphs | DecoderGraphs
     if uses_lookahead_graph(folder, inputs):
         model = SpeechModel(folder, device=device)
         assert isinstance(model.decoder, GraphDecoder)
-        graphs = LookaheadGraphs(model.decoder)
+        model.decoder.timer.warn_if_rough()
+        graphs = DecoderGraphs(model)
     else:
         hmms, _, lexicon, pause = load_inputs(folder, inputs)
         model = SpeechModel(folder, device=device, with_decoder=False)
