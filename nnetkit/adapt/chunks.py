@@ -1,4 +1,4 @@
-"""Cuts aligned utterances into examples, and changes each at random so that none is learned by heart."""
+"""Cuts aligned utterances into examples, changed at random so that none is learned by heart."""
 
 from __future__ import annotations
 

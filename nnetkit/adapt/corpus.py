@@ -60,8 +60,8 @@ class Corpus:
         if self.takes:
             inputs = [take.inputs for take in self.takes]
             self.shift = shift_to_old_channel(model.inference.nnet, inputs)
-        for take, error in self._align(self.takes, model.inference, self.shift):
-            self._leave_out(take.speech, error)
+        for take, failure in self._align(self.takes, model.inference, self.shift):
+            self._leave_out(take.speech, failure)
         self.takes = [take for take in self.takes if len(take.alignment)]
 
     def _leave_out(self, speech: Speech, error: NnetkitError) -> None:

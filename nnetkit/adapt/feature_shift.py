@@ -42,9 +42,8 @@ def _first_stored_mean(nnet: Nnet) -> tuple[str, FloatArray] | None:
         name, component = nnet.nodes[index].name, nnet.component_at(index)
         if is_batch_norm(component) and component.tensor("count"):
             return name, np.zeros_like(component.tensor("stats_sum"))
-        if isinstance(component, NonlinearComponent) and component.count:
-            if component.value_sum.size:
-                return name, component.value_sum / component.count
+        if isinstance(component, NonlinearComponent) and component.value_sum.any():
+            return name, component.value_sum / component.count
     return None
 
 

@@ -57,7 +57,8 @@ def _in_vosk_layout(model: SpeechModel, root: Path) -> Contents:
 
 
 def _gathered(model: SpeechModel, root: Path) -> Contents:
-    folder, contents = model.folder, {}
+    folder = model.folder
+    contents: Contents = {}
     places = [folder.model_folder] if folder.recipe else folder.nearby
     for place in (*places, Path(str(folder.graph())).parent):
         contents |= _without(_files_in(place), _LEFT_BY_TRAINING + _GRAPH_FILES + _FEATURE_FILES)

@@ -27,7 +27,7 @@ def random_walks(graph: Fst, model: TransitionModel, rng: np.random.Generator) -
     """The transition ids on random paths through HCLG or HCL."""
     # Arcs are read where they lie, as the graph may be a mapped file of gigabytes.
     fields = graph.arc_bytes.view("<i4")
-    input_field, target_field = (ARC.names.index(name) for name in ("input", "target"))
+    input_field, target_field = 0, 3  # of the four in an ARC
     labels = np.zeros((_WALKS, _STEPS_OF_A_WALK), np.int32)
     walks, states = np.arange(_WALKS), np.full(_WALKS, graph.start)
     for step in range(_STEPS_OF_A_WALK):
