@@ -106,7 +106,10 @@ def main() -> None:
         if job.gflop and (again := timing.peak_gflops()) > peak:  # a low peak would flatter us
             peak = again
             print(f"  the core has now reached {peak} GFLOP/s")
-        report(job, costs, peak)
+        if job.avx2:
+            avx2_peak = max(timing.peak_gflops(avx2=True) for _ in range(3))
+            print(f"  with AVX2 the core reaches {avx2_peak} GFLOP/s")
+        report(job, costs, avx2_peak if job.avx2 else peak)
         if job.afterwards:
             subprocess.run(job.afterwards, shell=True, check=True)
 

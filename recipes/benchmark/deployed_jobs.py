@@ -63,7 +63,7 @@ def deployed_avx2() -> Job:
     made = _deployed("speech")
     held = "NNETKIT_ISA=avx2 OPENBLAS_CORETYPE=Haswell"
     sides = {label: f"{held} {command}" for label, command in made.sides.items()}
-    return made._replace(sides=sides, gflop=0)
+    return made._replace(sides=sides, avx2=True)
 
 
 @job

@@ -32,6 +32,7 @@ class Job(NamedTuple):
     unlike: tuple[str, ...] = ()
     kind: str = "matrix"  # of the output; "model" is a trained network in the file {out}
     afterwards: str = ""  # a command that prints more figures
+    avx2: bool = False  # whether `gflop` is set against the peak of AVX2, and not the core's own
     dims: tuple[int, int] = 40, 100  # of the features and the i-vectors
 
 
@@ -156,7 +157,8 @@ def short() -> Job:
 def avx2() -> Job:
     """The TDNN-F with both sides held to AVX2"""
     peers = {k: f"OPENBLAS_CORETYPE=Haswell {v}" for k, v in _chunk_sizes("tdnnf").items()}
-    return Job({"nnetkit": f"NNETKIT_ISA=avx2 {_ours('tdnnf')}", **peers})
+    sides = {"nnetkit": f"NNETKIT_ISA=avx2 {_ours('tdnnf')}", **peers}
+    return Job(sides, gflop=workload.needed_gflop("tdnnf", "speech", 3), avx2=True)
 
 
 def _at_precision(precision: str, tolerance: float) -> Job:

@@ -57,9 +57,9 @@ def cpu_name() -> str:
     return f"{facts['model name']} (family {facts.get('cpu family')}, model {facts.get('model')})"
 
 
-def peak_gflops() -> float:
+def peak_gflops(avx2: bool = False) -> float:
     with tempfile.TemporaryDirectory() as folder:
         source, program = Path(__file__).with_name("peak.c"), f"{folder}/peak"
-        flags = ["-O2", "-march=native", "-ffp-contract=fast"]
+        flags = ["-O2", "-march=haswell" if avx2 else "-march=native", "-ffp-contract=fast"]
         subprocess.run([os.environ.get("CC", "cc"), *flags, source, "-o", program], check=True)
         return float(subprocess.check_output([program]))

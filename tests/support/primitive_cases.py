@@ -338,6 +338,7 @@ def large_products():
         splice(case, 1100, 40, 50, frames)
         splice(case, 50, 330, 130, frames)
         splice(case, 60, 150, 700, frames)
+        splice(case, 50, 64, 259, frames)
     return case
 
 

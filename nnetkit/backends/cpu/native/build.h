@@ -93,6 +93,7 @@ const Kernels KERNELS = {
     PANEL % LINE ? 4 * PANEL : PANEL,
 };
 #else
+#include "narrow_codes.h"
 #include "narrow_product.h"
 
 #define PAIRING NULL
