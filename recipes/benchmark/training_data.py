@@ -16,21 +16,26 @@ from nnetkit.train.egs.formats import CHAIN_EXAMPLE, EXAMPLE
 
 PDFS, CHUNK, MINIBATCH = 2328, 150, 64
 _STATES, _ARCS_PER_STATE = 3000, 20
+_CONTEXTS = {"tdnnf": (28, 28), "lstm": (9 + 40, 9)}  # the LSTM warms up on 40 frames
 _LOG_SOFTMAX = f"""component name=log-softmax type=LogSoftmaxComponent dim={PDFS}
 component-node name=log-softmax component=log-softmax input=output.affine
 output-node name=output input=log-softmax"""
 
 
-def cross_entropy_model() -> str:
+def cross_entropy_model(network: str = "tdnnf") -> str:
+    path = f"{network}_softmax.raw"
+
     def make() -> None:
-        model = load_model(workload.model("tdnnf"))
+        model = load_model(workload.model(network))
         apply_config(model.nnet, _LOG_SOFTMAX, "the output layer", np.random.default_rng(0))
-        save_model(model, "tdnnf_softmax.raw", True)
+        save_model(model, path, True)
 
-    return workload.once("tdnnf_softmax.raw", make)
+    return workload.once(path, make)
 
 
-def _single_examples() -> str:
+def _single_examples(network: str = "tdnnf") -> str:
+    path, (left, right) = f"{network}_single.egs", _CONTEXTS[network]
+
     def make() -> None:
         rng = np.random.default_rng(5)
         with TableWriter("ark:labels.post", POSTERIOR) as writer:
@@ -38,17 +43,18 @@ def _single_examples() -> str:
                 labels = rng.integers(PDFS, size=frames // 3).tolist()
                 writer.write(f"u{number:05}", [[(label, 1.0)] for label in labels])
         timing.run(
-            f"nnet-get-egs --num-pdfs={PDFS} --left-context=28 --right-context=28 "
+            f"nnet-get-egs --num-pdfs={PDFS} --left-context={left} --right-context={right} "
             f"--num-frames={CHUNK} --frame-subsampling-factor=3 {workload.features('training')} "
-            "ark:labels.post ark:single.egs"
+            f"ark:labels.post ark:{path}"
         )
 
-    return "ark:" + workload.once("single.egs", make)
+    return "ark:" + workload.once(path, make)
 
 
-def frame_examples() -> str:
-    command = f"nnet-merge-egs --minibatch-size={MINIBATCH} {_single_examples()} ark:merged.egs"
-    return "ark:" + workload.once("merged.egs", lambda: timing.run(command))
+def frame_examples(network: str) -> str:
+    path = f"{network}_merged.egs"
+    command = f"nnet-merge-egs --minibatch-size={MINIBATCH} {_single_examples(network)} ark:{path}"
+    return "ark:" + workload.once(path, lambda: timing.run(command))
 
 
 def _two_paths(labels: list[int]) -> Acceptor:
