@@ -13,6 +13,7 @@ from statistics import median_low
 import deployed_jobs
 import numpy as np
 import timing
+import training_jobs  # noqa: F401 (it adds to JOBS)
 import workload
 from jobs import JOBS, Job
 
@@ -32,8 +33,8 @@ def output_of(command: str, job: Job) -> list[tuple[str, np.ndarray]]:
         timing.run(filled(command, job, "check", "ark:check.out"))
         return list(nnetkit.TableReader("check.out", job.kind))
     timing.run(filled(command, job, "check", "check.out"))
-    before, after = (nnetkit.load(each).get_weights() for each in ("tdnnf.raw", "check.out"))
-    free = [name for name in before if ".affine." in name]  # the others are constrained
+    before, after = (nnetkit.load(each).get_weights() for each in (job.untrained, "check.out"))
+    free = [name for name in before if ".affine." in name or ".W_all." in name]  # unconstrained
     return [("the update", np.concatenate([(after[k] - before[k]).ravel() for k in free]))]
 
 

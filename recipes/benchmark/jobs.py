@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import onnx_graphs
 import timing
-import training_data
 import workload
 from workload import kaldi
 
@@ -31,6 +30,7 @@ class Job(NamedTuple):
     tolerance: float = 1e-3
     unlike: tuple[str, ...] = ()
     kind: str = "matrix"  # of the output; "model" is a trained network in the file {out}
+    untrained: str = ""  # the model that such a job starts from
     afterwards: str = ""  # a command that prints more figures
     avx2: bool = False  # whether `gflop` is set against the peak of AVX2, and not the core's own
     dims: tuple[int, int] = 40, 100  # of the features and the i-vectors
@@ -235,29 +235,6 @@ def stream() -> Job:
     }
     rates = f"{_script('stream_rates.py')} {model} {workload.features('speech')}"
     return Job(sides, unlike=("Kaldi, looped decoder",), afterwards=rates)
-
-
-def _training(tool: str, inputs: str, examples: str) -> Job:
-    """Only a single update is compared, as each side applies its constraints at random steps."""
-    subset = tool.replace("train", "subset-egs")
-    timing.run(f"nnet-{subset} --n=1 {examples} {examples}.check")
-    rest = f"--use-gpu=no {inputs} {examples}{{check}} {{out}}"
-    sides = {"nnetkit": f"nnet-{tool} {rest}", "Kaldi": f"{kaldi(f'nnet3-{tool}')} {rest}"}
-    return Job(sides, kind="model", tolerance=0.05)
-
-
-@job
-def train() -> Job:
-    """Cross-entropy training of the TDNN-F: 6 minibatches of 64 x 150 frames"""
-    model = training_data.cross_entropy_model()
-    return _training("train", model, training_data.frame_examples())
-
-
-@job
-def chain_train() -> Job:
-    """The same with LF-MMI, and a denominator of 3,000 states and 60,000 arcs"""
-    inputs = f"{workload.model('tdnnf')} {training_data.denominator()}"
-    return _training("chain-train", inputs, training_data.chain_examples())
 
 
 @job

@@ -61,6 +61,16 @@ def test_weight_gradients_in_pairs(isa):
     case.assert_near_reference(assert_same_with_any_threads(case, isa))
 
 
+def test_pairs_change_the_rounding_unless_they_are_turned_off(monkeypatch):
+    case = cases.Case(6)
+    out = spliced_outers(case, 300, 64, 50, 4)
+    paired = case.results(CpuBackend(case.tensor_of))[out.buffer]
+    monkeypatch.setenv("NNETKIT_PAIR_ROWS", "off")
+    plain = case.results(CpuBackend(case.tensor_of))[out.buffer]
+    assert (paired != plain).mean() > 0.5
+    np.testing.assert_allclose(paired, plain, atol=1e-3)
+
+
 @pytest.mark.parametrize(
     ("make", "uses", "height", "width"),
     [

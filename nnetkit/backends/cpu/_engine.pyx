@@ -366,6 +366,7 @@ cdef class NativePlan:
                 self.encode_view(p[n + 1], &step.operands[n], PEEPHOLE_GRADIENT <= n < REPAIR)
         elif kind == OUTER:
             _, a, b, step.alpha = p
+            step.variant = self.pair_rows  # see outer_pairs.c
             self.encode_operands((a, b), step)
         elif kind == SUM_RANGES:
             _, source, ranges, alpha, accumulate = p

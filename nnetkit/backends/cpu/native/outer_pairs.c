@@ -22,9 +22,10 @@ static int may_overlap(const View *u, const View *v) {
   return u->base == v->base && end_of(u) > v->offset && end_of(v) > u->offset;
 }
 
-/* How far the second step's b is ahead of the first's, or 0 if they are no pair. */
+/* How far the second step's b is ahead of the first's, or 0 if they are no pair.
+ * An Outer's variant says whether pairs are allowed. */
 static int32_t outer_lag(const Step *first, const Step *second) {
-  if (first->kind != OUTER || second->kind != OUTER || first->variant) return 0;
+  if (first->kind != OUTER || second->kind != OUTER || !first->variant) return 0;
   const View *a = &first->in[0], *b = &first->in[1];
   if (a->blocks != 1 || b->blocks != 1 || first->out.blocks != 1 || !b->step) return 0;
   if (a->cols < NARROWEST_PAIRED_OPERAND || b->cols < NARROWEST_PAIRED_OPERAND) return 0;
