@@ -31,7 +31,8 @@ def write_graph_folder(folder: Path, graph: Fst, inputs: GraphInputs) -> None:
     with outputs_withheld():  # a graph is of no use with the words of another
         with open_output(str(folder / "HCLG.fst"), allow_commands=False) as stream:
             write_fst(stream, graph)
-        for name, lines in _tables(inputs):
+        write_lines(folder / "num_pdfs", [inputs.hmms.model.num_pdfs])
+        for name, lines in lexicon_tables(inputs.phones, inputs.lexicon, inputs.pause):
             write_lines(folder / name, lines)
 
 
@@ -40,13 +41,13 @@ def write_lines(path: Path, lines: Iterable[object]) -> None:
         stream.write(encode_text("".join(f"{line}\n" for line in lines)))
 
 
-def _tables(inputs: GraphInputs) -> Iterator[tuple[str, Iterable[object]]]:
+def lexicon_tables(
+    phones: PhoneSet, lexicon: Lexicon, pause: Pause
+) -> Iterator[tuple[str, Iterable[object]]]:
     """The small files that mkgraph.sh leaves beside a graph."""
-    hmms, phones, lexicon, pause = inputs
     words = ["<eps>", *lexicon.words.values(), "#0", "<s>", "</s>"]
     yield "words.txt", (f"{word} {number}" for number, word in enumerate(words))
     yield "phones.txt", (f"{name} {number}" for number, name in phones.table.names.items())
-    yield "num_pdfs", [hmms.model.num_pdfs]
     yield "phones/silence.csl", [":".join(map(str, phones.silences(pause.phone)))]
     yield "phones/optional_silence.txt", [phones.names[pause.phone]]
     yield "phones/optional_silence.int", [pause.phone]

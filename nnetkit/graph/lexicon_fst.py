@@ -54,6 +54,18 @@ def lexicon_fst(
     return builder.finish([between_words])
 
 
+def plain_lexicon_fst(words: Mapping[int, Pronunciations], pause: Pause) -> Fst:
+    """Without disambiguation symbols, for transcripts: Kaldi's L.fst."""
+    builder = FstBuilder()
+    between_words = builder.new_state()
+    for pauses, cost in pause.ways():
+        builder.add_arc(0, between_words, pause.phone if pauses else 0, 0, cost)
+    for word, pronunciations in words.items():
+        for phones, cost in pronunciations.items():
+            builder.add_path(between_words, 0, phones, word, cost)
+    return builder.finish([between_words])
+
+
 def _with_markers(
     words: Mapping[int, Pronunciations], first_marker: int
 ) -> Iterator[tuple[int, tuple[int, ...], float]]:

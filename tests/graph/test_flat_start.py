@@ -15,6 +15,7 @@ import pytest
 from nnetkit.fst.acceptor import Acceptor
 from nnetkit.fst.acceptor_file import load_acceptor
 from nnetkit.fst.reading import FST
+from nnetkit.fst.symbols import read_symbols
 from nnetkit.fst.weights import pushed_evenly
 from nnetkit.hmm.flat_start import Tying
 from nnetkit.hmm.tree import Tree
@@ -22,6 +23,7 @@ from nnetkit.io.tables import TableReader
 from nnetkit.io.tokens import read_object
 from nnetkit.train.egs.formats import CHAIN_EXAMPLE
 from nnetkit.train.objectives.graph_sums import aligned_sum, sequence_sums
+from tests.support.kaldi_graphs import LEXICON
 
 pytest.importorskip("kaldifst")
 
@@ -142,6 +144,30 @@ def test_aligned_examples_are_normalized_as_by_kaldi(tool):
         assert found == pytest.approx(expected, abs=0.01)
 
 
+def test_a_lang_folder_gives_the_graphs_of_kaldis(tool):
+    Path("lexicon.txt").write_text(LEXICON)
+    tool("nnet-prepare-lang", "lexicon.txt", "lang")
+    tool("gmm-init-biphone", "--shared-phones=lang/phones/sets.int", "lang/topo", 2, "mdl", "tree")
+    assert Path("tree").read_bytes() == Path("biphone.tree").read_bytes()
+    Path("text").write_text("u00 Cab bee, ab a a\nu01 cab dog\nu02 bee cab ab bee cab\n")
+    options = "--edge-silprob=1", "--between-silprob=0"
+    done = tool("chain-text-to-phones", *options, "lang", "ark:text", "ark,t:-", "ark:words")
+    assert "'u01': lang has no pronunciation for 'dog'" in done.stderr
+    names = read_symbols("lang/phones.txt").look_up(list(map(int, done.stdout.split()[1:8])))
+    assert names == ["SIL", "C_B", "A_I", "B_I", "C_E", "A_B", "B_E"]
+
+    tool("compile-train-graphs", "tree", "mdl", "lang/L.fst", "ark:words", "ark:fsts")
+    get_examples(tool, "biphone")
+    ours = table("ours.cegs")
+    make_graphs(tool, "biphone")
+    get_examples(tool, "biphone")
+    assert list(ours) == ["u00", "u02"]
+    for key, example in ours.items():
+        graphs = (each.supervisions[0].graphs[0] for each in (example, table("ours.cegs")[key]))
+        found, expected = (log_probability(graph, 40) for graph in graphs)
+        assert found == pytest.approx(expected, abs=0.01)
+
+
 def test_graphs_survive_their_text_form(tool):
     make_graphs(tool, "triphone")
     tool("fstcopy", "ark:fsts", "ark,t:text")
@@ -203,4 +229,9 @@ def test_kaldi_finds_the_same_objective_with_our_files(tool, kaldi, kind):
         for den, examples in (("den", "ours.cegs"), (f"{kind}.den.fst", f"{kind}.cegs"))
     ]
     ours, theirs = (float(log.split("for 'output' is ")[1].split()[0]) for log in logs)
-    assert ours == pytest.approx(theirs, abs=2e-3) and ours < -0.1
+    assert ours == pytest.approx(theirs, abs=1e-3) and ours < -0.1
+
+    arguments = f"normalization ark:feats.ark ark:fsts {MODELS[kind]} ark:from-our-graphs"
+    kaldi(f"nnet3-chain-e2e-get-egs {' '.join(EGS_OPTIONS)} {arguments}")
+    log = kaldi("nnet3-chain-compute-prob 0.raw den ark:from-our-graphs").stderr
+    assert float(log.split("for 'output' is ")[1].split()[0]) == pytest.approx(ours, abs=1e-3)

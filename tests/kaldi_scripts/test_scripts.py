@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from nnetkit.base import indexes as ix
+from nnetkit.cli.main import run
 from nnetkit.fst.acceptor import Acceptor
 from nnetkit.io import holders
 from nnetkit.io.tables import TableReader, TableWriter
@@ -50,8 +51,8 @@ def frame_pdfs(recipe):
         yield key, np.repeat([0, first, 0, second, 0], 30)[1 : FRAMES + 1]
 
 
-def write_configs(recipe, folder, outputs):
-    recipe.write(f"{folder}/configs/network.xconfig", NETWORK.format(dir=folder) + outputs)
+def write_configs(recipe, folder, outputs, network=NETWORK):
+    recipe.write(f"{folder}/configs/network.xconfig", network.format(dir=folder) + outputs)
     recipe.run(
         f"steps/nnet3/xconfig_to_configs.py --xconfig-file {folder}/configs/network.xconfig "
         f"--config-dir {folder}/configs"
@@ -191,6 +192,34 @@ def test_a_chain_model_is_trained_on_examples_that_are_made(recipe):
     assert re.search(r"num-iters=3 .* dim=6->3 combine=\S+ .*xent:.* logprob:", summary)
     recipe.run("steps/nnet3/compute_output.sh --nj 1 data/train exp/chain exp/chain/output")
     assert frame_accuracy(recipe, "exp/chain/output/output.scp") > 0.9
+
+
+def test_a_chain_model_is_trained_from_a_flat_start(recipe):
+    pytest.importorskip("kaldifst")
+    recipe.write("lexicon.txt", "low L\nhigh H\n<unk> SIL\n")
+    recipe.write("data/train/allowed_lengths.txt", "150\n")
+    assert run("nnet-prepare-lang", [str(recipe / "lexicon.txt"), str(recipe / "e2e_lang")]) == 0
+    recipe.run(
+        "steps/nnet3/chain/e2e/prepare_e2e.sh --nj 1 --type biphone data/train e2e_lang "
+        "exp/e2e_tree; chain-text-to-phones e2e_lang ark:data/train/text ark:- | "
+        "chain-est-phone-lm ark:- exp/e2e_tree/phone_lm.fst"
+    )
+    outputs = "output-layer name=output dim=24 include-log-softmax=false\n"
+    without_lda = "input name=input dim=6\nrelu-batchnorm-layer name=tdnn dim=16\n"
+    write_configs(recipe, "exp/e2e", outputs, without_lda)
+    recipe.run(
+        f"steps/nnet3/chain/e2e/train_e2e.py {SCHEDULE} --egs.opts='--nj 1 --num-utts-subset 2' "
+        "--trainer.num-epochs=1 --trainer.num-chunk-per-minibatch=2 --stage=-10 "
+        "--tree-dir=exp/e2e_tree --dir=exp/e2e"
+    )
+    objectives = reported(recipe, "exp/e2e")
+    assert len(objectives) == 3 and (objectives[-1] > objectives[0]).all()
+    assert (objectives <= 0).all()
+    recipe.run(
+        "steps/nnet3/align_lats.sh --nj 1 --acoustic-scale 1 data/train e2e_lang exp/e2e exp/paths"
+    )
+    words = recipe.run("lattice-best-path 'ark:gunzip -c exp/paths/lat.1.gz |' ark,t:-")
+    assert [len(line.split()) for line in words.splitlines()] == [3] * 12
 
 
 def test_xvectors_are_extracted_and_averaged(recipe):

@@ -31,7 +31,9 @@ TYPED = [*TEXTS, "feats.scp", "wav.scp", "extractor.conf", "cmvn.conf", "splice.
 OUTPUT = r"(?<=[ :])out(\.png|\.npz)?(?= |$)"
 # These hold the time, or a copy or a digest of an input.
 UNSTEADY = r"\.(npz|log)$|metrics|/(xconfig|fbank.conf|(settings|position).json)$"
-NEVER_PIPED = r"nnet-transcribe .*talk|nnet-(plot-metrics|make-graph|align)|--model.network"
+NEVER_PIPED = (
+    r"nnet-transcribe .*talk|nnet-(plot-metrics|make-graph|prepare-lang|align)|--model.network"
+)
 PIPED = commands(f"^(?!.*({NEVER_PIPED}))")
 PASS_FEATURES_ON = ("copy-", "paste-", "feat-to-")
 RUN_OPENFST = ("chain-make-den", "compile-train", "nnet-chain-e2e", "nnet-chain-normalize")

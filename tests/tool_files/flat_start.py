@@ -7,10 +7,13 @@ from nnetkit.fst.reading import FST, load_fst
 from nnetkit.io.tables import TableWriter
 from tests.robustness.uses import run_tool
 from tests.support import toy_recognizer as toy
+from tests.tool_files.graphs import LEXICON
 
 KALDIS = Path(__file__).parents[1] / "graph/data/flat_start"
 
 COMMANDS = """\
+nnet-prepare-lang lexicon.txt out/
+chain-text-to-phones lang ark:tones.txt ark:out
 gmm-init-mono --shared-phones=sets.int --train-feats=ark:feats.ark topo 3 out out.tree
 gmm-init-biphone --shared-phones=sets.int --phone-counts=phone-counts.txt topo 3 out out.tree
 chain-est-phone-lm ark:labels.txt out
@@ -50,6 +53,13 @@ def fill():
     _copy({name: name for name in [*same.split(), "biphone.normalization.fst"]})
     _copy({"counts.txt": "phone-counts.txt"})
     _write_graphs("a1", "é2")
+    Path("tones.txt").write_text("a1 low high\né2 high\n", "utf-8")
+    _prepare_lang()
+
+
+def _prepare_lang():
+    Path("lexicon.txt").write_text(LEXICON)
+    run_tool("nnet-prepare-lang", "lexicon.txt", "lang")
 
 
 def _lang():
@@ -67,7 +77,11 @@ def _training_graphs():
 
 
 PREPARATIONS = {
-    **dict.fromkeys(["gmm-init-", "chain-", "compile-train-", "nnet-chain-normalize-egs"], _lang),
+    **dict.fromkeys(
+        ["gmm-init-", "chain-est-", "chain-make-", "compile-train-", "nnet-chain-normalize-egs"],
+        _lang,
+    ),
     "nnet-chain-e2e-get-egs": _training_graphs,
+    "chain-text-to-phones": _prepare_lang,
     "fstcopy": lambda: _write_graphs("a"),
 }
