@@ -47,6 +47,7 @@ RUN_IF = {
     r"\.onnx": find_spec("onnx"),
     r"\.safetensors": find_spec("safetensors"),
     "nnet-make-graph|GRAPH_DIR|exp/lfmmi": find_spec("kaldifst"),
+    "chain-make-den-fst|compile-train-graphs|e2e-get-egs|normalize-egs": find_spec("kaldifst"),
     "nnet-plot-metrics": find_spec("matplotlib"),
     "NNETKIT_ISA=avx2": "avx2" in available_isas(),
 }

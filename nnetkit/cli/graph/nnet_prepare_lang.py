@@ -65,7 +65,7 @@ def _tables(phones: PhoneSet, lexicon: Lexicon) -> Iterator[tuple[str, Iterable[
     yield "phones/sets.int", (" ".join(map(str, forms)) for forms in sets)
     yield "phones/context_indep.csl", [":".join(map(str, phones.forms_of(phones.pause())))]
     yield "phones/disambig.int", []
-    entries = [("<eps>", (phones.pause(),))]
+    entries: list[tuple[str, tuple[int, ...]]] = [("<eps>", (phones.pause(),))]
     entries += [
         (lexicon.words[n], each) for n, ways in lexicon.pronunciations.items() for each in ways
     ]
