@@ -228,13 +228,17 @@ def stream() -> Job:
     """One stream of the TDNN-F in chunks of 21 frames"""
     options, model = f"{CHAIN} --frames-per-chunk=21", workload.acoustic_model()
     decoder = f"{kaldi('nnet3-latgen-faster-looped')} {options} --determinize-lattice=false"
+    arguments = f"{options} {model} {{features}} {{out}}"
+    live = "nnet-stream --share-steps=false"  # as if each chunk came only after the last was done
     sides = {
-        "nnetkit": f"nnet-stream {options} {model} {{features}} {{out}}",
+        "nnetkit": f"nnet-stream {arguments}",
+        "nnetkit, chunk by chunk": f"{live} {arguments}",
+        "the same in bf16": f"{live} --precision=bf16 {arguments}",
         "Kaldi, looped decoder": f"{decoder} {model} loop.fst {{features}} {{out}}",
         "nnetkit, offline": _ours("tdnnf"),
     }
     rates = f"{_script('stream_rates.py')} {model} {workload.features('speech')}"
-    return Job(sides, unlike=("Kaldi, looped decoder",), afterwards=rates)
+    return Job(sides, unlike=("the same in bf16", "Kaldi, looped decoder"), afterwards=rates)
 
 
 @job
