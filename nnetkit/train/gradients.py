@@ -15,6 +15,8 @@ from nnetkit.base.devices import all_to_host, namespace, to_device_of, to_host
 from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.base.threads import share_out
 from nnetkit.nnet.network import Nnet
+from nnetkit.plan.plan import Plan
+from nnetkit.plan.primitives import Outer
 from nnetkit.plan.views import Role
 from nnetkit.runtime.backends import draw_noise
 from nnetkit.train.members import Key, member_of, members
@@ -40,7 +42,8 @@ from nnetkit.train.updates.state import State, stored_like
 class _PlanSamples:
     """Samples that lie in the arena. Sections of the plan multiply them; see `Samples`."""
 
-    def __init__(self, executable: Executable, sections: EstimatorSections) -> None:
+    def __init__(self, plan: Plan, executable: Executable, sections: EstimatorSections) -> None:
+        self._plan = plan
         self._executable = executable
         self._sections = sections
         self.shape = sections.shape
@@ -68,6 +71,17 @@ class _PlanSamples:
         if sections.bias_correlation:
             return np.hstack((array(sections.correlation), array(sections.bias_correlation).T))
         return array(sections.correlation).copy()
+
+    def copy(self) -> FloatArray:
+        """A splice is never built, but the steps that correlate X say where its columns lie."""
+        sections, array = self._sections, self._executable.array
+        samples: FloatArray = namespace(array(sections.basis)).zeros(self.shape, np.float32)
+        if sections.bias_basis:
+            samples[:, -1] = 1
+        for step in self._plan.sections[sections.correlate_section].primitives:
+            if isinstance(step, Outer):
+                samples[:, step.out.col : step.out.col_end] = array(step.b)
+        return samples
 
 
 def _estimator_settings(member: Any, side: str) -> EstimatorSettings:
@@ -143,7 +157,7 @@ class Gradients:
         next_section = 1
         for gradient in plan.layer_gradients:
             run_sections(next_section, gradient.section + 1)
-            self._collect_layer(gradient, executable)
+            self._collect_layer(gradient, plan.plan, executable)
             next_section = gradient.last_section + 1
         run_sections(next_section, len(sections))
         self._finish(list(self._waiting))
@@ -188,13 +202,13 @@ class Gradients:
         self._waiting.setdefault(key, []).append(improve)
         return preconditioner
 
-    def _collect_layer(self, gradient: LayerGradient, executable: Executable) -> None:
+    def _collect_layer(self, gradient: LayerGradient, plan: Plan, executable: Executable) -> None:
         """Keep a gradient at which the backward pass has paused, and have it preconditioned."""
         member, scale = gradient.member, 1.0
         self._finish([member])  # in case it has run before
         values = [executable.array(view) for view in gradient.values]
         sides = {
-            side: self._preconditioner(member, side, _PlanSamples(executable, sections))
+            side: self._preconditioner(member, side, _PlanSamples(plan, executable, sections))
             for side, sections in gradient.estimators.items()
         }
         if gradient.per_frame:

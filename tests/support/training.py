@@ -24,6 +24,17 @@ TDNNF = (
     "l2-regularize=0.01 max-change=0.75",
 )
 
+# As at the start of a run, it gives all classes the same probability.
+MANY_CLASSES = 2328
+WIDE_CLASSIFIER = f"""input-node name=input dim={DIM}
+component name=affine type=NaturalGradientAffineComponent input-dim={DIM} \
+output-dim={MANY_CLASSES} param-stddev=0 bias-stddev=0 learning-rate=0.002
+component name=softmax type=LogSoftmaxComponent dim={MANY_CLASSES}
+component-node name=affine component=affine input=input
+component-node name=softmax component=softmax input=affine
+output-node name=output input=softmax
+"""
+
 
 def config(*layers, dim_in=12, dim_out=12):
     """An affine layer, the given components in turn, and a classifier."""
@@ -56,12 +67,16 @@ def _input(rng):
     return timed_io("input", -CONTEXT, rng.normal(size=(FRAMES + 2 * CONTEXT, DIM)).astype("f4"))
 
 
-def example(rng):
+def example(rng, classes=CLASSES):
     """The label of a frame is its largest feature."""
     frames = _input(rng)
     best = frames.values[CONTEXT:-CONTEXT].argmax(1)
-    labels = SparseMatrix.from_rows(CLASSES, [[(label, 1.0)] for label in best])
+    labels = SparseMatrix.from_rows(classes, [[(label, 1.0)] for label in best])
     return Example((frames, timed_io("output", 0, labels)))
+
+
+def wide_example(rng):
+    return example(rng, MANY_CLASSES)
 
 
 def chain_example(rng, end_to_end=False):

@@ -80,6 +80,13 @@ def test_each_kind_of_natural_gradient(tool, kaldi, tmp_path, layer, dim_in, dim
     assert distance(change(tmp_path, "ours.raw"), change(tmp_path, "theirs.raw")) < 1e-3
 
 
+def test_natural_gradient_where_few_of_many_classes_occur(tool, kaldi, tmp_path):
+    prepare(tmp_path, make.WIDE_CLASSIFIER, make.minibatches(4, make=make.wide_example))
+    tool("nnet-train", "0.raw", "ark:egs", "ours.raw")
+    kaldi("nnet3-train 0.raw ark:egs theirs.raw")
+    assert distance(change(tmp_path, "ours.raw"), change(tmp_path, "theirs.raw")) < 5e-3
+
+
 REPAIRED = "dim=12 self-repair-scale=0.05 self-repair-lower-threshold"
 
 

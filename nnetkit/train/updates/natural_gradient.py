@@ -21,6 +21,8 @@ _TINY = 1e-10
 _LOWEST_RATIO = 5e-4  # of any variance to the largest
 _EARLY_STEPS = 10  # which all update the estimate
 _HIGHEST_RATE = 0.9
+_ROUNDING = 6e-8  # of each addition in float32, relative to the sum
+_TOLERANCE = 0.01  # of the energy after damping, at the worst; the scale's error is half of that
 
 
 class NotFinite(ArithmeticError):
@@ -36,7 +38,7 @@ class EstimatorSettings(NamedTuple):
 
 
 class Samples(Protocol):
-    """A matrix X, of which the estimator needs only products with its basis B."""
+    """A matrix X, of which the estimator mostly needs only products with its basis B."""
 
     @property
     def shape(self) -> tuple[int, int]: ...
@@ -49,6 +51,9 @@ class Samples(Protocol):
 
     def correlate(self) -> FloatArray:
         """B @ X.T @ X in a new array, for the basis last projected on."""
+
+    def copy(self) -> FloatArray:
+        """X in a new array."""
 
 
 class ArraySamples:
@@ -68,6 +73,9 @@ class ArraySamples:
 
     def correlate(self) -> FloatArray:
         return self._projection.T @ self.values
+
+    def copy(self) -> FloatArray:
+        return self.values.copy()
 
 
 class Estimate(NamedTuple):
@@ -107,13 +115,17 @@ def precondition(
 
     smoothed_floor = floor + settings.alpha * (floor + variances.sum() / basis.shape[1])
     gains = smoothed_floor / (smoothed_floor + variances)  # of each direction; all others keep 1
-    energy_after = energy - float(energy_by_direction @ (1 - gains * gains))
-    # This bound holds exactly, and keeps rounding in the difference from doing harm.
-    energy_after = max(energy_after, energy * float(gains.min()) ** 2)
-    scale = math.sqrt(energy / energy_after) if energy_after > 0 else 1.0
-
     damping = to_device_of(basis, (1 - gains).astype(np.float32))
-    preconditioner = Preconditioner(basis, damping, scale)
+    preconditioner = Preconditioner(basis, damping, 1.0)
+
+    energy_after = energy - float(energy_by_direction @ (1 - gains * gains))
+    if _TOLERANCE * energy_after < _ROUNDING * basis.shape[1] * energy:
+        # So little is left that the difference may be mostly the rounding of the projections.
+        damped = samples.copy()
+        preconditioner.damp_rows(damped)
+        energy_after = float(np.square(damped, out=damped).sum(dtype=np.float64))
+    if energy_after > 0:
+        preconditioner = preconditioner._replace(scale=math.sqrt(energy / energy_after))
 
     kept = Estimate(basis, variances, floor, steps + 1)
     is_due = steps <= _EARLY_STEPS or (steps - _EARLY_STEPS) % settings.update_period == 0
