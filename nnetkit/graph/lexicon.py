@@ -14,7 +14,7 @@ from itertools import dropwhile, takewhile
 
 from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError, located, quoted
-from nnetkit.graph.phones import PhoneSet
+from nnetkit.graph.phones import PhoneSet, position_marks
 from nnetkit.io.files import input_name
 from nnetkit.io.text import encode_text, read_lines
 from nnetkit.lm.spellings import UNSPOKEN, spellings
@@ -52,12 +52,14 @@ def read_lexicon(paths: Sequence[str], phones: PhoneSet) -> Lexicon:
 
 
 def phones_in_lexicon(path: str) -> list[str]:
-    """Their names in order, for a model that has no table of phones yet."""
+    """Their names in order, without marks such as _B, for a model that has no table of them yet."""
     names: set[str] = set()
     for line in read_lines(path, allow_commands=False, keep_bytes=True):
         word, fields = _split(line)
         if not (word.startswith(_COMMENT_MARKS) or UNSPOKEN.fullmatch(word)):
-            names.update(dropwhile(_NUMBER.fullmatch, fields))
+            typed = list(dropwhile(_NUMBER.fullmatch, fields))
+            is_marked = [name[-2:] for name in typed] == position_marks(len(typed))
+            names.update(name[:-2] if is_marked else name for name in typed)
     return sorted(names)
 
 

@@ -10,6 +10,11 @@ from nnetkit.fst.symbols import Symbols
 from nnetkit.hmm.positions import POSITION_OF_SUFFIX
 
 
+def position_marks(length: int) -> list[str]:
+    """Those of the phones in a word of this length."""
+    return ["_B", *["_I"] * (length - 2), "_E"] if length > 1 else ["_S"]
+
+
 class PhoneSet:
     """Most models have four forms of a phone, by its position in the word: AH_B, AH_I, AH_E, AH_S.
 
@@ -55,9 +60,8 @@ class PhoneSet:
 
     def of_word(self, typed: Sequence[str]) -> tuple[int, ...]:
         """The numbers of a pronunciation's phones."""
-        suffixes = ["_B", *["_I"] * (len(typed) - 2), "_E"] if len(typed) > 1 else ["_S"]
         phones = []
-        for name, suffix in zip(typed, suffixes):
+        for name, suffix in zip(typed, position_marks(len(typed))):
             base = self.find_base(name)
             if base is None:
                 hint = suggestion(name, self._bases)

@@ -73,11 +73,15 @@ class SettingsFile:
             expected = f"{low:g} to {high:g}" if high < math.inf else f"at least {low:g}"
             self.require(low <= self[name] <= high, name, expected)
 
-    def read(self, path: str) -> None:
-        """An experiment, and any file that it names, may be a stock one."""
+    def read(self, path: str, not_from_stock: Collection[str] = ()) -> None:
+        """An experiment, and any file that it names, may be a stock one.
+
+        The settings in `not_from_stock` are taken only from an experiment of the user's own.
+        """
         if not os.path.isfile(path) and stock_file(f"{path}.yaml"):
             path += ".yaml"
-        path = own_or_stock(path)
+        typed_path, path = path, own_or_stock(path)
+        left_out = not_from_stock if path != typed_path else ()
         self._source = input_name(path)
         for name in self.files():  # so far, those that flags name
             self._flag_set.set(f"--{name}={own_or_stock(self[name])}")
@@ -87,6 +91,8 @@ class SettingsFile:
             if name in line_of:
                 raise NnetkitError(f"{place}: {name} is also set on line {line_of[name]}")
             line_of[name] = line
+            if name in left_out:
+                continue
             if name in self._path_names and text:  # paths start from the YAML file's folder
                 text = own_or_stock(os.path.expanduser(text), os.path.dirname(path))
             self._fill(name, text, place)

@@ -143,6 +143,35 @@ def test_phones_are_found_in_an_untidy_lexicon(tmp_path):
     assert phones_in_lexicon(str(tmp_path / "lexicon")) == ["2", "B", "EY"]
 
 
+def test_a_lexicon_may_have_the_marks_of_positions(tmp_path):
+    (tmp_path / "lexicon").write_text("a 1.0 EY_S\nbad B_B AE_I D_E\ntone a_B n\n")
+    assert phones_in_lexicon(str(tmp_path / "lexicon")) == ["AE", "B", "D", "EY", "a_B", "n"]
+
+
+def test_phones_that_no_transcript_has_are_named(chain):
+    Path("words.dic").write_text(LEXICON + "<unk> SPN\n!SIL SIL\nlull l M\n")
+    said = chain("exp", "--validate-only")
+    assert "no transcript has 1 of the phones" in said and "learn them: l (in lull)" in said
+
+
+def test_a_stock_experiment_fine_tunes_with_the_models_network_and_features(trained, tool):
+    model = trained / "exp/final.mdl"
+    options = [f"--init.model={model}", "--nj=1", "--train.epochs=1"]
+    tool("nnet-train-recipe", *options, "chain", trained / "data", "tuned")
+    for name in ("tree", "conf/fbank.conf"):
+        assert Path("tuned", name).read_bytes() == (trained / "exp" / name).read_bytes()
+    start, old = (load_model(str(path)).nnet for path in ("tuned/0.raw", model))
+    assert start.component_names == old.component_names
+    assert start.components[1].weights.tobytes() == old.components[1].weights.tobytes()
+
+
+@pytest.mark.parametrize("name", ["first", "another"])
+def test_a_network_that_replaces_the_whole_model_is_refused(trained, chain, name):
+    Path("net.xconfig").write_text(CHAIN_NETWORK.replace("first", name))
+    said = chain("exp", f"--init.model={trained}/exp/final.mdl", "--validate-only", code=1)
+    assert "net.xconfig: it keeps no layer of" in said
+
+
 def test_fine_tuning_keeps_a_chain_model_with_its_tree_and_graph(trained, tool):
     Path("tune.yaml").write_text("train: {epochs: 1, minibatch-frames: 320}\n")
     words = [f"--init.model={trained}/exp/am/final.mdl", "--nj=1", "tune.yaml", trained / "data"]

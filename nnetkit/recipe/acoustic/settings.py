@@ -17,6 +17,7 @@ _PATH_SETTINGS = (
     *("network", "lexicon", "lm"),
     *("features.config", "features.ivectors", "init.model", "init.units"),
 )
+_FIXED_BY_MODEL = ("network", "frame-subsampling-factor", "features.type", "features.config")
 
 
 @dataclass
@@ -144,7 +145,7 @@ _RANGES = {
 def read_experiment(path: str, experiment: AcousticExperiment) -> SettingsFile:
     """Fill in and check `experiment`, in which flags may have set some values already."""
     settings = SettingsFile(experiment, _PATH_SETTINGS)
-    settings.read(path)
+    settings.read(path, not_from_stock=_FIXED_BY_MODEL if experiment.init.model else ())
     if experiment.init.model:
         _inherit(settings, folder_of_model(experiment.init.model))
     if experiment.lexicon:

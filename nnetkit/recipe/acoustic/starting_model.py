@@ -42,6 +42,7 @@ def starting_network(
     init = experiment.init
     nnet = load_model(init.model, allow_commands=False).nnet if init.model else Nnet()
     nnet.set_test_mode(False)
+    old_components = list(nnet.components)
     if path := experiment.network:
         values = {"feat_dim": str(feat_dim), "num_units": str(num_units)}
         template = read_text(path, allow_commands=False, keep_bytes=True)
@@ -61,6 +62,12 @@ def starting_network(
         if init.replace_output:
             _replace_output(nnet, num_units, experiment.seed)
         remove_orphan_components(nnet)
+        keeps_some = any(new is old for new in nnet.components for old in old_components)
+        if init.model and experiment.network and not keeps_some:
+            raise NnetkitError(
+                f"it keeps no layer of {init.model}, so nothing would be fine-tuned; "
+                "remove `network` from the experiment, or give --network="
+            )
         _check_dims(nnet, feat_dim, num_units)
     with located(settings.place("init.freeze")):
         list(_frozen(nnet, init.freeze))  # raises if a pattern matches nothing

@@ -29,7 +29,13 @@ from nnetkit.recipe.run_folder import RunFolder
 from nnetkit.recipe.tasks.chain import model_folder
 from nnetkit.recipe.tasks.chain.minibatches import StretchedMinibatches
 from nnetkit.recipe.tasks.chain.supervision import TrainingGraphs, write_denominator
-from nnetkit.recipe.tasks.chain.units import ChainUnits, new_phones, new_units, sampled_phones
+from nnetkit.recipe.tasks.chain.units import (
+    ChainUnits,
+    new_phones,
+    new_units,
+    sampled_phones,
+    warn_of_unheard_phones,
+)
 from nnetkit.train.egs.example import Example
 from nnetkit.train.egs.making import end_to_end_supervision, input_ios
 from nnetkit.train.egs.splitting import ContextOptions
@@ -59,6 +65,7 @@ class ChainTask(AcousticTask):
         self._grammar = self._read_language_model(lexicon) if experiment.lm else None
         self._transcripts = [labels[key] for key in data.keys]
         if not experiment.keeps_outputs:
+            warn_of_unheard_phones(phones, lexicon, self._transcripts)
             rng, joins = np.random.default_rng(experiment.seed), experiment.train.join_frames > 0
             sequences = sampled_phones(self._transcripts, lexicon, phones.pause(), joins, rng)
             self.units = new_units(phones, lexicon, sequences, experiment.chain.min_biphone_count)

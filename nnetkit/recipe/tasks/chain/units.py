@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nnetkit.base import log
 from nnetkit.base.errors import NnetkitError
 from nnetkit.fst.symbols import Symbols, read_symbols
 from nnetkit.graph.lexicon import Lexicon, phones_in_lexicon, read_lexicon
@@ -24,6 +25,7 @@ from nnetkit.recipe.records import write_text
 from nnetkit.recipe.run_folder import RunFolder
 
 _JOINED_TRANSCRIPTS = 3
+_MOST_NAMED = 10
 
 
 @dataclass
@@ -66,6 +68,27 @@ def new_phones(lexicon: str) -> PhoneSet:
     ordered = [silence, *(base for base in bases if base != silence)]
     names = ["<eps>", silence, *(base + mark for base in ordered for mark in POSITION_OF_SUFFIX)]
     return PhoneSet(Symbols(dict(enumerate(names)), f"the phones of {lexicon}"))
+
+
+def warn_of_unheard_phones(
+    phones: PhoneSet, lexicon: Lexicon, transcripts: Sequence[list[int]]
+) -> None:
+    """They are often slips, such as `ah` or `AH0` in lines from another lexicon."""
+    words = {word for transcript in transcripts for word in transcript}
+    words.add(lexicon.find("<unk>") or 0)  # which is not meant to be recognized
+    heard = {phones.base_of(phones.pause())}
+    word_with_phone: dict[str, str] = {}
+    for word, pronunciations in lexicon.pronunciations.items():
+        bases = {phones.base_of(phone) for each in pronunciations for phone in each}
+        word_with_phone |= dict.fromkeys(bases, lexicon.words[word])
+        if word in words:
+            heard |= bases
+    if unheard := sorted(word_with_phone.keys() - heard):
+        named = ", ".join(f"{base} (in {word_with_phone[base]})" for base in unheard[:_MOST_NAMED])
+        log.warn(
+            f"no transcript has {len(unheard)} of the phones in {lexicon.source}, so the model "
+            f"cannot learn them: {named}"
+        )
 
 
 def sampled_phones(
