@@ -44,7 +44,7 @@ _FILES_OF_TASK = {
         *("final.mdl", "final.epoch*.mdl", "am/final.mdl"),
         *_ACOUSTIC_FILES,
         *("phones.txt", "lexicon.txt", "tree", "0.trans_mdl", "den.fst", "normalization.fst"),
-        *("cmvn_opts", "conf/model.conf", "conf/fbank.conf", "conf/mfcc.conf"),
+        *("G.fst", "cmvn_opts", "conf/model.conf", "conf/fbank.conf", "conf/mfcc.conf"),
         *(f"graph/{name}" for name in GRAPH_FILES),
     ],
     "translation": [

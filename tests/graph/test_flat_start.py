@@ -149,7 +149,7 @@ def test_a_lang_folder_gives_the_graphs_of_kaldis(tool):
     tool("nnet-prepare-lang", "lexicon.txt", "lang")
     tool("gmm-init-biphone", "--shared-phones=lang/phones/sets.int", "lang/topo", 2, "mdl", "tree")
     assert Path("tree").read_bytes() == Path("biphone.tree").read_bytes()
-    Path("text").write_text("u00 Cab bee, ab a a\nu01 cab dog\nu02 bee cab ab bee cab\n")
+    Path("text").write_text("u00 Cab bee, ab a a\nu01 cab dog\nu02 bee-cab , ab bee cab\n")
     options = "--edge-silprob=1", "--between-silprob=0"
     done = tool("chain-text-to-phones", *options, "lang", "ark:text", "ark,t:-", "ark:words")
     assert "'u01': lang has no pronunciation for 'dog'" in done.stderr

@@ -64,6 +64,21 @@ def test_the_folder_transcribes_and_aligns(trained, tool):
     assert len(lines(Path("words.ctm").read_text())) == len(heard.stdout.split()) - 60
 
 
+def test_words_are_added_to_the_folder_and_none_is_lost(trained, tool, error_of):
+    shutil.copytree(trained / "exp", "exp")
+    Path("first").write_text("lowhigh L OW HH AY\n")
+    Path("second").write_text("lie L AY\n")
+    tool("nnet-make-graph", "--extra-lexicon=first", "--add-share=1e-6", "exp", "exp/graph")
+    assert "lowhigh" in Path("exp/graph/words.txt").read_text().split()
+    heard = tool("nnet-transcribe", "exp", f"scp:{trained}/data/wav.scp").stdout
+    assert lines(heard) == lines((trained / "data/text").read_text())
+    said = error_of("nnet-make-graph", "--extra-lexicon=second", "exp", "exp/graph")
+    assert "has 'lowhigh', which the new graph would lose" in said
+    assert "graph in exp/graph" in error_of(
+        "nnet-make-graph", "--extra-lexicon=first", "exp", "exp"
+    )
+
+
 def test_kaldi_decodes_with_the_folder(trained, kaldi):
     exp = trained / "exp"
     said = kaldi(
@@ -176,7 +191,7 @@ def test_fine_tuning_keeps_a_chain_model_with_its_tree_and_graph(trained, tool):
     Path("tune.yaml").write_text("train: {epochs: 1, minibatch-frames: 320}\n")
     words = [f"--init.model={trained}/exp/am/final.mdl", "--nj=1", "tune.yaml", trained / "data"]
     tool("nnet-train-recipe", *words, "tuned")
-    for name in ("tree", "graph/HCLG.fst", "conf/fbank.conf"):
+    for name in ("tree", "G.fst", "graph/HCLG.fst", "conf/fbank.conf"):
         assert Path("tuned", name).read_bytes() == (trained / "exp" / name).read_bytes()
     assert load_model("tuned/final.mdl").nnet.find_node("output-xent") is not None
     heard = tool("nnet-transcribe", "tuned", f"scp:{trained}/data/wav.scp").stdout

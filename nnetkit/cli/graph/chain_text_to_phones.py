@@ -15,7 +15,7 @@ from nnetkit.graph.lexicon import Pronunciations
 from nnetkit.graph.transcript import sample_phones
 from nnetkit.io.files import commands_off
 from nnetkit.io.holders import INT_VECTOR, TOKEN_VECTOR
-from nnetkit.lm.spellings import spellings
+from nnetkit.lm.spellings import is_punctuation, known_parts, spellings
 
 
 @dataclass
@@ -49,16 +49,19 @@ def main(arguments: list[str], options: Options) -> None:
         raise NnetkitError(f"{lang}/phones/align_lexicon.int needs one line for silence, as word 0")
     silence, rng = next(iter(pauses))[0], np.random.default_rng(options.srand)
 
-    def word_number(typed: str) -> int:
-        for number in map(number_of, spellings(typed)):
-            if number in pronunciations:
-                return number
-        raise Skip(f"{lang} has no pronunciation for {quoted(typed)}")
+    def find(typed: str) -> int | None:
+        return next((n for n in map(number_of, spellings(typed)) if n in pronunciations), None)
+
+    def word_numbers(typed: str) -> list[int]:
+        numbers = known_parts(typed, find)
+        if not (numbers or is_punctuation(typed)):
+            raise Skip(f"{lang} has no pronunciation for {quoted(typed)}")
+        return numbers
 
     with optional_writer(words_out, INT_VECTOR) as word_table:
 
         def phones_of(key: str, transcript: list[str]) -> list[int]:
-            words = [word_number(typed) for typed in transcript]
+            words = [number for typed in transcript for number in word_numbers(typed)]
             if word_table is not None:
                 word_table.write(key, words)
             return sample_phones([pronunciations[word] for word in words], silence, rng, *chances)

@@ -7,7 +7,7 @@ from nnetkit.asr.folder import FolderOptions, ModelFolder
 from nnetkit.asr.graph_folder import write_graph_folder
 from nnetkit.asr.layouts import open_folder
 from nnetkit.base import log
-from nnetkit.base.errors import NnetkitError, UsageError
+from nnetkit.base.errors import NnetkitError, UsageError, quoted
 from nnetkit.base.options import option
 from nnetkit.cli.graph._inputs import (
     GrammarOptions,
@@ -20,10 +20,12 @@ from nnetkit.cli.graph._inputs import (
 )
 from nnetkit.cli.graph._lookahead import change_lookahead_graph
 from nnetkit.cli.tool import tool
+from nnetkit.fst.symbols import read_symbols
 from nnetkit.graph.hclg import make_hclg
-from nnetkit.graph.lexicon import read_lexicon
+from nnetkit.graph.lexicon import Lexicon, read_lexicon
 from nnetkit.lm.grammar import KnownWords, grammar_fst
 from nnetkit.lm.mixing import with_addition
+from nnetkit.lm.spellings import UNKNOWN_WORDS, UNSPOKEN
 
 
 @dataclass
@@ -56,6 +58,8 @@ def main(arguments: list[str], options: Options, inputs: InputOptions) -> None:
     if target.exists() and not target.is_dir():
         raise NnetkitError(f"expected a folder for the graph, but {target} is a file")
     folder = open_folder(model_folder, FolderOptions(options.model))
+    if target.resolve() == folder.root.resolve() and (target / "am").is_dir():
+        raise NnetkitError(f"Vosk's layout has the graph in {target / 'graph'}; name that folder")
     hcl_file = lookahead_file(folder)
     if hcl_file and not (options.lm and has_lexicon(folder, inputs)):
         change_lookahead_graph(folder, hcl_file, target, options, inputs)
@@ -82,6 +86,8 @@ def _make_whole_graph(
     new_words: list[int] = []
     if own_model:
         grammar = read_own_language_model(own_model, folder, words)
+        if not options.skip_missing_words:
+            _check_no_word_is_lost(target / "words.txt", inputs.lexicon)
         if input_options.extra_lexicon:
             extra = read_lexicon([input_options.extra_lexicon], inputs.phones)
             new_words = list(filter(None, map(inputs.lexicon.find, extra.words.values())))
@@ -96,3 +102,16 @@ def _make_whole_graph(
     write_graph_folder(target, graph, inputs)
     arcs = graph.states["num_arcs"].sum()
     log.info(f"Wrote {target / 'HCLG.fst'}, with {len(graph.states)} states and {arcs} arcs")
+
+
+def _check_no_word_is_lost(table: Path, lexicon: Lexicon) -> None:
+    """A whole graph is built anew, so it would forget the words that an earlier call added."""
+    if not table.is_file():
+        return
+    old_words = read_symbols(str(table), allow_commands=False).names.values()
+    for word in old_words:
+        if not (lexicon.find(word) or UNSPOKEN.fullmatch(word) or word.lower() in UNKNOWN_WORDS):
+            raise NnetkitError(
+                f"{table} has {quoted(word)}, which the new graph would lose; give the earlier "
+                "additions again with the new ones, or name another graph folder"
+            )

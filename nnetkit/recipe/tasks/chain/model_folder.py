@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from nnetkit.asr.graph_folder import GraphInputs, write_graph_folder
 from nnetkit.base import log
 from nnetkit.compiler.context import network_context
 from nnetkit.fst.fst import Fst
+from nnetkit.fst.symbols import Symbols
+from nnetkit.fst.writing import write_fst
 from nnetkit.graph.hclg import make_hclg
 from nnetkit.graph.hmms import HmmSet
 from nnetkit.graph.lexicon_fst import Pause
@@ -52,6 +55,10 @@ def write_graph(folder: RunFolder, units: ChainUnits, grammar: Fst, pause_odds: 
     write_graph_folder(
         folder / "graph", graph, GraphInputs(hmms, units.phones, units.lexicon, pause)
     )
+    # nnet-make-graph adds words to this. It names its own, as that tool numbers them anew.
+    words = Symbols({0: "<eps>", **units.lexicon.words}, "words.txt")
+    with open_output(os.fspath(folder / "G.fst"), False) as stream:
+        write_fst(stream, replace(grammar, output_symbols=words))
 
 
 def copy_graph(source: Path, folder: RunFolder) -> None:

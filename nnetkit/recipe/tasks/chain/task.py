@@ -107,6 +107,8 @@ class ChainTask(AcousticTask):
         old_graph = self._beside_model("HCLG.fst") if experiment.keeps_outputs else None
         if old_graph and old_graph.with_name("words.txt").is_file() and not self._grammar:
             model_folder.copy_graph(old_graph.parent, folder)
+            if old_grammar := self._beside_model("G.fst"):
+                model_folder.copy_file(old_grammar, folder / "G.fst")
         else:
             grammar = self._grammar or model_folder.grammar_of_transcripts(utterances)
             model_folder.write_graph(folder, units, grammar, experiment.chain.sil_prob)
