@@ -79,7 +79,14 @@ class Segmenter:
         self._with_lattice = confidences or alternatives > 0
         self._start_time = start_time
         self._recent: deque[FloatArray] = deque()  # scores that a cut may hand to the next search
-        self.search = self._new_search(0)
+        self._search: WordSearch | None = self._new_search(0)
+
+    @property
+    def search(self) -> WordSearch:
+        """That of the current utterance. After the last one of a recording, none is started."""
+        if self._search is None:
+            self._search = self._new_search(self.frames)
+        return self._search
 
     def _new_search(self, first_frame: int) -> WordSearch:
         return self._decoder.new_search(self._time_of(first_frame), self._with_lattice)
@@ -128,7 +135,7 @@ class Segmenter:
 
     def end_utterance(self) -> Segment:
         segment = self.search.result(True, self.alternatives)
-        self.search = self._new_search(self.frames)
+        self._search = None
         return segment
 
     def _cut_between_words(self) -> list[Segment]:
@@ -145,7 +152,7 @@ class Segmenter:
             return []
         again = now - (start + width // 2)
         segment = self.search.result(False, self.alternatives)
-        self.search = self._new_search(self.frames - again)
+        self._search = self._new_search(self.frames - again)
         scores = np.concatenate(self._recent)
         self.search.accept(scores[len(scores) - again :])
         return [segment.until(self._time_of(self.frames - again))]

@@ -20,7 +20,8 @@ from nnetkit.plan.plan import Plan
 MAX_BYTES = 256 << 20
 _SUFFIX = ".plan"
 _CODE_THAT_SHAPES_PLANS = (
-    "compiler computation lowering nnet/components optimize optimize/passes plan runtime/streaming"
+    "compiler computation lowering nnet/components optimize optimize/passes plan runtime "
+    "runtime/streaming train"
 )
 
 
@@ -46,7 +47,11 @@ def _code_version() -> str:
 
 
 def _structure(value: Any) -> Any:
-    """All that a component holds, but for the values of its tensors, which plans never have."""
+    """All that a component holds, but for the values that training changes.
+
+    No plan has the values of tensors. The plan of a forward pass, which is all that is stored,
+    asks of statistics and of the learning rate at most whether they are zero.
+    """
     if isinstance(value, np.ndarray):
         return value.shape, value.tobytes() if value.dtype.kind != "f" else None
     if isinstance(value, list | tuple):
@@ -54,7 +59,12 @@ def _structure(value: Any) -> Any:
     if isinstance(value, dict):
         return [(key, _structure(each)) for key, each in value.items()]
     if hasattr(value, "__dict__") and not isinstance(value, int):
-        return type(value).__name__, _structure(vars(value))
+        changing = ("learning_rate", *getattr(value, "statistic_names", ()))
+        held = {
+            name: bool(np.any(each)) if name in changing else each
+            for name, each in vars(value).items()
+        }
+        return type(value).__name__, _structure(held)
     return value
 
 

@@ -19,6 +19,7 @@ from nnetkit.nnet.network import Nnet, NodeKind
 from nnetkit.plan.views import Role
 from nnetkit.runtime.backends import GpuOptions, backend_over, draw_noise, feed
 from nnetkit.runtime.plan_cache import DEFAULT_CAPACITY, PlanCache
+from nnetkit.runtime.plan_files import cache_folder, load_plan, network_digest, store_plan
 from nnetkit.runtime.planner import DebugOptions, optimized_computation
 from nnetkit.runtime.resident import Resident
 from nnetkit.train.egs.example import Example, NnetIo
@@ -53,7 +54,7 @@ class RunOptions(GpuOptions):
 
 class Loaded(NamedTuple):
     request: ComputationRequest
-    computation: NnetComputation
+    computation: NnetComputation | None  # None where the plan may come from the disk
     plan: TrainingPlan
     executable: Executable
 
@@ -71,7 +72,11 @@ def in_row_order(minibatch: Example) -> Example:
 
 
 class Runner:
-    """`ready_made` may be given computations by request key, which are used instead of new ones."""
+    """`ready_made` may be given computations by request key, which are used instead of new ones.
+
+    With `stores_plans`, the plans of forward passes are kept on disk, where the process that
+    scores the next iteration's model finds them.
+    """
 
     def __init__(
         self,
@@ -79,10 +84,12 @@ class Runner:
         options: RunOptions,
         natural: bool = False,
         repairs: Mapping[Key, FloatArray] | None = None,
+        stores_plans: bool = False,
     ) -> None:
         self.nnet, self.options = nnet, options
         self.ready_made: dict[Hashable, NnetComputation] = {}
         self._natural, self._repairs = natural, repairs or {}
+        self._stores_plans = stores_plans and cache_folder() and not options.computation.debug
         self._members = members(nnet)
         self.resident = Resident(dict(zip(nnet.component_names, nnet.components)).__getitem__)
         name, precision = options.backend_name(), options.usable(options.precision)
@@ -114,12 +121,13 @@ class Runner:
         request = self._request(minibatch, objective, backward, store_stats)
         key = request.key()
 
-        def compile() -> tuple[NnetComputation, TrainingPlan]:
+        def compile() -> tuple[NnetComputation | None, TrainingPlan]:
+            if self._stores_plans and not backward:
+                return None, self._forward_plan(request)
             computation = self.ready_made.get(key) or self._compile(request)
-            repaired = frozenset(self._repairs)
-            return computation, lower_for_training(self.nnet, computation, self._natural, repaired)
+            return computation, self._lower(computation)
 
-        def prepare(compiled: tuple[NnetComputation, TrainingPlan]) -> Loaded:
+        def prepare(compiled: tuple[NnetComputation | None, TrainingPlan]) -> Loaded:
             computation, plan = compiled
             return Loaded(request, computation, plan, self.plans.load(plan.plan).executable)
 
@@ -148,6 +156,19 @@ class Runner:
         options = self.options
         shortcut, debug = options.compiler.use_shortcut, options.computation.debug
         return optimized_computation(self.nnet, request, options.optimization, shortcut, debug)
+
+    def _lower(self, computation: NnetComputation) -> TrainingPlan:
+        return lower_for_training(self.nnet, computation, self._natural, frozenset(self._repairs))
+
+    def _forward_plan(self, request: ComputationRequest) -> TrainingPlan:
+        """From the disk, or else compiled and stored there."""
+        asked = "scoring", self.options.optimization, self.options.compiler, request.key()
+        plan = load_plan((network_digest(self.nnet), asked))
+        if plan is None:
+            plan = self._lower(self._compile(request)).plan
+            # A component that has warned has another digest, so the next process will warn too.
+            store_plan((network_digest(self.nnet), asked), plan)
+        return TrainingPlan(plan, layer_gradients=[], derivs={})
 
     def forward(
         self, loaded: Loaded, minibatch: Example, objective: Objective, seed: int

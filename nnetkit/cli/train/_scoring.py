@@ -15,7 +15,6 @@ from nnetkit.io.tables import TableReader
 from nnetkit.nnet.loading import load_model, save_model
 from nnetkit.nnet.network import Nnet
 from nnetkit.runtime.backends import GpuOptions
-from nnetkit.train.combining import combine
 from nnetkit.train.egs.example import Example
 from nnetkit.train.evaluation import evaluate
 from nnetkit.train.objectives.objective import Objective, Score
@@ -47,7 +46,8 @@ def scores_of(
     options.computation.debug |= options.debug_computation
     modes = options.batchnorm_test_mode, options.dropout_test_mode
     with use_threads(options.num_threads), TableReader(rspecifier, holder) as reader:
-        totals = evaluate(Runner(nnet, options), objective, log.progress(reader, "eg"), *modes)
+        runner = Runner(nnet, options, stores_plans=True)
+        totals = evaluate(runner, objective, log.progress(reader, "eg"), *modes)
     if not any(score.weight for score in totals.scores.values()):
         raise NnetkitError(f"{reader.name} has no frames that could be scored")
     if totals.skipped:
@@ -73,6 +73,8 @@ def combine_models(
     options: CombineOptions,
 ) -> None:
     """`arguments` are the models, the examples and the output."""
+    from nnetkit.train.combining import combine  # it loads LF-MMI, which scoring may not need
+
     if options.max_objective_evaluations < 1:
         raise UsageError("--max-objective-evaluations must be at least 1")
     first, *others, rspecifier, output = arguments

@@ -65,7 +65,8 @@ def _read_cache(runner: Runner, rxfilename: str) -> None:
 def _write_cache(runner: Runner, wxfilename: str, binary: bool) -> None:
     from nnetkit.computation.formats.kaldi_cache import Cache, write_cache
 
-    entries = [(each.request, each.computation) for each in runner.plans.entries()]
+    loaded = runner.plans.entries()
+    entries = [(each.request, each.computation) for each in loaded if each.computation]
     with write_object(wxfilename, binary) as writer:
         write_cache(writer, Cache(runner.options.optimization, entries))
 
