@@ -115,8 +115,9 @@ def _run_in_child(
             os.dup2(descriptor, standard)
             os.close(descriptor)
         # New objects, without what the parent had read ahead or knew about its own files.
-        sys.stdin = os.fdopen(0, "r", -1, sys.stdin.encoding, sys.stdin.errors)
-        sys.stdout = os.fdopen(1, "w", -1, sys.stdout.encoding, sys.stdout.errors)
+        # They must not own the descriptors, or a fork of this fork would close its own with them.
+        sys.stdin = os.fdopen(0, "r", -1, sys.stdin.encoding, sys.stdin.errors, closefd=False)
+        sys.stdout = os.fdopen(1, "w", -1, sys.stdout.encoding, sys.stdout.errors, closefd=False)
         signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
         status = Context().run(run, stage.tool, stage.arguments)
     except SystemExit as stop:  # from the handler of a signal

@@ -125,7 +125,9 @@ def _fill_closed_streams() -> None:
         if getattr(sys, name) is None:
             descriptor = os.open(os.devnull, access)
             os.set_inheritable(descriptor, True)
-            setattr(sys, name, os.fdopen(descriptor, mode, errors="backslashreplace"))
+            setattr(
+                sys, name, os.fdopen(descriptor, mode, errors="backslashreplace", closefd=False)
+            )
 
 
 def main() -> NoReturn:

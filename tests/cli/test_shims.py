@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -81,6 +82,17 @@ def test_forked_tools_pass_on_data_and_keep_their_own_files(shims):
     assert Path("out").read_text().split() == ["u", "[", "2", "4", "6", "8", "]"]
     assert Path("frames").read_text().split() == ["u", "2"]
     assert log.count("LOG (copy-feats)") == 2 and log.count("LOG (copy-matrix)") == 1
+
+
+@on_linux
+@pytest.mark.parametrize("closed", [0, 1])
+def test_a_forked_tool_forks_its_own_pipe(shims, closed):
+    shutil.copy("a b.txt", "in")
+    inner = "copy-matrix --scale=2 ark:in ark:- | copy-matrix --scale=3 ark:- ark:- |"
+    process = copy_from(f"copy-feats 'ark:{inner}' ark:-", preexec_fn=lambda: os.close(closed))
+    log = process.communicate()[1]
+    assert process.returncode == 0, log
+    assert Path("out").read_text().split() == ["u", "[", "6", "12", "18", "24", "]"]
 
 
 @on_linux
