@@ -85,8 +85,7 @@ class Corpus:
         rate = speech.rate if speed == 1 else round(speech.rate * speed, -2)
         inputs = network_input(self._model, speech.key, speech.samples, rate)
         if len(inputs.features) < FEWEST_FRAMES * self._model.options.frame_subsampling_factor:
-            seconds = FEWEST_FRAMES * self._aligner.frame_shift
-            raise NnetkitError(f"its audio is too short; {seconds:.2f} s of frames are needed")
+            raise NnetkitError(f"its audio is too short for {FEWEST_FRAMES} output frames")
         return Take(speech, words, inputs)
 
     def with_other_speeds(self, takes: Sequence[Take]) -> list[Take]:

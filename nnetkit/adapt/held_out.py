@@ -16,7 +16,8 @@ from nnetkit.io.audio import Wave
 
 # The candidates: shares of the way from the old parameters to the tuned ones, likeliest first.
 SHARES = (0.75, 1.0, 0.5, 0.25)
-_CLEAR_GAIN = 10  # errors; a smaller gain cannot tell the candidates apart
+_CLEAR_GAIN = 20  # errors; a smaller gain cannot tell good candidates apart
+_CHANCE = 2  # errors by which two equally good ones may differ
 _GAIN_TO_KEEP = 0.9
 _HOPELESS = 0.8  # a model that says nothing has an error rate of 1, so beating that proves little
 _NOT_SPEECH = re.compile(r"<.*>|\[.*\]|!sil")
@@ -84,5 +85,6 @@ def chosen_share(before: int, errors: Mapping[float, int], size: int) -> float:
     if gain >= _CLEAR_GAIN:
         return min(share for share in allowed if before - allowed[share] >= _GAIN_TO_KEEP * gain)
     if gain:
-        return next(share for share in allowed if allowed[share] < before)
+        enough = max(gain - _CHANCE, 1)
+        return next(share for share in allowed if before - allowed[share] >= enough)
     return next((share for share in allowed if share <= 0.5), 0.0)

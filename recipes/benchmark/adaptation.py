@@ -17,6 +17,7 @@ import argparse
 import random
 import subprocess
 import wave
+import zlib
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -30,7 +31,6 @@ from nnetkit.decode.error_rate import word_errors
 OURS = Path(__file__).resolve().parents[2] / "bin"
 DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 RATE, STRINGS, SHARE_OF_A_TALK = 8000, 60, 0.6
-RNG = np.random.default_rng(0)
 
 
 class Utterance(NamedTuple):
@@ -46,7 +46,8 @@ def through_sox(effects: str, samples: np.ndarray) -> np.ndarray:
 
 
 def with_noise(decibels: float, samples: np.ndarray) -> np.ndarray:
-    noise = RNG.normal(0, samples.std() * 10 ** (-decibels / 20), len(samples))
+    rng = np.random.default_rng(zlib.crc32(samples.tobytes()))
+    noise = rng.normal(0, samples.std() * 10 ** (-decibels / 20), len(samples))
     return (samples + noise).clip(-32768, 32767).astype(np.int16)
 
 

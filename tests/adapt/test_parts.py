@@ -129,6 +129,8 @@ def test_errors_are_counted_in_what_is_spoken(text, tokens):
         (50, (40, 20, 14, 10), 0.75),  # the least change that keeps nine tenths of the gain
         (50, (40, 20, 15, 10), 1),
         (4, (1, 1, 2, 1), 0.75),  # too few errors to go by
+        (15, (9, 4, 5, 4), 0.75),
+        (15, (14, 12, 8, 2), 1),
         (4, (4, 3, 4, 5), 0.5),
         (0, (0, 0, 0, 0), 0.5),
         (4, (5, 5, 4, 4), 0),
