@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +17,7 @@ from nnetkit.fst.fst import Fst
 from nnetkit.fst.reading import load_fst
 from nnetkit.fst.symbols import Symbols, read_symbols
 from nnetkit.fst.writing import write_fst
-from nnetkit.io.files import open_output
+from nnetkit.io.files import copy_file, open_output
 from nnetkit.io.publishing import outputs_withheld
 from nnetkit.lm.spellings import spellings
 
@@ -103,9 +102,7 @@ class LookaheadGraph:
                 write_fst(stream, replace(sorted_by_input(grammar), output_symbols=table))
             write_lines(target / "words.txt", (f"{name} {n}" for n, name in names.items()))
             for path in copied if not target.samefile(source) else ():
-                copy = str(target / path.relative_to(source))
-                with path.open("rb") as original, open_output(copy, False) as stream:
-                    shutil.copyfileobj(original, stream)
+                copy_file(path, target / path.relative_to(source))
 
     def _names(self) -> Mapping[int, str]:
         """A word that the table had without a pronunciation gives up its old number."""

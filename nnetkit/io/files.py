@@ -7,10 +7,13 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from nnetkit.base.errors import NnetkitError, quoted
 from nnetkit.io.disk_files import file_input, file_output
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 _NAME_LIMIT = 400
 _NO_COMMANDS = "NNETKIT_NO_COMMANDS"
@@ -139,6 +142,16 @@ def open_output(wxfilename: str, allow_commands: bool = True) -> AbstractContext
     if split_offset(wxfilename)[1] is not None:
         raise NnetkitError(f"cannot write {name}: a name that ends in ':number' means an offset")
     return file_output(wxfilename, name)
+
+
+def copy_file(source: Path, target: Path) -> None:
+    """The copy appears whole or not at all. Its folder is made if need be."""
+    import shutil
+
+    with source.open("rb") as original:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with open_output(os.fspath(target), allow_commands=False) as stream:
+            shutil.copyfileobj(original, stream)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ import numpy as np
 
 from nnetkit.base import log
 from nnetkit.base.arrays import FloatArray
+from nnetkit.base.cores import usable_cores
 from nnetkit.base.devices import to_host
 from nnetkit.base.errors import NnetkitError
 from nnetkit.base.indexes import Indexes
@@ -20,7 +21,6 @@ from nnetkit.base.options import option
 from nnetkit.compiler.context import network_context
 from nnetkit.decode.error_rate import word_errors
 from nnetkit.io.files import split_offset
-from nnetkit.jobs.arrays import usable_cores
 from nnetkit.nnet.network import Nnet
 from nnetkit.recipe.acoustic import parallel
 from nnetkit.recipe.acoustic.corpus import SpeechCorpus, TrainingUtterance, write_corpus

@@ -17,7 +17,7 @@ from nnetkit.graph.hclg import make_hclg
 from nnetkit.graph.hmms import HmmSet
 from nnetkit.graph.lexicon_fst import Pause
 from nnetkit.io.conf_file import ConfFile
-from nnetkit.io.files import open_output
+from nnetkit.io.files import copy_file, open_output
 from nnetkit.lm.phrases import phrase_fst
 from nnetkit.nnet.loading import save_model
 from nnetkit.nnet.model_file import Acoustic, StoredModel
@@ -29,13 +29,6 @@ from nnetkit.recipe.run_folder import GRAPH_FILES, RunFolder
 from nnetkit.recipe.tasks.chain.units import ChainUnits
 
 BEAM, MAX_ACTIVE = 15.0, 7000  # as in Kaldi's decode.sh
-
-
-def copy_file(source: Path, target: Path) -> None:
-    contents = source.read_bytes()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with open_output(os.fspath(target), False) as stream:
-        stream.write(contents)
 
 
 def grammar_of_transcripts(utterances: Sequence[TrainingUtterance]) -> Fst:

@@ -17,6 +17,7 @@ from nnetkit.fst.fst import Fst
 from nnetkit.fst.symbols import Symbols, read_symbols
 from nnetkit.graph.lexicon import Lexicon, read_lexicon
 from nnetkit.graph.openfst import library
+from nnetkit.io.files import copy_file
 from nnetkit.lm.grammar import KnownWords, grammar_fst
 from nnetkit.lm.spellings import is_punctuation, known_parts
 from nnetkit.nnet.network import Nnet
@@ -102,13 +103,13 @@ class ChainTask(AcousticTask):
     def write_units(self, folder: RunFolder, utterances: list[TrainingUtterance]) -> None:
         experiment, units = self.experiment, self.units
         units.write(folder)
-        model_folder.copy_file(Path(experiment.lexicon), folder / "lexicon.txt")
+        copy_file(Path(experiment.lexicon), folder / "lexicon.txt")
         write_denominator(folder, units, self._transcripts, experiment)
         old_graph = self._beside_model("HCLG.fst") if experiment.keeps_outputs else None
         if old_graph and old_graph.with_name("words.txt").is_file() and not self._grammar:
             model_folder.copy_graph(old_graph.parent, folder)
             if old_grammar := self._beside_model("G.fst"):
-                model_folder.copy_file(old_grammar, folder / "G.fst")
+                copy_file(old_grammar, folder / "G.fst")
         else:
             grammar = self._grammar or model_folder.grammar_of_transcripts(utterances)
             model_folder.write_graph(folder, units, grammar, experiment.chain.sil_prob)
